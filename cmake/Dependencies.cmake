@@ -1,0 +1,55 @@
+# Finds the libraries, sets WICK_HAS_CUDA, _NCCL, _MPI and _ONEDNN, and prints what it found.
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# Records whether an optional library is used. One that was asked for with ON must be there.
+function(wick_report name label found detail)
+  if(found)
+    set(WICK_HAS_${name} ON PARENT_SCOPE)
+    message(STATUS "wick: ${label}: ${detail}")
+    return()
+  endif()
+  set(WICK_HAS_${name} OFF PARENT_SCOPE)
+  if(WICK_${name} AND NOT WICK_${name} STREQUAL AUTO)
+    message(FATAL_ERROR "WICK_${name} is ON, but ${label} was not found")
+  endif()
+  message(STATUS "wick: ${label}: not used")
+endfunction()
+
+if(WICK_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+wick_report(MPI MPI "${MPI_CXX_FOUND}" "version ${MPI_CXX_VERSION}, ${MPIEXEC_EXECUTABLE}")
+
+if(WICK_ONEDNN)
+  # Its own CMake package demands OpenCL's development files on Debian.
+  find_package(OneDNN QUIET)
+endif()
+wick_report(ONEDNN oneDNN "${OneDNN_FOUND}" "${OneDNN_LIBRARY}")
+
+if(WICK_CUDA)
+  find_package(CUDAToolkit QUIET)
+  if(CUDAToolkit_FOUND)
+    find_package(CUDNN QUIET)
+  endif()
+endif()
+wick_report(CUDA "CUDA with cuDNN" "${CUDNN_FOUND}" "toolkit ${CUDAToolkit_VERSION}, ${CUDNN_LIBRARY}")
+
+if(WICK_HAS_CUDA AND WICK_HAS_MPI)
+  find_package(NCCL QUIET)
+endif()
+wick_report(NCCL NCCL "${NCCL_FOUND}" "${NCCL_LIBRARY}")
+
+if(WICK_HAS_CUDA AND NOT WICK_CUDASIM)
+  include(CudaArchitectures)
+  if(NOT CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  endif()
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  enable_language(CUDA)
+endif()

@@ -1,0 +1,49 @@
+# How wick's own targets are compiled. A parent project's settings are left alone.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  find_program(WICK_CCACHE ccache)
+  if(WICK_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    # With relative paths, build folders side by side share their objects.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${WICK_CCACHE})
+    set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+  endif()
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+# Gives a target wick's language level and warnings.
+function(wick_compile_settings target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CUDA_STANDARD 20)
+  # Options structs are filled with designated initializers that leave most fields at their defaults.
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers>
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xcompiler=-Wall -Xptxas=--warn-on-spills>)
+  if(WICK_WERROR)
+    target_compile_options(${target} PRIVATE
+      $<$<COMPILE_LANGUAGE:CXX>:-Werror>
+      $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings -Xcompiler=-Werror -Xptxas=--warning-as-error>)
+  endif()
+endfunction()
+
+# Lists the sources under the given folders that this build can compile. A file's name says what it
+# needs: cuda*, nccl*, mpi* and onednn* are left out where that library is missing.
+function(wick_find_sources result)
+  set(sources)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)
+    list(APPEND sources ${found})
+  endforeach()
+  foreach(library IN ITEMS cuda nccl mpi onednn)
+    string(TOUPPER ${library} name)
+    if(NOT WICK_HAS_${name})
+      list(FILTER sources EXCLUDE REGEX "/${library}[^/]*$")
+    endif()
+  endforeach()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include <wick/kernels/runtime/dtype.h>
+
+namespace wick {
+class Stream;
+}
+
+namespace wick::kernels {
+
+/// A factor of a product: a dense row-major matrix, or the transpose of one.
+struct Factor {
+  const void* data;
+  bool transposed = false;
+};
+
+/// result[rows, columns] = left[rows, depth] × right[depth, columns], summed in fp32. The result is dense
+/// and row-major; a depth of 0 gives zeros.
+struct Matmul {
+  static constexpr const char* name = "matmul";
+  DType dtype;         ///< Of both factors.
+  DType result_dtype;  ///< The same, or float32.
+  int64_t rows, columns, depth;
+  Factor left, right;
+  void* result;
+  bool accumulate = false;  ///< Add to the result. Otherwise it is never read.
+
+  void cpu() const;
+  void cuda(const Stream& stream) const;
+};
+
+}  // namespace wick::kernels

@@ -1,0 +1,126 @@
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include <wick/kernels/runtime/allocator.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/driver.h>
+#include <wick/kernels/runtime/host_device.h>
+
+namespace wick {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kLargestRequest = size_t{1} << 60;
+
+void* allocate_on_host(size_t bytes) {
+  void* memory = nullptr;
+  const bool huge = bytes % kHugePage == 0;
+  if (posix_memalign(&memory, huge ? kHugePage : Allocator::kAlignment, bytes) != 0) return nullptr;
+  // Activations are swept from end to end, which with small pages is a TLB miss every 4 KB.
+  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+  return memory;
+}
+
+}  // namespace
+
+Allocator::~Allocator() { release_free_segments(); }
+
+void* Allocator::allocate(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  bytes = std::min(bytes, kLargestRequest);
+  if (caching_) bytes = round_up(static_cast<int64_t>(bytes), kAlignment);
+
+  Blocks::iterator block;
+  if (const auto fit = free_by_size_.lower_bound({bytes, nullptr}); fit != free_by_size_.end()) {
+    block = blocks_.find(fit->second);
+    free_by_size_.erase(fit);
+  } else {
+    block = add_segment(caching_ ? round_up(static_cast<int64_t>(bytes), kHugePage) : bytes);
+  }
+  if (const size_t rest = block->second.bytes - bytes; rest > 0) {
+    blocks_.emplace(block->first + bytes, Block{rest, block->second.segment, true});
+    free_by_size_.emplace(rest, block->first + bytes);
+  }
+  block->second.bytes = bytes;
+  block->second.free = false;
+  usage_.allocated += bytes;
+  return block->first;
+}
+
+void Allocator::free(void* memory) noexcept {
+  const std::lock_guard lock(mutex_);
+  auto block = blocks_.find(static_cast<char*>(memory));
+  usage_.allocated -= block->second.bytes;
+  if (!caching_) {
+    release_segment(block);
+    return;
+  }
+  block->second.free = true;
+  absorb_next(block);
+  if (block->first != block->second.segment && std::prev(block)->second.free) {
+    --block;
+    free_by_size_.erase({block->second.bytes, block->first});
+    absorb_next(block);
+  }
+  free_by_size_.emplace(block->second.bytes, block->first);
+}
+
+void Allocator::trim() {
+  const std::lock_guard lock(mutex_);
+  release_free_segments();
+}
+
+Allocator::Usage Allocator::usage() const {
+  const std::lock_guard lock(mutex_);
+  return usage_;
+}
+
+Allocator::Blocks::iterator Allocator::add_segment(size_t bytes) {
+  const auto request = [&] {
+    ++usage_.system_requests;
+    return static_cast<char*>(device_ == Device::cpu ? allocate_on_host(bytes) : driver().allocate(bytes));
+  };
+  char* segment = request();
+  if (segment == nullptr) {
+    release_free_segments();
+    segment = request();
+  }
+  if (segment == nullptr) {
+    throw OutOfMemory(fmt::format("out of memory on {}: {} MiB more were needed, with {} MiB in use",
+                                  to_string(device_), bytes >> 20, usage_.allocated >> 20));
+  }
+  usage_.reserved += bytes;
+  return blocks_.emplace(segment, Block{bytes, segment, false}).first;
+}
+
+void Allocator::release_segment(Blocks::iterator block) {
+  if (device_ == Device::cpu) {
+    std::free(block->first);
+  } else {
+    driver().release(block->first);
+  }
+  usage_.reserved -= block->second.bytes;
+  free_by_size_.erase({block->second.bytes, block->first});
+  blocks_.erase(block);
+}
+
+void Allocator::release_free_segments() {
+  for (auto next = blocks_.begin(); next != blocks_.end();) {
+    const auto block = next++;
+    const bool whole = block->first == block->second.segment &&
+                       (next == blocks_.end() || next->second.segment != block->first);
+    if (whole && block->second.free) release_segment(block);
+  }
+}
+
+void Allocator::absorb_next(Blocks::iterator block) {
+  const auto next = std::next(block);
+  if (next == blocks_.end() || !next->second.free || next->second.segment != block->second.segment) return;
+  free_by_size_.erase({next->second.bytes, next->first});
+  block->second.bytes += next->second.bytes;
+  blocks_.erase(next);
+}
+
+}  // namespace wick

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include <wick/kernels/runtime/device.h>
+
+namespace wick {
+
+/// A caching allocator. It takes segments from the system, serves the best fit among their free blocks,
+/// and joins neighbours as they are freed, so a steady training step never reaches the system.
+///
+/// On a GPU a block is free for reuse as soon as the host frees it, which is safe because all its users
+/// are on one stream. Memory that another stream touches must stay allocated until that stream has joined.
+class Allocator {
+ public:
+  static constexpr size_t kAlignment = 256;
+
+  /// Without caching, each block is an allocation of exactly its size, so that tools can see overruns.
+  Allocator(Device device, bool caching) : device_(device), caching_(caching) {}
+  ~Allocator();
+  Allocator(const Allocator&) = delete;
+  Allocator& operator=(const Allocator&) = delete;
+
+  /// Throws OutOfMemory.
+  void* allocate(size_t bytes);
+  /// May be called from any thread.
+  void free(void* memory) noexcept;
+  /// Returns the segments that hold no live block to the system.
+  void trim();
+
+  struct Usage {
+    size_t allocated = 0;        ///< Bytes in live blocks.
+    size_t reserved = 0;         ///< Bytes taken from the system.
+    size_t system_requests = 0;  ///< Times that the system was asked, ever.
+  };
+  Usage usage() const;
+
+ private:
+  struct Block {
+    size_t bytes;
+    char* segment;
+    bool free;
+  };
+  using Blocks = std::map<char*, Block>;
+
+  Blocks::iterator add_segment(size_t bytes);
+  void release_segment(Blocks::iterator block);
+  void release_free_segments();
+  void absorb_next(Blocks::iterator block);
+
+  Device device_;
+  bool caching_;
+  mutable std::mutex mutex_;
+  Blocks blocks_;
+  std::set<std::pair<size_t, char*>> free_by_size_;
+  Usage usage_;
+};
+
+}  // namespace wick

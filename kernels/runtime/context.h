@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <typeindex>
+#include <utility>
+#include <vector>
+
+#include <wick/kernels/runtime/device.h>
+
+namespace wick {
+
+class Allocator;
+class Stream;
+
+/// All of a thread's state: its GPU, compute stream and allocators, and through state() its library
+/// handles, plan caches, generator and modes. Each is made on first use.
+class Context {
+ public:
+  Context();
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  /// The thread's one T, made by its default constructor. States are destroyed in reverse order, ahead of
+  /// the stream.
+  template <class T>
+  T& state() {
+    for (const auto& [type, value] : states_) {
+      if (type == typeid(T)) return *static_cast<T*>(value.get());
+    }
+    auto value = std::make_shared<T>();
+    states_.emplace_back(typeid(T), value);
+    return *value;
+  }
+
+  /// Binds the thread to a GPU: by default, to CUDA's current one. Throws if CUDA can't be used.
+  void use_gpu(int index = -1);
+  const GpuInfo& gpu();
+
+  /// The compute stream.
+  const Stream& stream();
+
+  /// Where new buffers come from: during a capture, that is the graph's own allocator.
+  const std::shared_ptr<Allocator>& allocator(Device device);
+
+  /// Whether later allocations are cached. They are, unless the environment sets WICK_NO_CACHE=1.
+  void set_caching(bool caching);
+  void empty_cache();
+
+  bool capturing() const { return capture_allocator_ != nullptr; }
+
+ private:
+  friend class Graph;
+
+  bool caching_;
+  int gpu_index_ = -1;
+  GpuInfo gpu_;
+  std::unique_ptr<Stream> stream_;
+  std::shared_ptr<Allocator> cpu_allocator_, gpu_allocator_, capture_allocator_;
+  std::vector<std::pair<std::type_index, std::shared_ptr<void>>> states_;
+};
+
+/// The calling thread's context.
+Context& context();
+
+}  // namespace wick

@@ -1,0 +1,182 @@
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/cuda_check.h>
+#include <wick/kernels/runtime/driver.h>
+
+namespace wick {
+namespace {
+
+/// Drops a failure that has been dealt with, so that the host program's own checks don't find it.
+void forget(cudaError_t status) {
+  if (status != cudaSuccess) cudaGetLastError();
+}
+
+/// Allows allocating and freeing while this thread captures. Neither is recorded, and neither needs to
+/// be: a graph keeps the memory that it uses.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { forget(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  ~RelaxedCapture() { forget(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+class CudaDriver final : public Driver {
+ public:
+  int count_devices(std::string& reason) override {
+    int count = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    if (status == cudaSuccess && count > 0) return count;
+    forget(status);
+    int version = 0;
+    forget(cudaDriverGetVersion(&version));
+    if (version == 0) {
+      reason = "no NVIDIA driver is installed";
+    } else {
+      reason = status == cudaSuccess ? "no GPU is visible" : cudaGetErrorString(status);
+    }
+    return 0;
+  }
+
+  int current_device() override {
+    int index = 0;
+    check_cuda(cudaGetDevice(&index), "cudaGetDevice");
+    return index;
+  }
+
+  void set_device(int index) override { check_cuda(cudaSetDevice(index), "cudaSetDevice"); }
+
+  GpuInfo describe(int index) override {
+    cudaDeviceProp gpu{};
+    check_cuda(cudaGetDeviceProperties(&gpu, index), "cudaGetDeviceProperties");
+    return {.name = gpu.name,
+            .capability = 10 * gpu.major + gpu.minor,
+            .multiprocessors = gpu.multiProcessorCount,
+            .memory_bytes = gpu.totalGlobalMem,
+            .l2_bytes = static_cast<size_t>(gpu.l2CacheSize)};
+  }
+
+  void* allocate(size_t bytes) override {
+    const RelaxedCapture relaxed;
+    void* memory = nullptr;
+    const cudaError_t status = cudaMalloc(&memory, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      forget(status);
+      return nullptr;
+    }
+    check_cuda(status, "cudaMalloc");
+    return memory;
+  }
+
+  void release(void* memory) noexcept override {
+    const RelaxedCapture relaxed;
+    forget(cudaFree(memory));
+  }
+
+  void* allocate_pinned(size_t bytes) override {
+    void* memory = nullptr;
+    check_cuda(cudaMallocHost(&memory, bytes), "cudaMallocHost");
+    return memory;
+  }
+
+  void release_pinned(void* memory) noexcept override { forget(cudaFreeHost(memory)); }
+
+  void copy(void* to, const void* from, size_t bytes, cudaStream_t stream) override {
+    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync");
+  }
+
+  void zero(void* memory, size_t bytes, cudaStream_t stream) override {
+    check_cuda(cudaMemsetAsync(memory, 0, bytes, stream), "cudaMemsetAsync");
+  }
+
+  cudaStream_t create_stream(bool urgent) override {
+    int lowest = 0;
+    int highest = 0;
+    check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "cudaDeviceGetStreamPriorityRange");
+    cudaStream_t stream = nullptr;
+    check_cuda(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, urgent ? highest : lowest),
+               "cudaStreamCreateWithPriority");
+    return stream;
+  }
+
+  void destroy(cudaStream_t stream) noexcept override { forget(cudaStreamDestroy(stream)); }
+
+  void synchronize(cudaStream_t stream) override {
+    check_cuda(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+  }
+
+  void wait(cudaStream_t stream, cudaEvent_t event) override {
+    check_cuda(cudaStreamWaitEvent(stream, event, 0), "cudaStreamWaitEvent");
+  }
+
+  cudaEvent_t create_event(bool timed) override {
+    cudaEvent_t event = nullptr;
+    check_cuda(cudaEventCreateWithFlags(&event, timed ? cudaEventDefault : cudaEventDisableTiming),
+               "cudaEventCreateWithFlags");
+    return event;
+  }
+
+  void destroy(cudaEvent_t event) noexcept override { forget(cudaEventDestroy(event)); }
+
+  void record(cudaEvent_t event, cudaStream_t stream) override {
+    check_cuda(cudaEventRecord(event, stream), "cudaEventRecord");
+  }
+
+  bool done(cudaEvent_t event) override {
+    const cudaError_t status = cudaEventQuery(event);
+    if (status != cudaErrorNotReady) check_cuda(status, "cudaEventQuery");
+    forget(status);
+    return status == cudaSuccess;
+  }
+
+  double seconds_between(cudaEvent_t start, cudaEvent_t end) override {
+    check_cuda(cudaEventSynchronize(end), "cudaEventSynchronize");
+    float milliseconds = 0;
+    check_cuda(cudaEventElapsedTime(&milliseconds, start, end), "cudaEventElapsedTime");
+    return milliseconds * 1e-3;
+  }
+
+  void begin_capture(cudaStream_t stream) override {
+    check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
+  }
+
+  cudaGraphExec_t end_capture(cudaStream_t stream) override {
+    cudaGraph_t graph = nullptr;
+    check_cuda(cudaStreamEndCapture(stream, &graph), "cudaStreamEndCapture");
+    cudaGraphExec_t executable = nullptr;
+    const cudaError_t status = cudaGraphInstantiate(&executable, graph, 0);
+    forget(cudaGraphDestroy(graph));
+    check_cuda(status, "cudaGraphInstantiate");
+    return executable;
+  }
+
+  void abandon_capture(cudaStream_t stream) noexcept override {
+    cudaGraph_t graph = nullptr;
+    forget(cudaStreamEndCapture(stream, &graph));
+    if (graph != nullptr) forget(cudaGraphDestroy(graph));
+  }
+
+  void launch(cudaGraphExec_t graph, cudaStream_t stream) override {
+    check_cuda(cudaGraphLaunch(graph, stream), "cudaGraphLaunch");
+  }
+
+  void destroy(cudaGraphExec_t graph) noexcept override { forget(cudaGraphExecDestroy(graph)); }
+};
+
+}  // namespace
+
+void check_cuda(cudaError_t status, const char* call) {
+  if (status == cudaSuccess) return;
+  forget(status);
+  fail("{}: {}", call, cudaGetErrorString(status));
+}
+
+Driver& driver() {
+  // Never destroyed, since tensors with static storage release their memory through it.
+  static auto* const instance = new CudaDriver;
+  return *instance;
+}
+
+}  // namespace wick

@@ -1,0 +1,53 @@
+#include <wick/config.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/fault.h>
+#include <wick/kernels/runtime/stream.h>
+
+namespace wick {
+namespace {
+
+constexpr const char* kNotBuilt = "this build of wick has no CUDA support";
+
+int count_gpus(std::string& reason) {
+  reason = WICK_HAS_CUDA ? "" : kNotBuilt;
+  return WICK_HAS_CUDA ? driver().count_devices(reason) : 0;
+}
+
+}  // namespace
+
+#if !WICK_HAS_CUDA
+Driver& driver() { fail("CUDA can't be used: {}", kNotBuilt); }
+#endif
+
+std::string cuda_unavailable_reason() {
+  std::string reason;
+  count_gpus(reason);
+  return reason;
+}
+
+int cuda_device_count() {
+  std::string reason;
+  return count_gpus(reason);
+}
+
+void set_cuda_device(int index) {
+  check(index >= 0, "set_cuda_device: there is no GPU {}", index);
+  context().use_gpu(index);
+}
+
+const GpuInfo& gpu_info() { return context().gpu(); }
+
+void synchronize(Device device) {
+  if (device == Device::cuda) {
+    check(!context().capturing(), "a captured step can't wait for the GPU; do that after the step");
+    context().stream().synchronize();
+  }
+  throw_if_faulted(device);
+}
+
+void empty_cache() { context().empty_cache(); }
+
+MathSettings& math_settings() { return context().state<MathSettings>(); }
+
+}  // namespace wick

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include <wick/kernels/runtime/device.h>
+
+namespace wick {
+
+/// How a kernel reports bad data, since it can't throw. The kind and the offending value share one word,
+/// so that racing threads can't mix two reports. It is zero until a kernel sets it, and then stays set
+/// until the host has thrown it.
+using FaultWord = int64_t;
+
+enum class Fault : uint8_t {
+  none,
+  bad_label,           ///< The value is the label, and the limit the number of classes.
+  single_batch_value,  ///< BatchNorm met one value per channel across all ranks.
+};
+
+/// Packs a report. The value is clamped to 32 bits, and the limit cut to 24.
+constexpr FaultWord make_fault(Fault kind, int64_t value = 0, int64_t limit = 0) {
+  const int64_t clamped = value < INT32_MIN ? INT32_MIN : (value > INT32_MAX ? INT32_MAX : value);
+  return clamped * (int64_t{1} << 32) | (limit & 0xffffff) << 8 | static_cast<int64_t>(kind);
+}
+
+/// The thread's word for a device. A GPU's is in pinned memory, so the host reads it without a copy.
+FaultWord* fault_word(Device device);
+
+/// If the word is set, clears it and throws an Error that describes the fault. It doesn't wait for the GPU.
+void throw_if_faulted(Device device);
+
+}  // namespace wick

@@ -1,0 +1,32 @@
+#include <wick/kernels/runtime/allocator.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/fault.h>
+#include <wick/kernels/runtime/graph.h>
+#include <wick/kernels/runtime/stream.h>
+
+namespace wick {
+
+Graph::Graph(const std::function<void()>& work) : memory_(std::make_shared<Allocator>(Device::cuda, true)) {
+  Context& thread = context();
+  check(!thread.capturing(), "a capture can't begin inside another");
+  CUstream_st* stream = thread.stream().handle();
+  fault_word(Device::cuda);  // Its pinned memory can't be allocated later.
+  thread.allocator(Device::cuda)->trim();
+
+  driver().begin_capture(stream);
+  thread.capture_allocator_ = memory_;
+  try {
+    work();
+  } catch (...) {
+    thread.capture_allocator_.reset();
+    driver().abandon_capture(stream);
+    throw;
+  }
+  thread.capture_allocator_.reset();
+  executable_.reset(driver().end_capture(stream));
+}
+
+void Graph::launch() const { driver().launch(executable_.get(), context().stream().handle()); }
+
+}  // namespace wick

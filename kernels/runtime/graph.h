@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <wick/kernels/runtime/driver.h>
+
+namespace wick {
+
+class Allocator;
+
+/// Work on the compute stream, recorded once and launched as a whole. It owns the memory that was
+/// allocated while recording, so those addresses stay valid for every launch.
+class Graph {
+ public:
+  /// Records what `work` queues, and runs none of it.
+  explicit Graph(const std::function<void()>& work);
+
+  /// Queues the recorded work on the compute stream.
+  void launch() const;
+
+ private:
+  std::shared_ptr<Allocator> memory_;
+  std::unique_ptr<CUgraphExec_st, DriverDeleter> executable_;
+};
+
+}  // namespace wick

@@ -1,0 +1,51 @@
+#include <cstring>
+
+#include <wick/kernels/runtime/allocator.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/memory.h>
+#include <wick/kernels/runtime/stream.h>
+
+namespace wick {
+
+Buffer::Buffer(size_t bytes, Device device) {
+  const auto& allocator = context().allocator(device);
+  if (bytes > 0) memory_ = {allocator->allocate(bytes), Return{allocator}};
+}
+
+void Buffer::Return::operator()(void* memory) const { owner->free(memory); }
+
+PinnedBuffer::PinnedBuffer(size_t bytes) {
+  context().use_gpu();
+  if (bytes > 0) memory_.reset(driver().allocate_pinned(bytes));
+}
+
+void PinnedBuffer::Release::operator()(void* memory) const { driver().release_pinned(memory); }
+
+void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes) {
+  if (bytes == 0) return;
+  if (to_device == Device::cpu && from_device == Device::cpu) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  const bool crosses = to_device != from_device;
+  check(!crosses || !context().capturing(),
+        "a captured step can't copy from {} to {}; do that before or after the step", from_device, to_device);
+  copy_bytes_async(to, from, bytes, context().stream());
+  if (crosses) synchronize(Device::cuda);
+}
+
+void copy_bytes_async(void* to, const void* from, size_t bytes, const Stream& stream) {
+  if (bytes > 0) driver().copy(to, from, bytes, stream.handle());
+}
+
+void zero_bytes(void* memory, Device device, size_t bytes) {
+  if (bytes == 0) return;
+  if (device == Device::cpu) {
+    std::memset(memory, 0, bytes);
+  } else {
+    driver().zero(memory, bytes, context().stream().handle());
+  }
+}
+
+}  // namespace wick

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include <wick/kernels/runtime/device.h>
+
+namespace wick::kernels {
+
+/// The widest vector instructions that CPU kernels may use. WICK_MAX_ISA=baseline or avx2 lowers it.
+enum class Isa : uint8_t { baseline, avx2, avx512 };
+Isa cpu_isa();
+
+namespace detail {
+
+// `flatten` inlines the body and all that it calls, so each of these is the whole kernel compiled for one
+// instruction set. The body comes by value, so that the compiler knows that no store changes its captures.
+template <class Body, class... Args>
+[[gnu::flatten, gnu::noinline]] void with_baseline(Body body, Args... args) {
+  body(args...);
+}
+
+#ifdef __x86_64__
+template <class Body, class... Args>
+[[gnu::flatten, gnu::target("avx2,fma,f16c,bmi2")]] void with_avx2(Body body, Args... args) {
+  body(args...);
+}
+
+template <class Body, class... Args>
+[[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c,bmi2")]] void with_avx512(
+    Body body, Args... args) {
+  body(args...);
+}
+#endif
+
+}  // namespace detail
+
+/// Calls `body(args...)`, compiled for this CPU's vector instructions. Capture by value.
+template <class Body, class... Args>
+void vectorized(const Body& body, Args... args) {
+#ifdef __x86_64__
+  if (cpu_isa() == Isa::avx512) return detail::with_avx512(body, args...);
+  if (cpu_isa() == Isa::avx2) return detail::with_avx2(body, args...);
+#endif
+  detail::with_baseline(body, args...);
+}
+
+/// One thread's part of a loop.
+struct Share {
+  int64_t begin, end;
+  int index;  ///< Below share_count(), for picking a row of partial results.
+};
+
+/// Into how many shares a loop is cut, given about how many elements each of its items touches.
+inline int share_count(int64_t items, int64_t item_cost) {
+  constexpr int64_t worth_a_thread = 16384;
+  const int64_t most = std::max<int64_t>(1, std::min<int64_t>(items, num_threads()));
+  return static_cast<int>(std::clamp<int64_t>(items * item_cost / worth_a_thread, 1, most));
+}
+
+/// Cuts [0, items) into even shares and calls `body(share)` for each, threaded and vectorized. The cut
+/// depends only on the arguments and the number of threads, so sums repeat. The body must not throw.
+template <class Body>
+void parallel_for(int64_t items, int64_t item_cost, const Body& body) {
+  const int shares = share_count(items, item_cost);
+#pragma omp parallel for schedule(static) if (shares > 1)
+  for (int index = 0; index < shares; ++index) {
+    vectorized(body, Share{items * index / shares, items * (index + 1) / shares, index});
+  }
+}
+
+}  // namespace wick::kernels

@@ -1,0 +1,32 @@
+find_package(Catch2 QUIET)
+if(NOT Catch2_FOUND)
+  message(STATUS "wick: tests: not built, since Catch2 was not found")
+  return()
+endif()
+
+wick_find_sources(support_sources support)
+add_library(wick-test-support STATIC ${support_sources})
+wick_compile_settings(wick-test-support)
+target_link_libraries(wick-test-support PUBLIC wick::wick Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json)
+# Optimizing assertions costs more time than it saves.
+target_compile_options(wick-test-support PUBLIC -O0)
+
+# Builds a folder's sources into the program wick-test-<name>.
+function(wick_test_program name folder)
+  wick_find_sources(sources ${folder})
+  add_executable(wick-test-${name} ${sources})
+  wick_compile_settings(wick-test-${name})
+  target_link_libraries(wick-test-${name} PRIVATE wick-test-support)
+endfunction()
+
+# A folder with a CMakeLists.txt of its own registers its tests there. Any other is one test program.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+list(REMOVE_ITEM folders CMakeLists.txt support cudasim)
+foreach(folder IN LISTS folders)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  else()
+    wick_test_program(${folder} ${folder})
+    add_test(NAME ${folder} COMMAND wick-test-${folder})
+  endif()
+endforeach()

@@ -1,0 +1,49 @@
+#include <wick/kernels/runtime/allocator.h>
+#include <wick/kernels/runtime/error.h>
+#include <wick/tests/support/catch.h>
+
+using namespace wick;
+
+TEST_CASE("freed neighbours are joined and reused without asking the system") {
+  Allocator allocator(EACH_DEVICE(), true);
+  void* first = allocator.allocate(600'000);
+  void* second = allocator.allocate(600'001);
+  void* third = allocator.allocate(600'002);
+  CHECK(reinterpret_cast<uintptr_t>(third) % Allocator::kAlignment == 0);
+  allocator.free(first);
+  allocator.free(third);
+  allocator.free(second);
+
+  void* whole = allocator.allocate(2 << 20);
+  CHECK(whole == first);
+  CHECK(allocator.usage().system_requests == 1);
+  allocator.free(whole);
+  CHECK(allocator.usage().allocated == 0);
+}
+
+TEST_CASE("trimming keeps the segments that hold a live block") {
+  Allocator allocator(EACH_DEVICE(), true);
+  void* small = allocator.allocate(100);
+  allocator.free(allocator.allocate(5 << 20));
+  allocator.trim();
+  CHECK(allocator.usage().reserved == 2 << 20);
+  allocator.free(small);
+  allocator.trim();
+  CHECK(allocator.usage().reserved == 0);
+}
+
+TEST_CASE("without caching, each block is an allocation of its own") {
+  Allocator allocator(EACH_DEVICE(), false);
+  void* block = allocator.allocate(100);
+  CHECK(allocator.usage().reserved == 100);
+  allocator.free(block);
+  CHECK(allocator.usage().reserved == 0);
+}
+
+TEST_CASE("an allocator goes on after running out of memory") {
+  Allocator allocator(EACH_DEVICE(), true);
+  CHECK_THROWS_AS(allocator.allocate(size_t{1} << 55), OutOfMemory);
+  void* block = allocator.allocate(256);
+  CHECK(allocator.usage().allocated == 256);
+  allocator.free(block);
+}
