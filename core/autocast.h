@@ -1,0 +1,27 @@
+#pragma once
+
+#include <wick/core/tensor.h>
+
+namespace wick {
+
+/// For a scope, runs convolutions and matrix products in float16 or bfloat16, on any device. Weights, their
+/// gradients, BatchNorm's statistics and losses stay float32. float32 turns autocast off.
+class Autocast {
+ public:
+  explicit Autocast(DType dtype);
+  ~Autocast();
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+
+ private:
+  DType previous_;
+};
+
+/// The calling thread's autocast dtype; float32 when it is off.
+DType autocast_dtype();
+
+/// The dtype in which the product `operation` of two tensors runs. Throws unless both are floating and on
+/// one device, and, without autocast, of one dtype.
+DType product_dtype(const char* operation, const Tensor& left, const Tensor& right);
+
+}  // namespace wick

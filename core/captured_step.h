@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+namespace wick {
+
+/// A training step as one CUDA graph, which a single launch replays.
+///
+/// Capturing runs the step's host code once and none of its GPU work. So the step must have run eagerly
+/// before, must not read the GPU's results, and will always take the branches, shapes and numbers that it
+/// took then. What may change is what lives on the device: tensors' elements, learning rates, and Counters
+/// such as the loader's position and the generator's calls. Tensors that the step makes keep their addresses,
+/// and hold the latest replay's values. Those that it only uses must outlive this object.
+class CapturedStep {
+ public:
+  explicit CapturedStep(const std::function<void()>& step);
+  ~CapturedStep();
+  CapturedStep(CapturedStep&&) noexcept;
+  CapturedStep& operator=(CapturedStep&&) noexcept;
+
+  /// Queues the step. Eager steps may come between replays.
+  void replay();
+
+ private:
+  friend class Counter;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace wick

@@ -1,0 +1,206 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <wick/kernels/runtime/device.h>
+#include <wick/kernels/runtime/dtype.h>
+#include <wick/kernels/runtime/error.h>
+
+namespace wick {
+
+/// Sizes or strides, in elements, outermost first.
+using Shape = std::vector<int64_t>;
+
+/// The order of a dense tensor's elements in memory. It never changes what an index means.
+enum class Layout : uint8_t {
+  contiguous,     ///< The last dimension varies fastest.
+  channels_last,  ///< [N, C, H, W] stored as N, H, W, C. For other ranks, the same as contiguous.
+};
+
+struct TensorOptions {
+  DType dtype = DType::float32;
+  Device device = Device::cpu;
+  Layout layout = Layout::contiguous;
+  bool requires_grad = false;
+};
+
+/// Sees a gradient during backward. It may return a replacement, or an undefined tensor to keep it.
+using GradientHook = std::function<class Tensor(const class Tensor&)>;
+
+struct TensorImpl;
+
+/// A handle to a strided array, with PyTorch's names and rules. Copies of a handle are the same tensor.
+/// A negative dimension or index counts from the end. Operations are differentiable unless their name ends
+/// in `_`, which marks those that work in place.
+class Tensor {
+ public:
+  /// An undefined tensor, on which only defined() may be called.
+  Tensor() = default;
+  explicit Tensor(std::shared_ptr<TensorImpl> impl) : impl_(std::move(impl)) {}
+
+  // Making tensors.
+  static Tensor empty(const Shape& shape, const TensorOptions& options = {});
+  static Tensor zeros(const Shape& shape, const TensorOptions& options = {});
+  static Tensor ones(const Shape& shape, const TensorOptions& options = {});
+  static Tensor full(const Shape& shape, double value, const TensorOptions& options = {});
+  /// Copies values given in logical order, converting them to the options' dtype.
+  static Tensor from(const std::vector<double>& values, const Shape& shape,
+                     const TensorOptions& options = {});
+  /// Views dense memory without copying it. The memory must outlive the tensor, or be kept by `owner`.
+  static Tensor wrap(void* data, const Shape& shape, const TensorOptions& options = {},
+                     std::shared_ptr<void> owner = nullptr);
+
+  // Properties.
+  bool defined() const { return impl_ != nullptr; }
+  const Shape& shape() const;
+  const Shape& strides() const;
+  int dim() const { return static_cast<int>(shape().size()); }
+  int64_t size(int dim) const;
+  int64_t numel() const;
+  size_t nbytes() const { return static_cast<size_t>(numel()) * size_of(dtype()); }
+  DType dtype() const;
+  Device device() const;
+  /// The dtype, device and nearest layout, for making a tensor like this one.
+  TensorOptions options() const;
+  bool is_contiguous(Layout layout = Layout::contiguous) const;
+  /// Whether both handles are the same tensor.
+  bool is(const Tensor& other) const { return impl_ == other.impl_; }
+
+  // Reading. On a GPU, item() and the vectors wait for queued work.
+  /// The first element's address, on the tensor's device. T isn't checked against the dtype.
+  template <class T = void>
+  T* data() const {
+    return static_cast<T*>(address());
+  }
+  /// The value of a tensor of one element.
+  double item() const;
+  /// All values, in logical order.
+  std::vector<double> to_vector() const;
+
+  // Views, which share memory with this tensor.
+  /// One size may be -1. Throws where the strides don't allow a view.
+  Tensor view(const Shape& shape) const;
+  /// A view where there is one, or else a copy.
+  Tensor reshape(const Shape& shape) const;
+  Tensor flatten(int first = 0, int last = -1) const;
+  Tensor permute(const std::vector<int>& dims) const;
+  Tensor transpose(int first, int second) const;
+  Tensor unsqueeze(int dim) const;
+  Tensor squeeze(int dim) const;
+  /// Repeats dimensions of size 1, and adds leading ones. A size of -1 keeps the dimension's.
+  Tensor expand(const Shape& shape) const;
+  /// Python's `begin:end:step` along one dimension; bounds are clamped.
+  Tensor slice(int dim, int64_t begin, int64_t end = INT64_MAX, int64_t step = 1) const;
+  /// Picks one index of a dimension, and drops the dimension.
+  Tensor select(int dim, int64_t index) const;
+  Tensor operator[](int64_t index) const { return select(0, index); }
+
+  // Conversions. All but clone() return this same tensor when nothing has to change.
+  Tensor to(Device device) const;
+  Tensor to(DType dtype) const;
+  Tensor contiguous(Layout layout = Layout::contiguous) const;
+  Tensor clone() const;
+
+  // Arithmetic. The operators follow the class.
+  Tensor exp() const;
+  Tensor log() const;
+  Tensor sqrt() const;
+  Tensor abs() const;
+  /// Integers are summed into int64.
+  Tensor sum() const;
+  Tensor sum(const std::vector<int>& dims, bool keepdim = false) const;
+  Tensor sum(int dim, bool keepdim = false) const { return sum(std::vector{dim}, keepdim); }
+  Tensor mean() const;
+  Tensor mean(const std::vector<int>& dims, bool keepdim = false) const;
+  Tensor mean(int dim, bool keepdim = false) const { return mean(std::vector{dim}, keepdim); }
+  /// The int64 index of the first maximum, or of the first NaN; without a dimension, among all elements.
+  Tensor argmax() const;
+  Tensor argmax(int dim, bool keepdim = false) const;
+  /// 1 where the elements are equal and 0 elsewhere, as uint8.
+  Tensor eq(const Tensor& other) const;
+
+  // In place. These aren't recorded, so while gradients are enabled no operand may require one.
+  /// Broadcasts, converts and crosses devices as needed.
+  const Tensor& copy_(const Tensor& source) const;
+  const Tensor& fill_(double value) const;
+  const Tensor& zero_() const { return fill_(0); }
+  const Tensor& add_(const Tensor& other) const;
+  const Tensor& sub_(const Tensor& other) const;
+  const Tensor& mul_(const Tensor& other) const;
+  const Tensor& mul_(double factor) const;
+  /// Fills from the thread's generator, with the values that PyTorch's CPU generator gives.
+  const Tensor& uniform_(double low, double high) const;
+  /// Moves this tensor and its gradient, so that every handle to it sees the move. Throws for a parameter
+  /// that an optimizer or DistributedDataParallel has already packed.
+  const Tensor& move_(Device device) const;
+  /// Tells autograd that the elements were written through data().
+  void mark_changed() const;
+
+  // Gradients.
+  bool requires_grad() const;
+  /// Only for leaves. False freezes a parameter.
+  const Tensor& requires_grad_(bool required = true) const;
+  /// Whether no recorded operation made this tensor.
+  bool is_leaf() const;
+  /// A leaf's gradient; undefined until backward has reached it, and again after zero_grad().
+  Tensor grad() const;
+  /// Forgets the gradient, at no cost: the next backward overwrites its memory.
+  void zero_grad() const;
+  /// A view that is cut off from the graph.
+  Tensor detach() const;
+  /// Adds `weight` times the gradient of this one-element tensor to every leaf behind it, and frees the
+  /// graph.
+  void backward(double weight = 1) const;
+  /// The same for any tensor, given its own gradient.
+  void backward(const Tensor& gradient) const;
+  /// Calls the hook with this tensor's whole gradient, in each backward that reaches it.
+  void register_hook(GradientHook hook) const;
+
+  /// For core/ alone. Throws if the tensor is undefined.
+  TensorImpl& impl() const;
+  const std::shared_ptr<TensorImpl>& shared_impl() const { return impl_; }
+
+ private:
+  void* address() const;
+
+  std::shared_ptr<TensorImpl> impl_;
+};
+
+// These broadcast and promote dtypes as PyTorch does; dividing integers gives float32. A number counts as
+// an integer when it is whole.
+Tensor operator+(const Tensor& left, const Tensor& right);
+Tensor operator-(const Tensor& left, const Tensor& right);
+Tensor operator*(const Tensor& left, const Tensor& right);
+Tensor operator/(const Tensor& left, const Tensor& right);
+Tensor operator+(const Tensor& left, double right);
+Tensor operator-(const Tensor& left, double right);
+Tensor operator*(const Tensor& left, double right);
+Tensor operator/(const Tensor& left, double right);
+Tensor operator+(double left, const Tensor& right);
+Tensor operator-(double left, const Tensor& right);
+Tensor operator*(double left, const Tensor& right);
+Tensor operator/(double left, const Tensor& right);
+Tensor operator-(const Tensor& tensor);
+
+/// The product of vectors, matrices or broadcast batches of matrices, as `torch.matmul`.
+Tensor matmul(const Tensor& left, const Tensor& right);
+
+/// Joins tensors along an existing dimension.
+Tensor cat(const std::vector<Tensor>& tensors, int dim = 0);
+
+/// Prints as PyTorch does, leaving out the middle of a large tensor.
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+/// A tensor under its key in a state dict or a file.
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+using NamedTensors = std::vector<NamedTensor>;
+
+}  // namespace wick
