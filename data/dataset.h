@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <wick/core/tensor.h>
+
+namespace wick::data {
+
+/// Labelled images of one size, held as bytes. Copies share the memory.
+class Dataset {
+ public:
+  /// Takes uint8 images [N, C, H, W] of one to four channels, and integer labels [N]. Channels-last images
+  /// aren't copied. Without names, the classes are "0", "1", ... up to the largest label.
+  Dataset(const Tensor& images, const Tensor& labels, std::vector<std::string> classes = {});
+
+  int64_t size() const { return images_.size(0); }
+  /// uint8 [N, C, H, W], channels-last.
+  const Tensor& images() const { return images_; }
+  /// int64 [N], on the images' device.
+  const Tensor& labels() const { return labels_; }
+  const std::vector<std::string>& classes() const { return classes_; }
+
+  /// Covers every pixel and label, whatever files they came from.
+  uint32_t checksum() const;
+
+  Dataset to(Device device) const;
+
+ private:
+  Tensor images_, labels_;
+  std::vector<std::string> classes_;
+};
+
+enum class Split : uint8_t { train, test };
+
+/// The names that load_dataset() knows: mnist, fashion-mnist, cifar10 and cifar100.
+std::vector<std::string> dataset_names();
+
+/// Reads the first `limit` samples of a published set, from `folder` or from a folder inside it. The error
+/// for a missing set says which files to put where.
+Dataset load_dataset(const std::string& name, const std::string& folder, Split split,
+                     int64_t limit = INT64_MAX);
+
+}  // namespace wick::data
