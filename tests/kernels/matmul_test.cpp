@@ -1,0 +1,65 @@
+#include <array>
+
+#include <wick/kernels/matmul/matmul.h>
+#include <wick/kernels/runtime/run.h>
+#include <wick/tests/kernels/products.h>
+
+namespace wick::kernels {
+namespace {
+
+using test::Array;
+using Sizes = std::array<int64_t, 3>;  // Rows, columns, depth.
+
+/// Checks a product against sums in fp64. The bits of `variant` transpose the factors and accumulate.
+void check_product(Device device, DType dtype, DType result_dtype, Sizes sizes, int variant) {
+  const auto [rows, columns, depth] = sizes;
+  INFO(to_string(device) << ' ' << to_string(dtype) << " to " << to_string(result_dtype) << ' ' << rows << 'x'
+                         << columns << 'x' << depth << ", variant " << variant);
+  const bool left_transposed = (variant & 1) != 0;
+  const bool right_transposed = (variant & 2) != 0;
+  const bool accumulate = (variant & 4) != 0;
+  std::mt19937 random(1);
+  const Array left(device, dtype, rows * depth, variant % 3, random);
+  const Array right(device, dtype, depth * columns, variant % 3, random);
+  Array result(device, result_dtype, rows * columns, variant % 3, random);
+
+  auto expected = result.start(accumulate);
+  const double* a = left.values();
+  const double* b = right.values();
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) {
+      double sum = 0;
+      for (int64_t k = 0; k < depth; ++k) {
+        sum += a[left_transposed ? k * rows + i : i * depth + k] *
+               b[right_transposed ? j * depth + k : k * columns + j];
+      }
+      expected[i * columns + j] += sum;
+    }
+  }
+  run(device, Matmul{dtype,
+                     result_dtype,
+                     rows,
+                     columns,
+                     depth,
+                     {left.data(), left_transposed},
+                     {right.data(), right_transposed},
+                     result.data(),
+                     accumulate});
+  result.require_sums(expected, depth, 2e-6);
+}
+
+TEST_CASE("matmul takes any dtype, transposition, alignment and size") {
+  const Device device = EACH_DEVICE();
+  const DType dtype = GENERATE(DType::float32, DType::float16, DType::bfloat16);
+  if (device == Device::cuda && dtype == DType::bfloat16 && gpu_info().capability < 80) return;
+  for (const Sizes sizes :
+       {Sizes{1, 1, 1}, {7, 5, 3}, {1, 9, 33}, {13, 1, 8}, {16, 24, 32}, {0, 3, 2}, {3, 0, 2}, {3, 2, 0}}) {
+    for (int variant = 0; variant < 8; ++variant) {
+      check_product(device, dtype, dtype, sizes, variant);
+      if (dtype != DType::float32) check_product(device, dtype, DType::float32, sizes, variant);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace wick::kernels
