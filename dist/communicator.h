@@ -1,28 +1,88 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <string_view>
 
 #include <wick/core/tensor.h>
+
+namespace wick {
+class Event;
+}
 
 namespace wick::dist {
 
 enum class Reduction : uint8_t { sum, average, max };
 
-/// The ranks of a job, and the collectives among them. All ranks make the same calls in the same order, on
-/// dense tensors. A collective on the host has ended when it returns. One on the GPU is ordered with the
-/// compute stream, both before and after, and the host doesn't wait.
+struct CommunicatorOptions {
+  double timeout = 300;  ///< The deadline of each wait, in seconds.
+};
+
+class HostTransport;
+
+/// The ranks of a job, and the collectives among them: MPI carries host tensors, and NCCL those on the GPU.
+/// All ranks make the same calls in the same order, from one thread, on dense tensors. A collective on the
+/// host has ended when it returns. One on the GPU is ordered with the compute stream, both before and after;
+/// the host doesn't wait, and it can be captured once it has run. With one rank, none costs anything.
+///
+/// A collective throws if its deadline passes, or if another rank turns out to be doing something else. All
+/// later ones then throw too. `label` names it in such messages.
 class Communicator {
  public:
-  virtual ~Communicator() = default;
+  /// This process alone. init() joins a job.
+  Communicator();
+  /// For init() and adopt().
+  Communicator(std::unique_ptr<HostTransport> host, const CommunicatorOptions& options);
+  /// Closes, unless an exception is on its way, and keeps any failure to itself.
+  ~Communicator();
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
 
-  virtual int rank() const = 0;
-  virtual int size() const = 0;
+  int rank() const;
+  int size() const;
+  /// The same two among the ranks on this host. Choose a GPU by them before the first collective on it.
+  int local_rank() const;
+  int local_size() const;
 
-  /// Reduces in place.
-  virtual void all_reduce(const Tensor& tensor, Reduction reduction) = 0;
+  /// Reduces in place. All ranks get the same bits. Only floating tensors can be averaged.
+  void all_reduce(const Tensor& tensor, Reduction reduction, std::string_view label = {});
 
   /// Fills `all`, of size() times the elements of `own`, with each rank's in turn.
-  virtual void all_gather(const Tensor& own, const Tensor& all) = 0;
+  void all_gather(const Tensor& own, const Tensor& all, std::string_view label = {});
+
+  /// Gives every rank the root's elements.
+  void broadcast(const Tensor& tensor, int root = 0, std::string_view label = {});
+
+  /// Returns once all ranks' hosts have called it.
+  void barrier(std::string_view label = {});
+
+  /// Starts an all-reduce that overlaps the caller's further work. Leave the tensor alone until finish().
+  void start_all_reduce(const Tensor& tensor, Reduction reduction, std::string_view label = {});
+  /// Ends all that were started: waits for those on the host, and orders the compute stream after the others.
+  void finish();
+
+  /// Blocks until the GPU has passed the event. Unlike CUDA's own waits, this one has the deadline and sees
+  /// NCCL's errors.
+  void wait(const Event& event);
+  /// wick::synchronize() in the same way. Call it before reading a result that depends on other ranks.
+  void synchronize(Device device);
+
+  /// The number of collectives started so far, replayed ones included.
+  int64_t collectives() const;
+
+  /// Waits for all ranks to close too. Destroy any CapturedStep that holds a collective first.
+  void close();
+
+  /// Ends every process of the job, this one included. For programs: the library never calls it.
+  [[noreturn]] void abort(int exit_code);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
+
+/// Joins the job that mpirun or srun started, or without a launcher gives this process alone. Throws if the
+/// process is one of several that MPI can't connect, as under torchrun.
+std::shared_ptr<Communicator> init(const CommunicatorOptions& options = {});
 
 }  // namespace wick::dist

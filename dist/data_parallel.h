@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include <wick/dist/communicator.h>
+
+namespace wick::dist {
+
+struct DataParallelOptions {
+  /// A bucket closes once it holds this many bytes of gradients. 0 chooses by the model's size.
+  int64_t bucket_bytes = 0;
+  /// Lets backward miss trainable parameters: a rank that missed one contributes zeros, and one that all
+  /// missed stays without a gradient. Nothing overlaps then, and the step can't be captured.
+  bool find_unused_parameters = false;
+  /// Sends gradients as bfloat16, which halves the traffic and rounds them.
+  bool bf16_gradients = false;
+};
+
+class Bucketer;
+
+/// Keeps the ranks' replicas of a model the same: while it lives, backward leaves each parameter with the
+/// mean of all ranks' gradients. It doesn't wrap the model, which is called as before.
+///
+///     dist::DistributedDataParallel ddp(model.named_parameters(), model.named_buffers(), communicator);
+class DistributedDataParallel {
+ public:
+  /// Checks that all ranks have the same model, gives them rank 0's values, packs the parameters into an
+  /// Arena, and tells the thread's generator its rank.
+  DistributedDataParallel(const NamedTensors& parameters, NamedTensors buffers,
+                          std::shared_ptr<Communicator> communicator,
+                          const DataParallelOptions& options = {});
+  ~DistributedDataParallel();
+  DistributedDataParallel(const DistributedDataParallel&) = delete;
+  DistributedDataParallel& operator=(const DistributedDataParallel&) = delete;
+
+  /// While one lives, backward only accumulates on this rank. The next backward without one averages the
+  /// sums.
+  class [[nodiscard]] NoSync {
+   public:
+    ~NoSync();
+    NoSync(const NoSync&) = delete;
+    NoSync& operator=(const NoSync&) = delete;
+
+   private:
+    friend class DistributedDataParallel;
+    NoSync(Bucketer* bucketer, bool active);
+
+    Bucketer* bucketer_;
+  };
+  /// With false, the guard does nothing: `const auto guard = ddp.no_sync(!last_batch);`
+  NoSync no_sync(bool active = true) { return {bucketer_.get(), active}; }
+
+  /// Gives all ranks rank 0's buffers, such as the running statistics of a per-rank BatchNorm.
+  void broadcast_buffers();
+
+  /// The number of all-reduces in a backward; 0 with one rank.
+  int buckets() const;
+
+ private:
+  std::shared_ptr<Communicator> communicator_;
+  NamedTensors buffers_;
+  std::unique_ptr<Bucketer> bucketer_;
+};
+
+}  // namespace wick::dist

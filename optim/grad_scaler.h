@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <wick/optim/optimizer.h>
+
+namespace wick::optim {
+
+struct GradScalerOptions {
+  bool enabled = true;  ///< If not, scale() returns the loss and step() is the optimizer's, at no cost.
+  double init_scale = 65536;
+  double growth_factor = 2;
+  double backoff_factor = 0.5;
+  int64_t growth_interval = 2000;
+  double min_scale = 1.0 / 65536;  ///< A scale that has fallen to this has collapsed. It falls no further.
+};
+
+/// Keeps float16 gradients from underflowing, by PyTorch's rules. Its state and its decisions stay on the
+/// device, so a scaled step waits for nothing and can be captured.
+///
+///     scaler.scale(loss).backward();
+///     scaler.step(optimizer);
+class GradScaler {
+ public:
+  explicit GradScaler(Device device, const GradScalerOptions& options = {});
+
+  bool enabled() const { return options_.enabled; }
+
+  /// The loss times the scale.
+  Tensor scale(const Tensor& loss) const;
+
+  /// PyTorch's unscale_(), step() and update() in one: updates with the unscaled gradients, or, if any isn't
+  /// finite, leaves the weights and the optimizer's state alone and lowers the scale.
+  void step(Optimizer& optimizer);
+
+  /// The scale, as one float32 on the device. Steps change it in place.
+  const Tensor& current_scale() const { return scale_; }
+  /// The number of steps skipped so far, as one int64 on the device.
+  Tensor skipped_steps() const;
+
+  /// Throws if a value read from current_scale() has collapsed: no scale gives finite gradients.
+  void check_scale(double scale) const;
+
+  /// Not copied. Empty if the scaler isn't enabled.
+  NamedTensors state_dict() const;
+  void load_state_dict(const NamedTensors& state);
+
+  std::string describe() const;
+
+ private:
+  GradScalerOptions options_;
+  Tensor scale_, counts_;
+};
+
+}  // namespace wick::optim
