@@ -31,7 +31,7 @@ std::span<const ConvMethod* const> conv_methods() {
 }
 
 void ConvForward::cpu() const {
-  if (is_empty(shape)) return zero_bytes(output, Device::cpu, output_size(shape) * size_of(shape.dtype));
+  if (is_empty(shape)) return sum_nothing(*this, Device::cpu);
   if (const ConvMethod* method = method_for(shape)) return method->forward(*this);
   const Widened x(input, shape.dtype, input_size(shape));
   const Widened w(weight, shape.dtype, weight_size(shape));
@@ -40,8 +40,7 @@ void ConvForward::cpu() const {
 }
 
 void ConvInputGradient::cpu() const {
-  if (is_empty(shape))
-    return zero_bytes(input_gradient, Device::cpu, input_size(shape) * size_of(shape.dtype));
+  if (is_empty(shape)) return sum_nothing(*this, Device::cpu);
   if (const ConvMethod* method = method_for(shape)) return method->input_gradient(*this);
   const Widened dy(output_gradient, shape.dtype, output_size(shape));
   const Widened w(weight, shape.dtype, weight_size(shape));
@@ -50,10 +49,7 @@ void ConvInputGradient::cpu() const {
 }
 
 void ConvWeightGradient::cpu() const {
-  if (is_empty(shape)) {
-    if (!accumulate) zero_bytes(weight_gradient, Device::cpu, weight_size(shape) * sizeof(float));
-    return;
-  }
+  if (is_empty(shape)) return sum_nothing(*this, Device::cpu);
   if (const ConvMethod* method = method_for(shape)) return method->weight_gradient(*this);
   const Widened x(input, shape.dtype, input_size(shape));
   const Widened dy(output_gradient, shape.dtype, output_size(shape));

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <wick/kernels/conv/conv.h>
+#include <wick/kernels/runtime/memory.h>
 
 namespace wick::kernels {
 
@@ -23,6 +24,17 @@ inline int64_t output_size(const ConvShape& s) { return output_pixels(s) * s.out
 
 /// Whether every result is a sum of no terms. Libraries refuse such shapes.
 inline bool is_empty(const ConvShape& s) { return input_size(s) == 0 || output_size(s) == 0; }
+
+/// Gives an operation on an empty shape its result.
+inline void sum_nothing(const ConvForward& op, Device device) {
+  zero_bytes(op.output, device, output_size(op.shape) * size_of(op.shape.dtype));
+}
+inline void sum_nothing(const ConvInputGradient& op, Device device) {
+  zero_bytes(op.input_gradient, device, input_size(op.shape) * size_of(op.shape.dtype));
+}
+inline void sum_nothing(const ConvWeightGradient& op, Device device) {
+  if (!op.accumulate) zero_bytes(op.weight_gradient, device, weight_size(op.shape) * sizeof(float));
+}
 
 /// All of a shape, for looking up plans.
 using ConvKey = std::array<int, 15>;

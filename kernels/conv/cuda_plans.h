@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include <wick/kernels/conv/conv.h>
+
+struct cudnnContext;
+
+namespace wick::kernels::cudnn {
+
+class Descriptor;
+
+enum class Direction : uint8_t { forward, input_gradient, weight_gradient };
+
+/// All that a plan is made for.
+struct Problem {
+  ConvShape shape;
+  Direction direction;
+  bool accumulate = false;     ///< Add to the result.
+  int alignment = 16;          ///< In bytes, of all three operands.
+  bool deterministic = false;  ///< Only repeatable engines, and no TF32.
+};
+
+/// Addresses of the input, the weight and the output, or of their gradients. The direction says which is
+/// written.
+struct Operands {
+  const void *x, *w, *y;
+};
+
+/// One of cuDNN's engines, set up for a problem.
+struct Plan {
+  std::shared_ptr<cudnnContext> handle;
+  std::shared_ptr<const Descriptor> descriptor;
+  size_t workspace_bytes;
+
+  void execute(const Operands& operands, const Stream& stream) const;
+};
+
+/// Up to `most` plans for the thread's GPU, in the order of cuDNN's heuristics. Throws if there is none.
+std::vector<Plan> find_plans(const Problem& problem, size_t most);
+
+/// Queues a convolution that isn't empty, with the plan kept for its kind under the thread's MathSettings.
+void convolve(const ConvShape& shape, Direction direction, const Operands& operands, const Stream& stream,
+              bool accumulate = false);
+
+}  // namespace wick::kernels::cudnn

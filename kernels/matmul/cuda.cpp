@@ -1,0 +1,87 @@
+#include <cublas_v2.h>
+
+#include <algorithm>
+#include <climits>
+#include <memory>
+
+#include <wick/kernels/matmul/matmul.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/memory.h>
+#include <wick/kernels/runtime/stream.h>
+
+namespace wick::kernels {
+namespace {
+
+void check_cublas(cublasStatus_t status, const char* call) {
+  if (status != CUBLAS_STATUS_SUCCESS) fail("{} failed: {}", call, cublasGetStatusString(status));
+}
+
+/// A thread's handle. With a workspace of ours cuBLAS never allocates, so its calls can be captured.
+class Cublas {
+ public:
+  Cublas() {
+    cublasHandle_t handle = nullptr;
+    check_cublas(cublasCreate(&handle), "cublasCreate");
+    handle_.reset(handle);
+    // Otherwise the parts of a split sum may be added up in 16 bits.
+    check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+                 "cublasSetMathMode");
+  }
+
+  cublasHandle_t on(const Stream& stream) {
+    if (stream.handle() != stream_) {
+      check_cublas(cublasSetStream(handle_.get(), stream.handle()), "cublasSetStream");
+      check_cublas(cublasSetWorkspace(handle_.get(), workspace_.data(), workspace_bytes_),
+                   "cublasSetWorkspace");
+      stream_ = stream.handle();
+    }
+    return handle_.get();
+  }
+
+ private:
+  struct Destroy {
+    void operator()(cublasHandle_t handle) const { cublasDestroy(handle); }
+  };
+
+  size_t workspace_bytes_ = size_t{gpu_info().capability >= 90 ? 32U : 4U} << 20;  // As NVIDIA recommends.
+  Buffer workspace_{workspace_bytes_, Device::cuda};
+  std::unique_ptr<cublasContext, Destroy> handle_;
+  cudaStream_t stream_ = nullptr;
+};
+
+cudaDataType type_of(DType dtype) {
+  if (dtype == DType::float32) return CUDA_R_32F;
+  return dtype == DType::float16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
+}  // namespace
+
+void Matmul::cuda(const Stream& stream) const {
+  if (rows == 0 || columns == 0) return;
+  if (depth == 0) {
+    if (!accumulate) zero_bytes(result, Device::cuda, rows * columns * size_of(result_dtype));
+    return;
+  }
+  check(std::max({rows, columns, depth}) <= INT_MAX,
+        "matmul: cuBLAS takes sizes up to {}, but the product is [{}, {}] by [{}, {}]", INT_MAX, rows, depth,
+        depth, columns);
+  check(dtype != DType::bfloat16 || gpu_info().capability >= 80,
+        "matmul: bfloat16 needs a GPU of sm_80 or later, but this one is sm_{}; use float16",
+        gpu_info().capability);
+
+  // To cuBLAS, which is column-major, each matrix is its transpose: it computes rightᵀ × leftᵀ.
+  const auto operation = [](Factor factor) { return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  const auto m = static_cast<int>(columns);
+  const auto n = static_cast<int>(rows);
+  const auto k = static_cast<int>(depth);
+  const float alpha = 1;
+  const float beta = accumulate ? 1 : 0;
+  check_cublas(cublasGemmEx(context().state<Cublas>().on(stream), operation(right), operation(left), m, n, k,
+                            &alpha, right.data, type_of(dtype), right.transposed ? k : m, left.data,
+                            type_of(dtype), left.transposed ? n : k, &beta, result, type_of(result_dtype), m,
+                            CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+               "cublasGemmEx");
+}
+
+}  // namespace wick::kernels
