@@ -20,6 +20,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 function(wick_compile_settings target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CUDA_STANDARD 20)
+  if(CMAKE_VERSION VERSION_LESS 3.25.2) # Debian 12's CMake doesn't know nvcc's flag for it.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+  endif()
   # Options structs are filled with designated initializers that leave most fields at their defaults.
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers>
