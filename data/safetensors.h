@@ -18,7 +18,7 @@ struct TensorFile {
 /// their order, names, dtypes, shapes and values, and on the metadata.
 void save_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata = {});
 
-/// Reads a file. F64 becomes float32, BOOL uint8, and other integer types int64.
+/// Reads a file. F64 becomes float32, BOOL uint8, and narrower integers int64.
 TensorFile load_safetensors(const std::string& path);
 
 }  // namespace wick::data

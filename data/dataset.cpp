@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include <wick/data/checksum.h>
+#include <wick/data/dataset.h>
+#include <wick/kernels/batch/batch.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::data {
+namespace {
+
+/// Keeps a stray label from asking for billions of names.
+constexpr int64_t kMaxUnnamedClasses = 1'000'000;
+
+void check_images(const Tensor& images) {
+  check(images.dtype() == DType::uint8 && images.dim() == 4,
+        "data set: the images are {} {}, but must be uint8 [N, C, H, W]", images.dtype(), images.shape());
+  const auto fits = [&](int dim, int64_t most) { return images.size(dim) >= 1 && images.size(dim) <= most; };
+  check(fits(1, kernels::kMaxImageChannels) && fits(2, kernels::kMaxImageSide) &&
+            fits(3, kernels::kMaxImageSide),
+        "data set: the images {} must have 1 to {} channels, and sides of 1 to {}", images.shape(),
+        kernels::kMaxImageChannels, kernels::kMaxImageSide);
+}
+
+/// Returns the number of classes that the labels reach.
+int64_t check_labels(const Tensor& labels, int64_t classes) {
+  const Tensor on_host = labels.to(Device::cpu);
+  int64_t reached = 0;
+  for (int64_t sample = 0; sample < labels.numel(); ++sample) {
+    const int64_t label = on_host.data<int64_t>()[sample];
+    check(label >= 0 && label < classes, "data set: sample {} has the label {}, but labels go from 0 to {}",
+          sample, label, classes - 1);
+    reached = std::max(reached, label + 1);
+  }
+  return reached;
+}
+
+}  // namespace
+
+Dataset::Dataset(const Tensor& images, const Tensor& labels, std::vector<std::string> classes)
+    : classes_(std::move(classes)) {
+  check_images(images);
+  check(!is_floating(labels.dtype()) && labels.shape() == Shape{images.size(0)},
+        "data set: the labels are {} {}, but must be {} integers, one for each image", labels.dtype(),
+        labels.shape(), images.size(0));
+  images_ = images.contiguous(Layout::channels_last);
+  labels_ = labels.to(DType::int64).contiguous().to(images.device());
+  const int64_t reached = check_labels(labels_, classes_.empty() ? kMaxUnnamedClasses : std::ssize(classes_));
+  while (std::ssize(classes_) < reached) classes_.push_back(std::to_string(classes_.size()));
+}
+
+uint32_t Dataset::checksum() const {
+  // Viewed in the order in which they are stored, the images need no copy.
+  return data::checksum(labels_, data::checksum(images_.permute({0, 2, 3, 1})));
+}
+
+Dataset Dataset::to(Device device) const {
+  Dataset moved = *this;
+  moved.images_ = images_.permute({0, 2, 3, 1}).to(device).permute({0, 3, 1, 2});
+  moved.labels_ = labels_.to(device);
+  return moved;
+}
+
+}  // namespace wick::data

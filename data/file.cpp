@@ -1,0 +1,82 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <utility>
+
+#include <wick/data/file.h>
+#include <wick/data/formats/input_file.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::data {
+namespace {
+
+[[noreturn]] void fail_to_write(const std::string& path, int error = errno) {
+  fail("cannot write {}: {}", path, std::generic_category().message(error));
+}
+
+/// Makes a file's new name durable.
+void sync_folder_of(const std::string& path) {
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) fail_to_write(path);
+  const int error = fsync(descriptor) == 0 ? 0 : errno;
+  close(descriptor);
+  if (error != 0 && error != EINVAL)
+    fail_to_write(path, error);  // Some network file systems can't sync folders.
+}
+
+}  // namespace
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), partial_(path_ + ".partial") {
+  struct stat old{};
+  check(stat(path_.c_str(), &old) != 0 || S_ISREG(old.st_mode),
+        "cannot write {}: it is there, but not a file", path_);
+  unlink(partial_.c_str());  // A killed writer's leftover.
+  descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail_to_write(path_);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!partial_.empty()) unlink(partial_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes.remove_prefix(written);
+    } else if (const int error = errno; error != EINTR) {
+      close(std::exchange(descriptor_, -1));  // What is left can never be committed.
+      fail_to_write(path_, error);
+    }
+  }
+}
+
+void AtomicFile::commit() {
+  check(descriptor_ >= 0, "cannot write {}: it has been committed, or a write has failed", path_);
+  // A network file system may report a full disk only now.
+  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0) fail_to_write(path_);
+  if (std::rename(partial_.c_str(), path_.c_str()) != 0) fail_to_write(path_);
+  partial_.clear();
+  sync_folder_of(path_);
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+std::string read_file(const std::string& path) {
+  InputFile file(path);
+  std::string bytes(file.size(), '\0');
+  file.read(bytes.data(), file.size());
+  return bytes;
+}
+
+}  // namespace wick::data

@@ -1,0 +1,46 @@
+#include <algorithm>
+
+#include <wick/data/formats/idx.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::data {
+namespace {
+
+constexpr int64_t kUnsignedBytes = 0x08;
+
+int64_t read_big_endian(InputFile& file) {
+  uint8_t bytes[4];
+  file.read(bytes, sizeof(bytes));
+  int64_t value = 0;
+  for (const uint8_t byte : bytes) value = value << 8 | byte;
+  return value;
+}
+
+}  // namespace
+
+IdxFile::IdxFile(const std::string& path, int dimensions) : file_(path) {
+  file_.unpack_if_gzipped();
+  const int64_t magic = file_.size() < 4 ? 0 : read_big_endian(file_);
+  if (magic >> 8 != kUnsignedBytes) file_.reject("an IDX file of bytes", "it doesn't start as one");
+  check((magic & 0xff) == dimensions, "{} holds an array of rank {}, but one of rank {} belongs there", path,
+        magic & 0xff, dimensions);
+
+  for (int dim = 0; dim < dimensions; ++dim) shape_.push_back(read_big_endian(file_));
+  int64_t elements = 1;
+  for (const int64_t size : shape_) {
+    check(size > 0 && elements <= INT64_MAX / size, "{} has the impossible sizes {}", path, shape_);
+    elements *= size;
+  }
+  file_.check_remaining(elements);
+}
+
+Tensor IdxFile::read(int64_t limit) {
+  Shape shape = shape_;
+  shape[0] = std::min(shape[0], limit);
+  Tensor items = Tensor::empty(shape, {.dtype = DType::uint8});
+  file_.read(items.data(), items.numel());
+  if (shape == shape_) file_.check_end();
+  return items;
+}
+
+}  // namespace wick::data

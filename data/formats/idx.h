@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include <wick/core/tensor.h>
+#include <wick/data/formats/input_file.h>
+
+namespace wick::data {
+
+/// An IDX file of bytes, gzipped or not: MNIST's format.
+class IdxFile {
+ public:
+  /// Reads and checks the header.
+  IdxFile(const std::string& path, int dimensions);
+
+  const Shape& shape() const { return shape_; }
+
+  /// Reads the first `limit` items along the first dimension, as uint8. Call it once.
+  Tensor read(int64_t limit);
+
+ private:
+  InputFile file_;
+  Shape shape_;
+};
+
+}  // namespace wick::data

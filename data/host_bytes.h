@@ -1,0 +1,23 @@
+#pragma once
+
+#include <bit>
+#include <string_view>
+
+#include <wick/core/tensor.h>
+
+namespace wick::data {
+
+static_assert(std::endian::native == std::endian::little, "files hold little-endian elements");
+
+/// A tensor's elements in logical order. They are copied only if they aren't on the host in that order.
+class HostBytes {
+ public:
+  explicit HostBytes(const Tensor& tensor) : tensor_(tensor.detach().contiguous().to(Device::cpu)) {}
+
+  std::string_view view() const { return {tensor_.data<char>(), tensor_.nbytes()}; }
+
+ private:
+  Tensor tensor_;
+};
+
+}  // namespace wick::data

@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <cmath>
+
+#include <wick/core/counter.h>
+#include <wick/data/loader.h>
+#include <wick/kernels/batch/batch.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/memory.h>
+#include <wick/kernels/runtime/run.h>
+
+namespace wick::data {
+namespace {
+
+using kernels::AssembleBatch;
+
+void check_augmentation(const Augmentation& augmentation, kernels::ImageSize input) {
+  check(augmentation.probability >= 0 && augmentation.probability <= 1,
+        "random_flip: the probability is {}, but must be from 0 to 1", augmentation.probability);
+  check(augmentation.degrees >= 0 && augmentation.degrees <= 360,
+        "random_rotation: the angle is {}, but must be from 0 to 360 degrees", augmentation.degrees);
+  check(augmentation.padding >= 0, "random_crop: the padding is {}, but cannot be negative",
+        augmentation.padding);
+  const int64_t height = input.height + int64_t{2} * augmentation.padding;
+  const int64_t width = input.width + int64_t{2} * augmentation.padding;
+  check(std::max(height, width) <= kernels::kMaxImageSide,
+        "random_crop: the padded images are {}x{}, but no side may exceed {}", height, width,
+        kernels::kMaxImageSide);
+  if (augmentation.kind == Augmentation::Kind::crop) {
+    check(augmentation.size >= 1 && augmentation.size <= std::min(height, width),
+          "random_crop: cannot cut a square of side {} from padded images of {}x{}", augmentation.size,
+          height, width);
+  }
+}
+
+void set_transform(AssembleBatch& kernel, const Transform& transform) {
+  check(transform.augment.size() <= kernels::kMaxAugmentations,
+        "loader: {} augmentations, but the most is {}", transform.augment.size(), kernels::kMaxAugmentations);
+  for (const Augmentation& augmentation : transform.augment) {
+    check_augmentation(augmentation, kernel.size());
+    kernel.augmentations[kernel.augmentation_count++] = augmentation;
+  }
+  kernel.seed = transform.seed;
+
+  const auto of_channel = [&](const char* name, const std::vector<double>& values, int channel) {
+    check(values.size() == 1 || std::ssize(values) == kernel.channels,
+          "loader: the {} has {} values, but the images have {} channels", name, values.size(),
+          kernel.channels);
+    const auto value = static_cast<float>(values[channel % values.size()]);
+    check(std::isfinite(value), "loader: the {} is {}", name, value);
+    return value;
+  };
+  for (int channel = 0; channel < kernel.channels; ++channel) {
+    kernel.mean[channel] = of_channel("mean", transform.mean, channel);
+    kernel.std[channel] = of_channel("std", transform.std, channel);
+    check(kernel.std[channel] != 0, "loader: the std of channel {} is 0", channel);
+  }
+}
+
+}  // namespace
+
+struct Loader::State {
+  Dataset dataset;
+  Sampler sampler;
+  Tensor order;  // Rewritten in place, since captured steps hold its address.
+  Counter epoch;
+  Counter position;
+  AssembleBatch kernel;  // With the arguments that all batches share.
+};
+
+Loader::Loader(const Dataset& dataset, const LoaderOptions& options) {
+  check(is_floating(options.dtype), "loader: images can be float32, float16 or bfloat16, not {}",
+        options.dtype);
+  state_ = std::make_unique<State>(State{
+      .dataset = dataset.to(options.device),
+      .sampler = Sampler(dataset.size(), options.sampling),
+      .order = Tensor::empty({dataset.size()}, {.dtype = DType::int64, .device = options.device}),
+      .epoch = Counter(),
+      .position = Counter(),
+  });
+  const Tensor& images = state_->dataset.images();
+  state_->kernel = {
+      .stored_images = images.data<uint8_t>(),
+      .stored_labels = state_->dataset.labels().data<int64_t>(),
+      .order = state_->order.data<int64_t>(),
+      .stored_count = dataset.size(),
+      .stored_size = {static_cast<int>(images.size(2)), static_cast<int>(images.size(3))},
+      .channels = static_cast<int>(images.size(1)),
+      .rank = options.sampling.rank,
+      .ranks = options.sampling.ranks,
+      .dtype = options.dtype,
+  };
+  set_transform(state_->kernel, options.transform);
+  begin_epoch(0);
+}
+
+Loader::~Loader() = default;
+Loader::Loader(Loader&&) noexcept = default;
+Loader& Loader::operator=(Loader&&) noexcept = default;
+
+Loader::Epoch Loader::epoch(int64_t number) {
+  begin_epoch(number);
+  return Epoch(*this);
+}
+
+const Sampler& Loader::sampler() const { return state_->sampler; }
+
+int64_t Loader::position() const { return state_->position.value(); }
+
+void Loader::begin_epoch(int64_t number, int64_t position) {
+  check(number >= 0 && position >= 0, "loader: cannot begin epoch {} at position {}", number, position);
+  state_->epoch.set(number);
+  state_->position.set(position);
+  const Tensor& order = state_->order;
+  copy_bytes(order.data(), order.device(), sampler().order(number).data(), Device::cpu, order.nbytes());
+}
+
+Batch Loader::next(int64_t step_samples) {
+  check(!done(), "loader: epoch {} has no more batches", state_->epoch.value());
+  const int64_t batch_samples = global_samples();
+  if (step_samples == 0) step_samples = batch_samples;
+  check(step_samples >= batch_samples, "loader: a step of {} samples cannot hold a global batch of {}",
+        step_samples, batch_samples);
+
+  AssembleBatch kernel = state_->kernel;
+  kernel.samples = sampler().local_samples(position());
+  const Device device = state_->order.device();
+  const auto [height, width] = kernel.size();
+  Batch batch = {
+      .images = Tensor::empty({kernel.samples, kernel.channels, height, width},
+                              {.dtype = kernel.dtype, .device = device, .layout = Layout::channels_last}),
+      .labels = Tensor::empty({kernel.samples}, {.dtype = DType::int64, .device = device}),
+      .weight = static_cast<double>(kernel.ranks * kernel.samples) / static_cast<double>(step_samples),
+  };
+  kernel.images = batch.images.data();
+  kernel.labels = batch.labels.data<int64_t>();
+  kernel.epoch = state_->epoch.take(0);
+  kernel.start = state_->position.take(batch_samples);
+  kernels::run(device, kernel);
+  return batch;
+}
+
+void Loader::skip() { state_->position.take(global_samples()); }
+
+}  // namespace wick::data

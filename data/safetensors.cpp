@@ -1,0 +1,211 @@
+// A safetensors file is the length of a JSON header in eight bytes, the header, and the tensors' bytes. The
+// header gives each tensor's dtype, shape and place, and the places cover the rest of the file exactly.
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include <wick/data/file.h>
+#include <wick/data/formats/input_file.h>
+#include <wick/data/host_bytes.h>
+#include <wick/data/safetensors.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::data {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr const char* kMetadataKey = "__metadata__";
+constexpr uint64_t kMaxHeaderBytes = 16 << 20;
+constexpr int64_t kLengthBytes = sizeof(uint64_t);
+
+void read_as_stored(InputFile& file, const Tensor& tensor) {
+  file.read(tensor.data(), static_cast<int64_t>(tensor.nbytes()));
+}
+
+template <class Stored, class Element>
+void read_converted(InputFile& file, const Tensor& tensor) {
+  std::vector<Stored> stored(tensor.numel());
+  file.read(stored.data(), static_cast<int64_t>(stored.size() * sizeof(Stored)));
+  std::ranges::transform(stored, tensor.data<Element>(),
+                         [](Stored value) { return static_cast<Element>(value); });
+}
+
+struct StoredType {
+  const char* name;
+  int64_t bytes;
+  DType dtype;
+  void (*read)(InputFile&, const Tensor&);
+};
+
+/// A dtype is saved as the first type that it is read from.
+constexpr StoredType kTypes[] = {
+    {"F32", 4, DType::float32, read_as_stored},
+    {"F16", 2, DType::float16, read_as_stored},
+    {"BF16", 2, DType::bfloat16, read_as_stored},
+    {"I64", 8, DType::int64, read_as_stored},
+    {"U8", 1, DType::uint8, read_as_stored},
+    {"BOOL", 1, DType::uint8, read_as_stored},
+    {"F64", 8, DType::float32, read_converted<double, float>},
+    {"I8", 1, DType::int64, read_converted<int8_t, int64_t>},
+    {"I16", 2, DType::int64, read_converted<int16_t, int64_t>},
+    {"I32", 4, DType::int64, read_converted<int32_t, int64_t>},
+    {"U16", 2, DType::int64, read_converted<uint16_t, int64_t>},
+    {"U32", 4, DType::int64, read_converted<uint32_t, int64_t>},
+};
+
+/// A tensor's line in the header.
+struct Entry {
+  size_t number;  ///< Among the header's tensors.
+  std::string name;
+  const StoredType* type;
+  Shape shape;
+  int64_t begin, end;
+};
+
+Json read_header(InputFile& file) {
+  constexpr const char* format = "a safetensors file";
+  uint64_t length = 0;
+  if (file.size() < kLengthBytes) file.reject(format, "it is too short");
+  file.read(&length, kLengthBytes);
+  if (length > kMaxHeaderBytes) {
+    file.reject(format,
+                fmt::format("its header would have {} bytes, and the limit is {}", length, kMaxHeaderBytes));
+  }
+  check(std::cmp_less_equal(length, file.size() - kLengthBytes), "{} is cut short within its header",
+        file.path());
+  std::string text(length, '\0');
+  file.read(text.data(), std::ssize(text));
+
+  const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
+    if (depth > 8) file.reject(format, "its header is nested too deeply");
+    return true;
+  };
+  Json header = Json::parse(text, limit_depth, /*allow_exceptions=*/false);
+  if (!header.is_object()) file.reject(format, "its header is not a JSON object");
+  return header;
+}
+
+Metadata parse_metadata(const std::string& path, const Json& json) {
+  check(json.is_null() || (json.is_object() && std::ranges::all_of(json, &Json::is_string)),
+        "{}: the metadata must map names to strings", path);
+  return json.is_null() ? Metadata() : json.get<Metadata>();
+}
+
+Entry parse_entry(const std::string& path, size_t number, const std::string& name, const Json& json) {
+  const auto field = [&](const char* key) { return json.is_object() ? json.value(key, Json()) : Json(); };
+  const auto sizes = [&](const char* key) {
+    const Json list = field(key);
+    const auto is_size = [](const Json& size) {
+      return size.is_number_unsigned() && size.get<int64_t>() >= 0;
+    };
+    check(list.is_array() && std::all_of(list.begin(), list.end(), is_size),
+          "{}: the tensor \"{}\" has no valid {}", path, name, key);
+    return list.get<Shape>();
+  };
+  const Shape shape = sizes("shape");
+  const Shape place = sizes("data_offsets");
+  const Json dtype = field("dtype");
+  const auto* type =
+      std::ranges::find_if(kTypes, [&](const StoredType& known) { return dtype == known.name; });
+  check(type != std::end(kTypes), "{}: the tensor \"{}\" has the dtype {}, which wick cannot read", path,
+        name, dtype.dump());
+
+  // An empty tensor's other sizes make its strides, so they must not overflow either.
+  int64_t bytes = type->bytes;
+  for (const int64_t size : shape) {
+    check(!__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes),
+          "{}: the tensor \"{}\" has the impossible shape {}", path, name, shape);
+  }
+  if (std::ranges::count(shape, 0) > 0) bytes = 0;
+  check(place.size() == 2 && place[1] - place[0] == bytes,
+        "{}: the tensor \"{}\" is {} {}, which takes {} bytes, but its data_offsets are {}", path, name,
+        type->name, shape, bytes, place);
+  return {number, name, type, shape, place[0], place[1]};
+}
+
+std::string make_header(const NamedTensors& tensors, const std::vector<size_t>& order,
+                        const Metadata& metadata) {
+  Json header = Json::object();
+  if (!metadata.empty()) header[kMetadataKey] = metadata;
+  for (const auto& [name, tensor] : tensors) {
+    const auto* type = std::ranges::find(kTypes, tensor.dtype(), &StoredType::dtype);
+    header[name] = {{"dtype", type->name}, {"shape", tensor.shape()}};
+  }
+  size_t offset = 0;
+  for (const size_t number : order) {
+    const auto& [name, tensor] = tensors[number];
+    header[name]["data_offsets"] = {offset, offset + tensor.nbytes()};
+    offset += tensor.nbytes();
+  }
+  std::string text = header.dump();
+  text.append(-text.size() % kLengthBytes, ' ');
+  return text;
+}
+
+}  // namespace
+
+void save_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata) {
+  std::set<std::string> names = {kMetadataKey};
+  std::vector<size_t> order;
+  for (const auto& [name, tensor] : tensors) {
+    check(names.insert(name).second, "cannot write {}: the name \"{}\" is taken", path, name);
+    check(tensor.defined(), "cannot write {}: the tensor \"{}\" is undefined", path, name);
+    order.push_back(order.size());
+  }
+  // With the widest elements first, all are aligned for a reader that maps the file.
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t number) { return size_of(tensors[number].tensor.dtype()); });
+
+  std::string header;
+  try {
+    header = make_header(tensors, order, metadata);
+  } catch (const Json::type_error&) {
+    fail("cannot write {}: a name or the metadata is not UTF-8 text", path);
+  }
+  const uint64_t length = header.size();
+  check(length <= kMaxHeaderBytes, "cannot write {}: its header would have {} bytes, and the limit is {}",
+        path, length, kMaxHeaderBytes);
+
+  AtomicFile file(path);
+  file.write({reinterpret_cast<const char*>(&length), sizeof(length)});
+  file.write(header);
+  for (const size_t number : order) file.write(HostBytes(tensors[number].tensor).view());
+  file.commit();
+}
+
+TensorFile load_safetensors(const std::string& path) {
+  InputFile file(path);
+  const Json header = read_header(file);
+  TensorFile result;
+  std::vector<Entry> entries;
+  for (const auto& item : header.items()) {
+    if (item.key() == kMetadataKey) {
+      result.metadata = parse_metadata(path, item.value());
+    } else {
+      entries.push_back(parse_entry(path, entries.size(), item.key(), item.value()));
+    }
+  }
+
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  int64_t covered = 0;
+  for (const Entry& entry : entries) {
+    check(entry.begin == covered, "{}: the tensor \"{}\" starts at byte {}, but those before it end at {}",
+          path, entry.name, entry.begin, covered);
+    covered = entry.end;
+  }
+  file.check_remaining(covered);
+
+  result.tensors.resize(entries.size());
+  for (const Entry& entry : entries) {
+    const Tensor tensor = Tensor::empty(entry.shape, {.dtype = entry.type->dtype});
+    entry.type->read(file, tensor);
+    result.tensors[entry.number] = {entry.name, tensor};
+  }
+  return result;
+}
+
+}  // namespace wick::data
