@@ -45,6 +45,7 @@ std::vector<InputFile> open_files(const Request& request, const Edition& edition
     const auto missing = std::ranges::find_if_not(edition.files, present);
     if (missing == edition.files.end()) {
       std::vector<InputFile> files;
+      files.reserve(edition.files.size());
       for (const std::string& name : edition.files) files.emplace_back(folder / name);
       return files;
     }

@@ -82,6 +82,8 @@ Dataset read(const Request& request, const char* home, std::vector<std::string> 
   const std::string images_name = stem + "-images-idx3-ubyte";
   const std::string labels_name = stem + "-labels-idx1-ubyte";
 
+  // A folder that is known to hold the set comes before one that only might.
+  std::vector<std::pair<fs::path, fs::path>> known, unmarked;
   std::string near_miss;
   for (const fs::path& folder : folders_to_search(request.folder, "mnist")) {
     const fs::path images = find_file(folder, images_name);
@@ -95,8 +97,12 @@ Dataset read(const Request& request, const char* home, std::vector<std::string> 
     } else if (images.empty() || labels.empty()) {
       near_miss = fmt::format(" ({} lacks {})", folder.string(), images.empty() ? images_name : labels_name);
     } else {
-      return read_pair(images, labels, request.limit, std::move(classes));
+      (set.empty() ? unmarked : known).emplace_back(images, labels);
     }
+  }
+  if (!known.empty() || !unmarked.empty()) {
+    const auto& [images, labels] = known.empty() ? unmarked.front() : known.front();
+    return read_pair(images, labels, request.limit, std::move(classes));
   }
   fail("{} is not in {}{}; put {} and {}, gzipped or not, in {}", request.name, request.folder.string(),
        near_miss, images_name, labels_name, (request.folder / home / "raw").string());

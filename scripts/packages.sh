@@ -1,0 +1,33 @@
+# shellcheck shell=bash disable=SC2034
+# Every package that the scripts install, by its name in Debian 12 and Ubuntu 24.04. The CUDA toolkit, cuDNN
+# and NCCL are NVIDIA's: wick uses them if they are there.
+
+build_packages=(g++ cmake ninja-build ccache libfmt-dev nlohmann-json3-dev zlib1g-dev libcli11-dev
+  libdnnl-dev libopenmpi-dev openmpi-bin)
+test_packages=(catch2 libboost-context-dev iproute2)
+quickstart_packages=(dataset-fashion-mnist)
+lint_packages=(git clang-format-19 clang-tidy-19 libomp-19-dev shellcheck python3 python3-venv)
+lint_python_packages=(ruff==0.14.0 mypy==1.18.2)
+
+# Installs those of the given packages that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt-get, so nothing is installed. wick needs the likes of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -cx installed) != 0 ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+  # One unreachable source fails the update, though the others may have all that is needed.
+  "${as_root[@]}" apt-get update -qq || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
