@@ -32,7 +32,7 @@ class Communicator {
   /// This process alone. init() joins a job.
   Communicator();
   /// For init() and adopt().
-  Communicator(std::unique_ptr<HostTransport> host, const CommunicatorOptions& options);
+  explicit Communicator(std::unique_ptr<HostTransport> host);
   /// Closes, unless an exception is on its way, and keeps any failure to itself.
   ~Communicator();
   Communicator(const Communicator&) = delete;

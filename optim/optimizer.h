@@ -37,7 +37,8 @@ class Optimizer {
   void step();
 
   /// From now on, updates use gradients scaled down to a joint 2-norm of at most `max_norm`, as after
-  /// `clip_grad_norm_`. The stored gradients stay as they are. 0 turns clipping off.
+  /// `clip_grad_norm_`. The stored gradients stay as they are. 0 turns clipping off. A step that was captured
+  /// without clipping or scaling stays without.
   void set_max_grad_norm(double max_norm);
 
   /// One float32 on the parameters' device: the norm of the latest clipped or scaled step's gradients,

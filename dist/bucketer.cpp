@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <utility>
+
+#include <wick/core/autograd.h>
+#include <wick/dist/bucketer.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/host_device.h>
+
+namespace wick::dist {
+namespace {
+
+constexpr auto kElementBytes = static_cast<int64_t>(sizeof(float));
+
+// Below this, an all-reduce costs its latency rather than its bytes.
+constexpr int64_t kSmallBytes = 256 << 10;
+
+/// A quarter of the model, so that three quarters can travel during backward, but no more than saturates a
+/// link.
+int64_t default_bucket_bytes(int64_t model_bytes) {
+  return std::clamp<int64_t>(model_bytes / 4, kSmallBytes, 16 << 20);
+}
+
+}  // namespace
+
+Bucketer::Bucketer(const NamedTensors& parameters, std::shared_ptr<Arena> arena, Communicator& communicator,
+                   const DataParallelOptions& options)
+    : arena_(std::move(arena)), communicator_(communicator), options_(options) {
+  for (const auto& [name, tensor] : parameters) {
+    const bool repeated = std::any_of(parameters_.begin(), parameters_.end(),
+                                      [&t = tensor](auto& p) { return p.tensor.is(t); });
+    if (!repeated) parameters_.push_back({name, tensor});
+  }
+  std::stable_sort(parameters_.begin(), parameters_.end(),
+                   [&](auto& a, auto& b) { return arena_->offset(a.tensor) < arena_->offset(b.tensor); });
+  for (Parameter& parameter : parameters_) {
+    parameter.hook =
+        autograd::on_gradient_ready(parameter.tensor, [this, &parameter] { on_ready(parameter); });
+  }
+  plan();
+}
+
+void Bucketer::plan() {
+  int64_t model_bytes = 0;
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.tensor.requires_grad()) model_bytes += parameter.tensor.numel() * kElementBytes;
+  }
+  const int64_t limit = options_.bucket_bytes > 0 ? options_.bucket_bytes : default_bucket_bytes(model_bytes);
+
+  buckets_.clear();
+  int members = 0;
+  int64_t begin = 0;
+  int64_t end = 0;   // Of the open bucket's last member.
+  int64_t next = 0;  // Where the next slice starts, unless the arena also holds another model's.
+  const auto close = [&] {
+    if (members > 0) add_bucket(begin, end, std::exchange(members, 0));
+  };
+  for (Parameter& parameter : parameters_) {
+    const int64_t offset = arena_->offset(parameter.tensor);
+    // Sending a few frozen parameters' slices along costs less than another all-reduce.
+    if (offset != next || (offset - end) * kElementBytes > kSmallBytes) close();
+    next = offset + round_up(parameter.tensor.numel(), Arena::kAlignment);
+    parameter.bucket = parameter.tensor.requires_grad() ? buckets() : -1;
+    if (parameter.bucket < 0) continue;
+    if (members++ == 0) begin = offset;
+    end = next;
+    if ((end - begin) * kElementBytes >= limit) close();
+  }
+  close();
+}
+
+void Bucketer::add_bucket(int64_t begin, int64_t end, int parameters) {
+  const Tensor gradients = arena_->gradients().slice(0, begin, end);
+  if (options_.bf16_gradients && !rounded_.defined()) {
+    rounded_ =
+        Tensor::empty(arena_->gradients().shape(), {.dtype = DType::bfloat16, .device = gradients.device()});
+  }
+  buckets_.push_back(
+      {gradients, options_.bf16_gradients ? rounded_.slice(0, begin, end) : gradients, parameters});
+}
+
+void Bucketer::begin_backward() {
+  check(!options_.find_unused_parameters || !context().capturing(),
+        "DistributedDataParallel: a step can't be captured with find_unused_parameters");
+  const bool freezing_changed = std::any_of(parameters_.begin(), parameters_.end(), [](auto& parameter) {
+    return parameter.tensor.requires_grad() != (parameter.bucket >= 0);
+  });
+  if (freezing_changed) plan();
+
+  for (Parameter& parameter : parameters_) parameter.ready = false;
+  for (Bucket& bucket : buckets_) bucket.missing = bucket.parameters;
+  started_ = 0;
+  ++backwards_;
+  autograd::after_backward([this](bool succeeded) { end_backward(succeeded); });
+  in_backward_ = true;
+}
+
+void Bucketer::on_ready(Parameter& parameter) {
+  if (pauses_ > 0) return;
+  if (!in_backward_) begin_backward();
+  if (parameter.bucket < 0) return;  // Frozen since the forward pass.
+  check(!std::exchange(parameter.ready, true),
+        "DistributedDataParallel: {} got a second gradient from a backward inside another", parameter.name);
+  --buckets_[parameter.bucket].missing;
+  if (options_.find_unused_parameters) return;
+  while (started_ < buckets() && buckets_[started_].missing == 0) start_next_bucket();
+}
+
+void Bucketer::start_next_bucket() {
+  const Bucket& bucket = buckets_[started_];
+  if (options_.bf16_gradients) bucket.wire.copy_(bucket.gradients);
+  // The backward's number keeps a rank that gave one up from averaging with the others' earlier one.
+  communicator_.start_all_reduce(bucket.wire, Reduction::average,
+                                 fmt::format("bucket {} of backward {}", ++started_, backwards_));
+}
+
+void Bucketer::end_backward(bool succeeded) {
+  in_backward_ = false;
+  if (!succeeded) {
+    try {
+      communicator_.finish();          // The next backward must not meet these all-reduces in its gradients.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): backward's own error is the cause.
+    }
+    return;
+  }
+
+  if (options_.find_unused_parameters) {
+    fill_in_unused();
+    while (started_ < buckets()) start_next_bucket();
+  }
+  communicator_.finish();
+  if (started_ < buckets()) fail_unused();
+  if (options_.bf16_gradients) {
+    for (const Bucket& bucket : buckets_) bucket.gradients.copy_(bucket.wire);
+  }
+}
+
+void Bucketer::fill_in_unused() {
+  const Tensor flags = Tensor::empty({std::ssize(parameters_)}, {.dtype = DType::uint8});
+  auto* used = flags.data<uint8_t>();
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    used[i] = parameters_[i].bucket >= 0 && parameters_[i].tensor.grad().defined() ? 1 : 0;
+  }
+  communicator_.all_reduce(flags, Reduction::max, fmt::format("parameters used in backward {}", backwards_));
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    if (used[i] != 0) arena_->ensure_gradient(parameters_[i].tensor);
+  }
+}
+
+void Bucketer::fail_unused() const {
+  constexpr int most_named = 8;
+  std::string names;
+  int count = 0;
+  for (auto parameter = parameters_.rbegin(); parameter != parameters_.rend(); ++parameter) {
+    if (parameter->bucket < 0 || parameter->ready || ++count > most_named) continue;
+    names += (count == 1 ? "" : ", ") + parameter->name;
+  }
+  if (count > most_named) names += fmt::format(" and {} more", count - most_named);
+  fail("rank {}: backward didn't reach {}; freeze what isn't trained, or set find_unused_parameters",
+       communicator_.rank(), names);
+}
+
+}  // namespace wick::dist

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <wick/core/arena.h>
+#include <wick/dist/data_parallel.h>
+
+namespace wick::dist {
+
+/// Averages gradients across ranks while backward is still making them. A bucket is a slice of the arena's
+/// gradients. Its all-reduce starts once it is complete and all before it have started, which is one order
+/// on all ranks whatever the order of their backward.
+class Bucketer {
+ public:
+  Bucketer(const NamedTensors& parameters, std::shared_ptr<Arena> arena, Communicator& communicator,
+           const DataParallelOptions& options);
+
+  /// While there are more pauses than resumptions, backward is left alone.
+  void pause() { ++pauses_; }
+  void resume() { --pauses_; }
+
+  int buckets() const { return static_cast<int>(buckets_.size()); }
+
+ private:
+  struct Parameter {
+    std::string name;
+    Tensor tensor;
+    std::shared_ptr<void> hook;
+    int bucket = -1;  ///< None, if it is frozen.
+    bool ready = false;
+  };
+
+  struct Bucket {
+    Tensor gradients;
+    Tensor wire;  ///< What is sent: the gradients themselves, or room for a rounded copy.
+    int parameters = 0;
+    int missing = 0;
+  };
+
+  void plan();
+  void add_bucket(int64_t begin, int64_t end, int parameters);
+
+  void begin_backward();
+  void on_ready(Parameter& parameter);
+  void end_backward(bool succeeded);
+
+  void start_next_bucket();
+  void fill_in_unused();
+  [[noreturn]] void fail_unused() const;
+
+  std::shared_ptr<Arena> arena_;
+  Communicator& communicator_;
+  DataParallelOptions options_;
+  std::vector<Parameter> parameters_;  ///< In the arena's order.
+  std::vector<Bucket> buckets_;
+  Tensor rounded_;  ///< With bf16_gradients: what the buckets send, laid out as the arena is.
+
+  int pauses_ = 0;
+  int64_t backwards_ = 0;
+  bool in_backward_ = false;
+  int started_ = 0;  ///< Buckets, in this backward.
+};
+
+}  // namespace wick::dist

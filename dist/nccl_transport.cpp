@@ -1,0 +1,137 @@
+#include <nccl.h>
+
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include <wick/dist/transport.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/stream.h>
+
+namespace wick::dist {
+namespace {
+
+ncclDataType_t nccl_type(DType dtype) {
+  constexpr std::array types = {ncclFloat32, ncclFloat16, ncclBfloat16, ncclInt64, ncclUint8};
+  return types.at(static_cast<size_t>(dtype));
+}
+
+ncclRedOp_t nccl_operation(Reduction reduction) {
+  constexpr std::array operations = {ncclSum, ncclAvg, ncclMax};
+  return operations.at(static_cast<size_t>(reduction));
+}
+
+void check_nccl(ncclResult_t result, const std::string& what) {
+  if (result == ncclSuccess || result == ncclInProgress) return;
+  fail("NCCL failed in {}: {} ({}); NCCL_DEBUG=WARN may tell more", what, ncclGetErrorString(result),
+       ncclGetLastError(nullptr));
+}
+
+/// Collectives on the GPU, all on one stream of their own. It forks from the compute stream and joins it
+/// again through events, which a capture records as the graph's edges.
+class NcclTransport final : public Transport {
+ public:
+  explicit NcclTransport(const Patience& patience) : patience_(patience) {}
+  NcclTransport(const NcclTransport&) = delete;
+  NcclTransport& operator=(const NcclTransport&) = delete;
+
+  ~NcclTransport() override {
+    abandon();
+    if (aborting_.joinable()) aborting_.join();
+  }
+
+  void connect(const Place& place, const ncclUniqueId& id) {
+    // Only a communicator that never blocks can be given up at a deadline.
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    settle(ncclCommInitRankConfig(&ranks_, place.size, id, place.rank, &config), "its start");
+  }
+
+  void start(const Call& call, const Tensor& input, const Tensor& output) override {
+    if (call.count == 0) return;
+    forked_.record(context().stream());
+    stream_.wait(forked_);
+    in_use_.insert(in_use_.end(), {input, output});
+    settle(enqueue(call, input.data(), output.data()), call.name());
+  }
+
+  void run(const Call& call, const Tensor& input, const Tensor& output) override {
+    start(call, input, output);
+    finish();
+  }
+
+  void finish() override {
+    if (in_use_.empty()) return;
+    joined_.record(stream_);
+    context().stream().wait(joined_);
+    in_use_.clear();  // Their memory's next user is on the compute stream, and so comes later.
+  }
+
+  void check_health(int64_t /*started*/) override { check_nccl(status(), "a collective"); }
+
+  void close() override {
+    settle(ncclCommFinalize(ranks_), "its shutdown");
+    check_nccl(ncclCommDestroy(std::exchange(ranks_, nullptr)), "its shutdown");
+  }
+
+  // ncclCommAbort frees the stuck kernels at once, but returns only when every graph that holds a collective
+  // is gone, and those belong to the caller.
+  void abandon() noexcept override {
+    if (ranks_ != nullptr) aborting_ = std::thread(ncclCommAbort, std::exchange(ranks_, nullptr));
+  }
+
+ private:
+  ncclResult_t enqueue(const Call& call, const void* input, void* output) const {
+    const auto count = static_cast<size_t>(call.count);
+    const ncclDataType_t type = nccl_type(call.dtype);
+    if (call.kind == Call::Kind::all_reduce) {
+      return ncclAllReduce(input, output, count, type, nccl_operation(call.reduction), ranks_,
+                           stream_.handle());
+    }
+    if (call.kind == Call::Kind::broadcast) {
+      return ncclBroadcast(input, output, count, type, call.root, ranks_, stream_.handle());
+    }
+    return ncclAllGather(input, output, count, type, ranks_, stream_.handle());
+  }
+
+  ncclResult_t status() const {
+    ncclResult_t result = ncclSuccess;
+    check_nccl(ncclCommGetAsyncError(ranks_, &result), "ncclCommGetAsyncError");
+    return result;
+  }
+
+  /// Waits until a call has taken effect: until then, its work may not be in the stream.
+  void settle(ncclResult_t result, const std::string& what) const {
+    const bool settled = patience_.until([&] {
+      if (result == ncclInProgress) result = status();
+      return result != ncclInProgress;
+    });
+    if (!settled) patience_.give_up("NCCL in " + what);
+    check_nccl(result, what);
+  }
+
+  Patience patience_;
+  Stream stream_{/*urgent=*/true};
+  Event forked_, joined_;
+  std::vector<Tensor> in_use_;
+  ncclComm_t ranks_ = nullptr;
+  std::thread aborting_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> connect_nccl(const Place& place, const Patience& patience,
+                                        const std::function<void(const Tensor&)>& share) {
+  context().use_gpu();
+  const Tensor bytes = Tensor::empty({sizeof(ncclUniqueId)}, {.dtype = DType::uint8});
+  auto* id = bytes.data<ncclUniqueId>();
+  if (place.rank == 0) check_nccl(ncclGetUniqueId(id), "ncclGetUniqueId");
+  share(bytes);
+
+  auto transport = std::make_unique<NcclTransport>(patience);
+  transport->connect(place, *id);
+  return transport;
+}
+
+}  // namespace wick::dist

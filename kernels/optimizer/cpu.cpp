@@ -1,0 +1,82 @@
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+#include <array>
+#include <numeric>
+
+#include <wick/kernels/optimizer/formulas.h>
+#include <wick/kernels/runtime/parallel.h>
+
+namespace wick::kernels {
+namespace {
+
+/// For a scope, makes this thread treat subnormal numbers as zero. The running average of a gradient that
+/// stays zero decays into them and sticks there, and x86 processors take a slow path for each.
+class FlushSubnormals {
+#ifdef __x86_64__
+ public:
+  FlushSubnormals() { _mm_setcsr(saved_ | kFlushResults | kFlushOperands); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
+  FlushSubnormals(const FlushSubnormals&) = delete;
+  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
+
+ private:
+  static constexpr unsigned kFlushResults = 0x8000, kFlushOperands = 0x40;
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+template <class Formula>
+void update_segment(const Update& update, const Segment& segment, const Formula formula, float factor) {
+  const int64_t end = segment.offset + segment.length;
+  float* weights = update.weights;
+  const float* gradients = update.gradients;
+  float* first = update.first;
+  float* second = update.second;
+#pragma omp simd
+  for (int64_t i = segment.offset; i < end; ++i) {
+    formula(weights[i], factor * gradients[i], first[i], second[i]);
+  }
+}
+
+double sum_squares(const float* values, int length) {
+  // A sum for each lane fixes the order of additions, whatever the vectors' width.
+  std::array<double, Segment::kGranule> lanes = {};
+  for (int start = 0; start < length; start += Segment::kGranule) {
+#pragma omp simd
+    for (int lane = 0; lane < Segment::kGranule; ++lane) {
+      const double value = values[start + lane];
+      lanes[lane] += value * value;
+    }
+  }
+  return std::accumulate(lanes.begin(), lanes.end(), 0.0);
+}
+
+}  // namespace
+
+void SumSquares::cpu() const {
+  parallel_for(segment_count, Segment::kMaxLength, [*this](Share share) {
+    for (int64_t i = share.begin; i < share.end; ++i) {
+      sums[i] = sum_squares(gradients + segments[i].offset, segments[i].length);
+    }
+  });
+}
+
+void PrepareUpdate::cpu() const {
+  if (decision != nullptr) decide(*this, std::accumulate(sums, sums + sum_count, 0.0));
+  if (skips(decision)) return;
+  for (int i = 0; i < member_count; ++i) count_update(*this, members[i]);
+}
+
+void Update::cpu() const {
+  parallel_for(segment_count, Segment::kMaxLength, [*this](Share share) {
+    [[maybe_unused]] const FlushSubnormals flush;
+    for (int64_t i = share.begin; i < share.end; ++i) {
+      with_formula(*this, segments[i].member,
+                   [&](auto formula, float factor) { update_segment(*this, segments[i], formula, factor); });
+    }
+  });
+}
+
+}  // namespace wick::kernels

@@ -1,0 +1,87 @@
+#include <wick/kernels/optimizer/formulas.h>
+#include <wick/kernels/runtime/cuda_tools.h>
+
+namespace wick::kernels {
+namespace {
+
+constexpr int kWidth = kPackSize<float>;
+constexpr int kRounds = Segment::kMaxLength / (kBlock * kWidth);
+static_assert(kRounds * kBlock * kWidth == Segment::kMaxLength && Segment::kGranule % kWidth == 0);
+
+/// Calls `body(round, index)` for each of this thread's packs in its block's segment.
+template <class Body>
+__device__ void for_packs(const Segment& segment, Body body) {
+  for (int round = 0; round < kRounds; ++round) {
+    const int start = (round * kBlock + static_cast<int>(threadIdx.x)) * kWidth;
+    if (start < segment.length) body(round, segment.offset + start);
+  }
+}
+
+__global__ void store_group(StoreGroup store) { *store.to = store.group; }
+
+__global__ void sum_squares(SumSquares op) {
+  double sum = 0;
+  for_packs(op.segments[blockIdx.x], [&](int /*round*/, int64_t index) {
+    const auto pack = load<kWidth>(op.gradients + index);
+    for (const double value : pack.values) sum += value * value;
+  });
+  sum = block_reduce(sum);
+  if (threadIdx.x == 0) op.sums[blockIdx.x] = sum;
+}
+
+// One block: its threads share the sum and the parameters, and one of them decides in between.
+__global__ void prepare_update(PrepareUpdate op) {
+  if (op.decision != nullptr) {
+    double sum = 0;
+    grid_stride(op.sum_count, [&](int64_t i) { sum += op.sums[i]; });
+    sum = block_reduce(sum);
+    if (threadIdx.x == 0) decide(op, sum);
+    __syncthreads();
+  }
+  if (skips(op.decision)) return;
+  grid_stride(op.member_count, [&](int64_t i) { count_update(op, op.members[i]); });
+}
+
+template <class Formula>
+__device__ void update_segment(const Update& op, const Segment& segment, Formula formula, float factor) {
+  // All loads come before any store, which might alias them, so that they are in flight together.
+  struct {
+    Pack<float, kWidth> weight, gradient, first, second;
+  } held[kRounds] = {};
+  for_packs(segment, [&](int round, int64_t index) {
+    held[round].weight = load<kWidth>(op.weights + index);
+    held[round].gradient = load<kWidth>(op.gradients + index);
+    if (Formula::kStates > 0) held[round].first = load<kWidth>(op.first + index);
+    if (Formula::kStates > 1) held[round].second = load<kWidth>(op.second + index);
+  });
+  for_packs(segment, [&](int round, int64_t index) {
+    auto& [weight, gradient, first, second] = held[round];
+    for (int i = 0; i < kWidth; ++i) formula(weight[i], factor * gradient[i], first[i], second[i]);
+    store(op.weights + index, weight);
+    if (Formula::kStates > 0) store(op.first + index, first);
+    if (Formula::kStates > 1) store(op.second + index, second);
+  });
+}
+
+// A block has one parameter, so the choice of formula never divides a warp.
+__global__ void update(Update op) {
+  const Segment segment = op.segments[blockIdx.x];
+  with_formula(op, segment.member,
+               [&](auto formula, float factor) { update_segment(op, segment, formula, factor); });
+}
+
+}  // namespace
+
+void StoreGroup::cuda(const Stream& stream) const { launch(store_group, 1, 1, 0, stream, *this); }
+
+void SumSquares::cuda(const Stream& stream) const {
+  if (segment_count > 0) launch(sum_squares, segment_count, kBlock, 0, stream, *this);
+}
+
+void PrepareUpdate::cuda(const Stream& stream) const { launch(prepare_update, 1, kBlock, 0, stream, *this); }
+
+void Update::cuda(const Stream& stream) const {
+  if (segment_count > 0) launch(update, segment_count, kBlock, 0, stream, *this);
+}
+
+}  // namespace wick::kernels

@@ -1,0 +1,128 @@
+#pragma once
+
+// The optimizers' arithmetic, in PyTorch's order of operations.
+
+#include <cfloat>
+#include <cmath>
+
+#include <wick/kernels/optimizer/optimizer.h>
+#include <wick/kernels/runtime/host_device.h>
+
+namespace wick::kernels {
+
+inline UpdateGroup make_group(UpdateRule rule, const UpdateSettings& settings) {
+  const auto rounded = [](double value) { return static_cast<float>(value); };
+  const bool decoupled = rule == UpdateRule::adamw;
+  return {settings,
+          {.lr = rounded(settings.lr),
+           .weight_decay = rounded(decoupled ? 0 : settings.weight_decay),
+           .eps = rounded(settings.eps),
+           .shrink = rounded(decoupled ? 1 - settings.lr * settings.weight_decay : 1),
+           .momentum = rounded(settings.momentum),
+           .momentum_rest = rounded(1 - settings.momentum),
+           .beta2 = rounded(settings.beta2),
+           .beta2_rest = rounded(1 - settings.beta2),
+           .nesterov = settings.nesterov}};
+}
+
+WICK_HOST_DEVICE void adjust_scale(const LossScaling& scaling, bool skipped) {
+  if (skipped) {
+    const auto lowered = static_cast<float>(*scaling.scale * scaling.backoff_factor);
+    *scaling.scale = lowered < scaling.min_scale ? scaling.min_scale : lowered;
+    *scaling.good_steps = 0;
+    ++*scaling.skipped_steps;
+  } else if (++*scaling.good_steps >= scaling.growth_interval) {
+    const double raised = *scaling.scale * scaling.growth_factor;
+    if (raised <= FLT_MAX) *scaling.scale = static_cast<float>(raised);
+    *scaling.good_steps = 0;
+  }
+}
+
+/// Makes the step's decision from the sum of all gradients' squares.
+WICK_HOST_DEVICE void decide(const PrepareUpdate& step, double squares) {
+  const bool scaled = step.scaling.scale != nullptr;
+  const double unscale = scaled ? 1.0 / *step.scaling.scale : 1.0;
+  const double norm = std::sqrt(squares) * unscale;
+  const double allowed = *step.max_norm / (norm + 1e-6);
+  const double clip = *step.max_norm == 0 || allowed > 1 ? 1 : allowed;  // A NaN comes through.
+  const bool finite = squares <= DBL_MAX;
+
+  *step.norm = static_cast<float>(norm);
+  *step.decision = {static_cast<float>(unscale * clip), scaled && !finite};
+  if (scaled) adjust_scale(step.scaling, !finite);
+}
+
+WICK_HOST_DEVICE bool skips(const Decision* decision) { return decision != nullptr && decision->skip; }
+
+/// Counts one of Adam's updates of a parameter.
+WICK_HOST_DEVICE void count_update(const PrepareUpdate& step, Member member) {
+  const UpdateSettings& settings = step.groups[member.group].settings;
+  const auto count = static_cast<double>(++step.counts[member.parameter]);
+  step.corrections[member.parameter] = {
+      static_cast<float>(settings.lr / (1 - std::pow(settings.momentum, count))),
+      static_cast<float>(std::sqrt(1 - std::pow(settings.beta2, count)))};
+}
+
+// Each formula updates one weight, and the first kStates of its two running averages.
+
+struct PlainSgd : Coefficients {
+  static constexpr int kStates = 0;
+
+  WICK_HOST_DEVICE void operator()(float& weight, float gradient, float& /*first*/, float& /*second*/) const {
+    weight -= lr * (gradient + weight_decay * weight);
+  }
+};
+
+struct MomentumSgd : Coefficients {
+  static constexpr int kStates = 1;
+
+  WICK_HOST_DEVICE void operator()(float& weight, float gradient, float& velocity, float& /*second*/) const {
+    gradient += weight_decay * weight;
+    velocity = momentum * velocity + gradient;
+    weight -= lr * (nesterov ? gradient + momentum * velocity : velocity);
+  }
+};
+
+struct AdamFormula : Coefficients, Correction {
+  static constexpr int kStates = 2;
+
+  WICK_HOST_DEVICE void operator()(float& weight, float gradient, float& mean, float& square) const {
+    gradient += weight_decay * weight;
+    // Like torch.lerp, this starts from the nearer end, which rounds less.
+    const float gap = gradient - mean;
+    mean = momentum_rest < 0.5F ? mean + momentum_rest * gap : gradient - momentum * gap;
+    square = beta2 * square + beta2_rest * gradient * gradient;
+    weight = shrink * weight - step_size * mean / (std::sqrt(square) / root + eps);
+  }
+};
+
+struct AdadeltaFormula : Coefficients {
+  static constexpr int kStates = 2;
+
+  WICK_HOST_DEVICE void operator()(float& weight, float gradient, float& square, float& delta_square) const {
+    gradient += weight_decay * weight;
+    square = momentum * square + momentum_rest * gradient * gradient;
+    const float delta = std::sqrt(delta_square + eps) / std::sqrt(square + eps) * gradient;
+    delta_square = momentum * delta_square + momentum_rest * delta * delta;
+    weight -= lr * delta;
+  }
+};
+
+/// Calls `body(formula, gradient_factor)` for a parameter, unless the step is skipped.
+template <class Body>
+WICK_HOST_DEVICE void with_formula(const Update& update, Member member, Body body) {
+  if (skips(update.decision)) return;
+  const float factor = update.decision == nullptr ? 1.0F : update.decision->gradient_factor;
+  const Coefficients coefficients = update.groups[member.group].coefficients;
+  if (update.rule == UpdateRule::adadelta) {
+    body(AdadeltaFormula{coefficients}, factor);
+  } else if (is_adam(update.rule)) {
+    body(AdamFormula{coefficients, update.corrections[member.parameter]}, factor);
+  } else if (coefficients.momentum != 0) {
+    body(MomentumSgd{coefficients}, factor);
+  } else {
+    body(PlainSgd{coefficients}, factor);
+  }
+}
+
+}  // namespace wick::kernels

@@ -1,0 +1,144 @@
+#pragma once
+
+// An optimizer's step over flat buffers. Whatever changes between steps is behind a pointer into the
+// device's memory, so that a captured step follows it.
+
+#include <cstdint>
+
+namespace wick {
+class Stream;
+}
+
+namespace wick::kernels {
+
+enum class UpdateRule : uint8_t { sgd, adam, adamw, adadelta };
+
+constexpr bool is_adam(UpdateRule rule) { return rule == UpdateRule::adam || rule == UpdateRule::adamw; }
+
+/// A group's options, under one set of names for all rules.
+struct UpdateSettings {
+  double lr = 0;
+  double weight_decay = 0;
+  double momentum = 0;  ///< Also Adam's beta1 and Adadelta's rho.
+  double beta2 = 0;
+  double eps = 0;
+  bool nesterov = false;
+};
+
+/// The settings as elements' arithmetic needs them: derived in double and rounded once, as PyTorch's are.
+struct Coefficients {
+  float lr, weight_decay, eps;
+  float shrink;                                      ///< AdamW's factor on the weights.
+  float momentum, momentum_rest, beta2, beta2_rest;  ///< A rest is 1 minus its namesake.
+  bool nesterov;
+};
+
+/// What the device holds for a group.
+struct UpdateGroup {
+  UpdateSettings settings;
+  Coefficients coefficients;
+};
+
+/// Stores a group. It travels as a kernel's argument, so there is no staging memory to wait for.
+struct StoreGroup {
+  static constexpr const char* name = "optimizer settings";
+
+  UpdateGroup* to;
+  UpdateGroup group;
+
+  void cpu() const { *to = group; }
+  void cuda(const Stream& stream) const;
+};
+
+/// A parameter that a step updates.
+struct Member {
+  int32_t parameter, group;
+};
+
+/// A run of one parameter's elements: the work of one block on a GPU. Its offset and length are multiples of
+/// kGranule, and the buffers that it indexes are aligned to 16 bytes, so there are no odd ends.
+struct Segment {
+  static constexpr int kGranule = 16;
+  static constexpr int kMaxLength = 2048;
+
+  int64_t offset;
+  int32_t length;
+  Member member;
+};
+
+/// Sums the squares of each segment's gradients. In double, a sum is finite exactly if its gradients are.
+struct SumSquares {
+  static constexpr const char* name = "gradient norm";
+
+  const float* gradients;
+  const Segment* segments;
+  int segment_count;
+  double* sums;
+
+  void cpu() const;
+  void cuda(const Stream& stream) const;
+};
+
+/// A loss scaler's state and rules. Without a scale, steps are neither unscaled nor skipped.
+struct LossScaling {
+  float* scale = nullptr;
+  int64_t* good_steps = nullptr;  ///< Since the scale last changed.
+  int64_t* skipped_steps = nullptr;
+  double growth_factor = 1, backoff_factor = 1;
+  int64_t growth_interval = 0;
+  float min_scale = 0;
+};
+
+struct Decision {
+  float gradient_factor;  ///< Unscales and clips.
+  bool skip;
+};
+
+/// Adam's bias corrections for one parameter.
+struct Correction {
+  float step_size;  ///< The rate over the first moment's correction.
+  float root;       ///< The square root of the second moment's.
+};
+
+/// What a step works out once, ahead of its elements: whether it is skipped, the gradients' factor, the next
+/// loss scale, and Adam's counts and corrections.
+struct PrepareUpdate {
+  static constexpr const char* name = "optimizer prepare";
+
+  const double* sums = nullptr;  ///< SumSquares' results.
+  int sum_count = 0;
+  const float* max_norm = nullptr;  ///< 0 there means no clipping.
+  LossScaling scaling = {};
+  float* norm = nullptr;
+  Decision* decision = nullptr;  ///< If null, the fields above aren't used.
+
+  const Member* members = nullptr;
+  int member_count = 0;  ///< 0 but for Adam.
+  const UpdateGroup* groups = nullptr;
+  int64_t* counts = nullptr;  ///< By parameter, as the corrections are.
+  Correction* corrections = nullptr;
+
+  void cpu() const;
+  void cuda(const Stream& stream) const;
+};
+
+/// Updates the segments' weights and running averages.
+struct Update {
+  static constexpr const char* name = "optimizer update";
+
+  UpdateRule rule;
+  float* weights;
+  const float* gradients;
+  float* first;   ///< SGD's momentum buffer, Adam's first moment, or Adadelta's mean square gradient.
+  float* second;  ///< Adam's second moment, or Adadelta's mean square update. For SGD, the same as `first`.
+  const Segment* segments;
+  int segment_count;
+  const UpdateGroup* groups;
+  const Correction* corrections;  ///< For Adam.
+  const Decision* decision;       ///< Null without scaling and clipping.
+
+  void cpu() const;
+  void cuda(const Stream& stream) const;
+};
+
+}  // namespace wick::kernels

@@ -1,0 +1,75 @@
+#include <cfloat>
+
+#include <wick/kernels/optimizer/optimizer.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/optim/grad_scaler.h>
+#include <wick/optim/saved_state.h>
+
+namespace wick::optim {
+namespace {
+
+// Places in counts_.
+constexpr int kGoodSteps = 0;
+constexpr int kSkippedSteps = 1;
+
+}  // namespace
+
+GradScaler::GradScaler(Device device, const GradScalerOptions& options) : options_(options) {
+  check(
+      options.min_scale >= FLT_MIN && options.min_scale < options.init_scale && options.init_scale <= FLT_MAX,
+      "GradScaler: min_scale and init_scale must be positive float32 values in rising order, but are {} and "
+      "{}",
+      options.min_scale, options.init_scale);
+  check(options.growth_factor > 1, "GradScaler: growth_factor must be above 1, but is {}",
+        options.growth_factor);
+  check(options.backoff_factor > 0 && options.backoff_factor < 1,
+        "GradScaler: backoff_factor must be between 0 and 1, but is {}", options.backoff_factor);
+  check(options.growth_interval > 0, "GradScaler: growth_interval must be at least 1, but is {}",
+        options.growth_interval);
+  scale_ = Tensor::full({}, options.enabled ? options.init_scale : 1, {.device = device});
+  counts_ = Tensor::zeros({2}, {.dtype = DType::int64, .device = device});
+}
+
+Tensor GradScaler::scale(const Tensor& loss) const { return enabled() ? loss * scale_ : loss; }
+
+void GradScaler::step(Optimizer& optimizer) {
+  if (!enabled()) {
+    optimizer.step();
+    return;
+  }
+  optimizer.step({.scale = scale_.data<float>(),
+                  .good_steps = counts_.data<int64_t>() + kGoodSteps,
+                  .skipped_steps = counts_.data<int64_t>() + kSkippedSteps,
+                  .growth_factor = options_.growth_factor,
+                  .backoff_factor = options_.backoff_factor,
+                  .growth_interval = options_.growth_interval,
+                  .min_scale = static_cast<float>(options_.min_scale)},
+                 scale_.device());
+  scale_.mark_changed();
+}
+
+Tensor GradScaler::skipped_steps() const { return counts_[kSkippedSteps]; }
+
+void GradScaler::check_scale(double scale) const {
+  check(!enabled() || scale > static_cast<float>(options_.min_scale),
+        "GradScaler: the loss scale has collapsed to {:g} and the gradients still aren't finite, so every "
+        "step is "
+        "skipped; lower the learning rate, or train in bfloat16 or float32",
+        scale);
+}
+
+NamedTensors GradScaler::state_dict() const {
+  if (!enabled()) return {};
+  return {{"scale", scale_}, {"growth_tracker", counts_[kGoodSteps]}, {"skipped_steps", skipped_steps()}};
+}
+
+void GradScaler::load_state_dict(const NamedTensors& state) { copy_state("GradScaler", state_dict(), state); }
+
+std::string GradScaler::describe() const {
+  if (!enabled()) return "GradScaler(enabled=false)";
+  return fmt::format("GradScaler(init_scale={}, growth_factor={}, backoff_factor={}, growth_interval={})",
+                     options_.init_scale, options_.growth_factor, options_.backoff_factor,
+                     options_.growth_interval);
+}
+
+}  // namespace wick::optim

@@ -1,0 +1,154 @@
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include <wick/kernels/runtime/check.h>
+#include <wick/optim/saved_state.h>
+#include <wick/optim/scheduler.h>
+
+namespace wick::optim {
+namespace {
+
+using Point = Scheduler::Point;
+using Schedule = Scheduler::Schedule;
+
+double ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
+
+double along_line(double from, double to, double progress) { return from + (to - from) * progress; }
+
+double along_cosine(double from, double to, double progress) {
+  return to + (from - to) / 2 * (std::cos(std::numbers::pi * progress) + 1);
+}
+
+Schedule after_warmup(const Warmup& warmup, Schedule rest) {
+  check(warmup.steps >= 0 && warmup.start_factor >= 0 && warmup.start_factor <= 1,
+        "a warm-up needs at least 0 steps and a start_factor from 0 to 1, but has {} and {}", warmup.steps,
+        warmup.start_factor);
+  return [warmup, rest = std::move(rest)](int64_t steps, double base_lr) {
+    if (steps >= warmup.steps) return rest(steps - warmup.steps, base_lr);
+    return Point{base_lr * along_line(warmup.start_factor, 1, ratio(steps, warmup.steps))};
+  };
+}
+
+std::string describe_warmup(const Warmup& warmup) {
+  if (warmup.steps == 0) return "";
+  return fmt::format(", warmup=(steps={}, start_factor={})", warmup.steps, warmup.start_factor);
+}
+
+Schedule staircase(const StepLROptions& options) {
+  check(options.step_size > 0 && options.gamma >= 0,
+        "StepLR: step_size must be at least 1 and gamma at least 0, but they are {} and {}",
+        options.step_size, options.gamma);
+  return after_warmup(options.warmup, [options](int64_t steps, double base_lr) {
+    const int64_t drops = steps / options.step_size;
+    return Point{base_lr * std::pow(options.gamma, drops)};
+  });
+}
+
+Schedule cosine(const CosineAnnealingOptions& options) {
+  check(options.t_max > 0 && options.eta_min >= 0,
+        "CosineAnnealingLR: t_max must be at least 1 and eta_min at least 0, but they are {} and {}",
+        options.t_max, options.eta_min);
+  return after_warmup(options.warmup, [options](int64_t steps, double base_lr) {
+    return Point{along_cosine(base_lr, options.eta_min, ratio(steps, options.t_max))};
+  });
+}
+
+Point one_cycle_point(const OneCycleOptions& options, int64_t steps, double max_lr) {
+  check(steps <= options.total_steps, "OneCycleLR: this is step {}, but total_steps is {}", steps,
+        options.total_steps);
+  const auto total = static_cast<double>(options.total_steps);
+  const double peak = options.pct_start * total - 1;
+  const double last = total - 1;
+  // The step that follows the last update stays at the end, where a line would go on below zero.
+  const double at = std::min(static_cast<double>(steps), last);
+  const bool rising = at <= peak;
+  const double progress = rising ? (peak > 0 ? at / peak : 1) : (at - peak) / (last - peak);
+
+  const auto along = options.linear ? along_line : along_cosine;
+  const auto cycle = [&](double first, double at_peak, double end) {
+    return rising ? along(first, at_peak, progress) : along(at_peak, end, progress);
+  };
+  const double first_lr = max_lr / options.div_factor;
+  Point point{cycle(first_lr, max_lr, first_lr / options.final_div_factor)};
+  if (options.cycle_momentum) {
+    point.momentum = cycle(options.max_momentum, options.base_momentum, options.max_momentum);
+  }
+  return point;
+}
+
+Schedule one_cycle(const OneCycleOptions& options) {
+  check(options.total_steps > 0, "OneCycleLR: total_steps must be at least 1, but is {}",
+        options.total_steps);
+  check(options.pct_start >= 0 && options.pct_start <= 1,
+        "OneCycleLR: pct_start must be from 0 to 1, but is {}", options.pct_start);
+  check(options.div_factor > 0 && options.final_div_factor > 0,
+        "OneCycleLR: div_factor and final_div_factor must be above 0, but are {} and {}", options.div_factor,
+        options.final_div_factor);
+  return [options](int64_t steps, double max_lr) { return one_cycle_point(options, steps, max_lr); };
+}
+
+std::string describe_cycle(const OneCycleOptions& options) {
+  return fmt::format(
+      "OneCycleLR(total_steps={}, pct_start={}, div_factor={}, final_div_factor={}, linear={}{})",
+      options.total_steps, options.pct_start, options.div_factor, options.final_div_factor, options.linear,
+      options.cycle_momentum
+          ? fmt::format(", base_momentum={}, max_momentum={}", options.base_momentum, options.max_momentum)
+          : "");
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Optimizer& optimizer, Schedule schedule, std::string description)
+    : optimizer_(&optimizer), schedule_(std::move(schedule)), description_(std::move(description)) {
+  for (int group = 0; group < optimizer.groups(); ++group) base_lrs_.push_back(optimizer.lr(group));
+  move_to(0);
+}
+
+void Scheduler::step() { move_to(steps_ + 1); }
+
+void Scheduler::move_to(int64_t steps) {
+  for (int group = 0; group < optimizer_->groups(); ++group) {
+    const Point point = schedule_(steps, base_lrs_[group]);
+    optimizer_->set_lr(point.lr, group);
+    if (point.momentum) optimizer_->set_momentum(*point.momentum, group);
+  }
+  steps_ = steps;
+}
+
+NamedTensors Scheduler::state_dict() const {
+  NamedTensors state = {{"last_epoch", pack_count(steps_)}};
+  for (size_t group = 0; group < base_lrs_.size(); ++group) {
+    state.push_back({fmt::format("base_lrs.{}", group), pack_double(base_lrs_[group])});
+  }
+  return state;
+}
+
+void Scheduler::load_state_dict(const NamedTensors& state) {
+  const NamedTensors own = state_dict();
+  copy_state(description_, own, state);
+  for (size_t group = 0; group < base_lrs_.size(); ++group) {
+    base_lrs_[group] = unpack_double(own[group + 1].tensor);
+  }
+  move_to(*own.front().tensor.data<int64_t>());
+}
+
+LinearLR::LinearLR(Optimizer& optimizer, const Warmup& warmup)
+    : Scheduler(optimizer,
+                after_warmup(warmup, [](int64_t /*steps*/, double base_lr) { return Point{base_lr}; }),
+                fmt::format("LinearLR(steps={}, start_factor={})", warmup.steps, warmup.start_factor)) {}
+
+StepLR::StepLR(Optimizer& optimizer, const StepLROptions& options)
+    : Scheduler(optimizer, staircase(options),
+                fmt::format("StepLR(step_size={}, gamma={}{})", options.step_size, options.gamma,
+                            describe_warmup(options.warmup))) {}
+
+CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, const CosineAnnealingOptions& options)
+    : Scheduler(optimizer, cosine(options),
+                fmt::format("CosineAnnealingLR(t_max={}, eta_min={}{})", options.t_max, options.eta_min,
+                            describe_warmup(options.warmup))) {}
+
+OneCycleLR::OneCycleLR(Optimizer& optimizer, const OneCycleOptions& options)
+    : Scheduler(optimizer, one_cycle(options), describe_cycle(options)) {}
+
+}  // namespace wick::optim

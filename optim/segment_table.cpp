@@ -1,0 +1,68 @@
+#include <algorithm>
+
+#include <wick/core/arena.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/host_device.h>
+#include <wick/optim/segment_table.h>
+
+namespace wick::optim {
+namespace {
+
+using kernels::Member;
+using kernels::Segment;
+
+// A parameter's last segment runs on into the zeros that follow it in the arena.
+static_assert(Arena::kAlignment % Segment::kGranule == 0);
+
+template <class T>
+Buffer upload(const std::vector<T>& values, Device device) {
+  const size_t bytes = values.size() * sizeof(T);
+  Buffer buffer(bytes, device);
+  copy_bytes(buffer.data(), device, values.data(), Device::cpu, bytes);
+  return buffer;
+}
+
+SegmentTable make_table(const std::vector<Slot>& slots, const std::vector<bool>& active, Device device) {
+  std::vector<Member> members;
+  std::vector<Segment> segments;
+  for (size_t index = 0; index < slots.size(); ++index) {
+    if (!active[index]) continue;
+    const Slot& slot = slots[index];
+    members.push_back({static_cast<int32_t>(index), slot.group});
+    const int64_t length = round_up(slot.parameter.numel(), Segment::kGranule);
+    for (int64_t start = 0; start < length; start += Segment::kMaxLength) {
+      const auto part = static_cast<int32_t>(std::min<int64_t>(length - start, Segment::kMaxLength));
+      segments.push_back({slot.offset + start, part, members.back()});
+    }
+  }
+  // In memory's order, each of the CPU's threads walks one stream per buffer.
+  std::sort(segments.begin(), segments.end(), [](auto& a, auto& b) { return a.offset < b.offset; });
+  return {.active = active,
+          .segments = upload(segments, device),
+          .members = upload(members, device),
+          .segment_count = static_cast<int>(segments.size()),
+          .member_count = static_cast<int>(members.size())};
+}
+
+}  // namespace
+
+const SegmentTable& SegmentTables::select(const std::vector<Slot>& slots, Device device) {
+  std::vector<bool> active;
+  active.reserve(slots.size());
+  for (const Slot& slot : slots) {
+    active.push_back(slot.parameter.requires_grad() && slot.parameter.grad().defined());
+  }
+
+  const bool capturing = context().capturing();
+  for (SegmentTable& table : tables_) {
+    if (table.active != active) continue;
+    table.captured |= capturing;
+    return table;
+  }
+  check(!capturing, "an optimizer's step can be captured only after an eager one on the same parameters");
+  std::erase_if(tables_, [](const SegmentTable& table) { return !table.captured; });
+  return tables_.emplace_back(make_table(slots, active, device));
+}
+
+}  // namespace wick::optim
