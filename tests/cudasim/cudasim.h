@@ -1,0 +1,45 @@
+#pragma once
+
+// What tests may ask of the simulator. Its functions exist only in the cudasim preset, so a test target
+// that uses them sets `WICK_CUDASIM=$<BOOL:${WICK_CUDASIM}>` as a compile definition, and tests that.
+
+#include <cstdint>
+
+namespace cudasim {
+
+/// What this process has asked of its GPUs. Captured work counts as neither a launch nor a call, but
+/// its copies count at each replay.
+struct Counters {
+  int64_t kernel_launches = 0;
+  int64_t library_calls = 0;  ///< Convolutions, matrix products and collectives.
+  int64_t graph_launches = 0;
+  int64_t synchronizations = 0;  ///< Calls that may block the host, frees included. Queries aren't.
+  int64_t allocations = 0;       ///< Of device and of pinned memory.
+  int64_t bytes_to_device = 0;
+  int64_t bytes_to_host = 0;
+};
+
+Counters counters();
+Counters operator-(const Counters& after, const Counters& before);
+
+/// Restarts the sequence that orders threads, blocks and streams.
+void set_seed(uint64_t seed);
+
+/// Chooses the GPU that is simulated: 75, 80, 86, 89, 90 or 120. A wick thread reads its GPU's
+/// properties once and caches its plans, so go on in a new thread.
+void set_architecture(int capability);
+
+/// While one lives, calls are checked and convolutions are planned, but no work is queued. Device memory
+/// is then unlimited and, since nothing touches it, costs nothing.
+class PlanOnly {
+ public:
+  PlanOnly();
+  ~PlanOnly();
+  PlanOnly(const PlanOnly&) = delete;
+  PlanOnly& operator=(const PlanOnly&) = delete;
+
+ private:
+  bool before_;
+};
+
+}  // namespace cudasim

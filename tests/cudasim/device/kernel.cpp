@@ -1,0 +1,110 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include <wick/tests/cudasim/device/block.h>
+#include <wick/tests/cudasim/device/kernel.h>
+#include <wick/tests/cudasim/device/shared_memory.h>
+#include <wick/tests/cudasim/device/symbols.h>
+#include <wick/tests/cudasim/machine/memory.h>
+#include <wick/tests/cudasim/runtime/stream.h>
+
+namespace cudasim {
+namespace {
+
+struct KernelRecord {
+  std::string name;
+  size_t shared_limit = kDefaultSharedBytes;
+  bool has_run = false;
+};
+
+KernelRecord& record_of(const void* kernel) {
+  const auto [entry, added] = immortal<std::map<const void*, KernelRecord>>().try_emplace(kernel);
+  if (added) entry->second.name = kernel_name(kernel);
+  return entry->second;
+}
+
+void check_sizes(const Launch& launch, const KernelRecord& record) {
+  const auto within = [](dim3 size, dim3 limit) {
+    return volume(size) > 0 && size.x <= limit.x && size.y <= limit.y && size.z <= limit.z;
+  };
+  const dim3 grid = launch.grid;
+  const dim3 block = launch.block;
+  if (!within(grid, {0x7fffffff, 65535, 65535}) || !within(block, {1024, 1024, 64}) ||
+      volume(block) > kMostThreads) {
+    throw Refusal{
+        cudaErrorInvalidConfiguration,
+        fmt::format(
+            "invalid configuration: {} can't have a grid of ({}, {}, {}) blocks of ({}, {}, {}) threads",
+            record.name, grid.x, grid.y, grid.z, block.x, block.y, block.z)};
+  }
+  if (launch.shared_bytes > record.shared_limit) {
+    throw Refusal{cudaErrorInvalidValue,
+                  fmt::format("{} asks for {} bytes of dynamic shared memory, but may have {}", record.name,
+                              launch.shared_bytes, record.shared_limit)};
+  }
+}
+
+/// Whether a word is an address in this process. Sizes and counts stay below the threshold.
+bool is_mapped(uintptr_t word) {
+  const uintptr_t page = word & -static_cast<uintptr_t>(getpagesize());
+  unsigned char resident = 0;
+  return word >= uintptr_t{1} << 40 && mincore(reinterpret_cast<void*>(page), 1, &resident) == 0;
+}
+
+void check_pointers(const Launch& launch, const KernelRecord& record) {
+  for (size_t index = 0; index < launch.words.size(); ++index) {
+    const uintptr_t word = launch.words[index];
+    if (place_of(reinterpret_cast<const void*>(word)) == Place::pageable && is_mapped(word)) {
+      fault("{} was given a pointer to pageable host memory, {:#x}, as word {} of its arguments", record.name,
+            word, index);
+    }
+  }
+}
+
+void run_grid(const Launch& launch, KernelRecord& record) {
+  if (!std::exchange(record.has_run, true))
+    append_to_log("WICK_SIM_KERNELS", fmt::format("{} {}", launch.source, kernel_symbol(launch.kernel)));
+  for (const uintptr_t word : launch.words) expose(reinterpret_cast<const void*>(word));
+
+  gridDim = launch.grid;
+  set_block_size(launch.block);
+  SharedMemory shared(launch.shared_bytes);
+  Shuffled blocks(volume(launch.grid));
+  for (uint64_t left = volume(launch.grid); left > 0; --left) {
+    blockIdx = coordinates(blocks.next(), launch.grid);
+    run_block(launch.thread);
+    shared.discard();
+  }
+}
+
+}  // namespace
+
+cudaError_t launch_kernel(Launch launch, cudaStream_t stream) {
+  return runtime_call([&] {
+    KernelRecord& record = record_of(launch.kernel);
+    check_sizes(launch, record);
+    check_pointers(launch, record);
+    const auto run = [frozen = std::make_shared<Launch>(std::move(launch)), &record] {
+      run_grid(*frozen, record);
+      return true;
+    };
+    enqueue_counted(stream_for_launch(stream), {record.name, run}, &Counters::kernel_launches);
+  });
+}
+
+}  // namespace cudasim
+
+using namespace cudasim;
+
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
+  return runtime_call([&] {
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return;
+    require(value >= 0 && value <= machine().architecture.shared_bytes_by_opt_in, cudaErrorInvalidValue,
+            "this GPU doesn't have that much shared memory");
+    record_of(kernel).shared_limit = value;
+  });
+}

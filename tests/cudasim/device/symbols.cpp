@@ -1,0 +1,85 @@
+#include <cxxabi.h>
+#include <link.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <memory>
+#include <string_view>
+
+#include <wick/tests/cudasim/device/symbols.h>
+#include <wick/tests/cudasim/machine/machine.h>
+
+namespace cudasim {
+namespace {
+
+template <class T>
+std::vector<T> read(std::ifstream& file, size_t offset, size_t bytes) {
+  std::vector<T> items(bytes / sizeof(T));
+  file.seekg(static_cast<std::streamoff>(offset));
+  if (!file.read(reinterpret_cast<char*>(items.data()), static_cast<std::streamsize>(bytes)))
+    fault("can't read this program's symbol table");
+  return items;
+}
+
+char* load_address() {
+  char* address = nullptr;
+  const auto take_first = [](dl_phdr_info* object, size_t /*size*/, void* result) {
+    *static_cast<char**>(result) = reinterpret_cast<char*>(object->dlpi_addr);
+    return 1;
+  };
+  dl_iterate_phdr(take_first, static_cast<void*>(&address));
+  return address;
+}
+
+struct Symbols {
+  std::map<const void*, std::string> kernels;
+  std::vector<std::span<char>> shared;
+
+  Symbols() {
+    std::ifstream file("/proc/self/exe", std::ios::binary);
+    const Elf64_Ehdr header = read<Elf64_Ehdr>(file, 0, sizeof(Elf64_Ehdr))[0];
+    const auto sections = read<Elf64_Shdr>(file, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
+    char* const base = load_address();
+    for (const Elf64_Shdr& section : sections) {
+      if (section.sh_type != SHT_SYMTAB) continue;
+      const auto names =
+          read<char>(file, sections[section.sh_link].sh_offset, sections[section.sh_link].sh_size);
+      for (const Elf64_Sym& symbol : read<Elf64_Sym>(file, section.sh_offset, section.sh_size)) {
+        // The tags of intrinsics.h, as they are mangled.
+        const std::string_view name = &names[symbol.st_name];
+        const int type = ELF64_ST_TYPE(symbol.st_info);
+        if (type == STT_FUNC && name.find("B6kernel") != std::string_view::npos)
+          kernels[base + symbol.st_value] = name;
+        if (type == STT_OBJECT && name.find("B6shared") != std::string_view::npos)
+          shared.emplace_back(base + symbol.st_value, symbol.st_size);
+      }
+    }
+  }
+};
+
+}  // namespace
+
+const std::string& kernel_symbol(const void* kernel) {
+  const auto& kernels = immortal<Symbols>().kernels;
+  const auto found = kernels.find(kernel);
+  if (found == kernels.end()) fault("a launched function is not __global__, or this program was stripped");
+  return found->second;
+}
+
+std::string kernel_name(const void* kernel) {
+  const std::string& symbol = kernel_symbol(kernel);
+  const std::unique_ptr<char, void (*)(void*)> readable(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+  std::string name = readable ? readable.get() : symbol;
+  if (name.starts_with("void ")) name.erase(0, name.find(' ') + 1);
+  for (const std::string_view noise : {"(anonymous namespace)::", "wick::", "kernels::", "[abi:kernel]"}) {
+    for (size_t at = name.find(noise); at != std::string::npos; at = name.find(noise))
+      name.erase(at, noise.size());
+  }
+  return "kernel " + name;
+}
+
+const std::vector<std::span<char>>& shared_variables() { return immortal<Symbols>().shared; }
+
+}  // namespace cudasim

@@ -1,0 +1,20 @@
+#pragma once
+
+// What the program's own symbol table tells about its kernels. So simulated programs can't be stripped.
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace cudasim {
+
+/// A kernel's name as the linker has it.
+const std::string& kernel_symbol(const void* kernel);
+
+/// A kernel's name and template arguments, for people.
+std::string kernel_name(const void* kernel);
+
+/// Every `__shared__` variable of the program.
+const std::vector<std::span<char>>& shared_variables();
+
+}  // namespace cudasim

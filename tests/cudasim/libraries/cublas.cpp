@@ -1,0 +1,120 @@
+#include <cublas_v2.h>
+
+#include <algorithm>
+
+#include <wick/tests/cudasim/libraries/arithmetic.h>
+#include <wick/tests/cudasim/runtime/stream.h>
+
+struct cublasContext {
+  int device = cudasim::current_device();
+  cudaStream_t stream = nullptr;
+  void* workspace = nullptr;
+  size_t workspace_bytes = 0;
+};
+
+namespace cudasim {
+namespace {
+
+using Contexts = Handles<cublasContext>;
+
+cublasContext& context_of(cublasHandle_t handle) {
+  return Contexts::get(handle, CUBLAS_STATUS_NOT_INITIALIZED);
+}
+
+wick::DType dtype_of(cudaDataType type) {
+  if (type == CUDA_R_32F) return wick::DType::float32;
+  if (type == CUDA_R_16F) return wick::DType::float16;
+  require(type == CUDA_R_16BF, CUBLAS_STATUS_NOT_SUPPORTED,
+          "the simulator has only real types of 16 and 32 bits");
+  require(machine().architecture.capability >= 80, CUBLAS_STATUS_NOT_SUPPORTED, "bfloat16 needs sm_80");
+  return wick::DType::bfloat16;
+}
+
+/// A column-major matrix that has `rows` and `columns` once `operation` is applied. It is read column
+/// after column.
+Operand matrix(const char* name, const void* data, cudaDataType type, cublasOperation_t operation,
+               int64_t rows, int64_t columns, int64_t leading) {
+  const bool plain = operation == CUBLAS_OP_N;
+  if (leading < std::max<int64_t>(1, plain ? rows : columns))
+    throw Refusal{CUBLAS_STATUS_INVALID_VALUE, fmt::format("the leading dimension of {} is too small", name)};
+  if (reinterpret_cast<uintptr_t>(data) % (type == CUDA_R_32F ? 4 : 2) != 0)
+    throw Refusal{CUBLAS_STATUS_NOT_SUPPORTED, fmt::format("misaligned address of {}", name)};
+  return {name,
+          const_cast<void*>(data),
+          dtype_of(type),
+          {1, 1, columns, rows},
+          {0, 0, plain ? leading : 1, plain ? 1 : leading}};
+}
+
+}  // namespace
+}  // namespace cudasim
+
+using namespace cudasim;
+
+const char* cublasGetStatusString(cublasStatus_t status) { return explain(status); }
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  return answer<cublasStatus_t>([&] {
+    refused_as(CUBLAS_STATUS_NOT_INITIALIZED, [] { refuse_if_unsafe_in_capture("cublasCreate"); });
+    *handle = Contexts::create({});
+  });
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  return answer<cublasStatus_t>([&] {
+    wait_until([device = context_of(handle).device] { return is_idle(device); });
+    Contexts::destroy(handle);
+  });
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+  // As documented, this also forgets the workspace.
+  return answer<cublasStatus_t>([&] { context_of(handle) = {context_of(handle).device, stream}; });
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
+  return answer<cublasStatus_t>([&] {
+    require(reinterpret_cast<uintptr_t>(workspace) % 256 == 0, CUBLAS_STATUS_INVALID_VALUE,
+            "the workspace must be aligned to 256 bytes");
+    context_of(handle).workspace = workspace;
+    context_of(handle).workspace_bytes = bytes;
+  });
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t /*mode*/) {
+  return answer<cublasStatus_t>([&] { context_of(handle); });
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation,
+                            cublasOperation_t b_operation, int m, int n, int k, const void* alpha,
+                            const void* a, cudaDataType a_type, int lda, const void* b, cudaDataType b_type,
+                            int ldb, const void* beta, void* c, cudaDataType c_type, int ldc,
+                            cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  return answer<cublasStatus_t>([&] {
+    const cublasContext context = context_of(handle);
+    require(context.device == current_device(), CUBLAS_STATUS_EXECUTION_FAILED,
+            "the handle belongs to another device");
+    require(m >= 0 && n >= 0 && k >= 0, CUBLAS_STATUS_INVALID_VALUE, "a size is negative");
+    const bool plain = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
+    require(plain || (compute == CUBLAS_COMPUTE_32F_FAST_TF32 && a_type == CUDA_R_32F),
+            CUBLAS_STATUS_NOT_SUPPORTED,
+            "the compute type must be 32F, or for float32 factors 32F_FAST_TF32");
+    require(a_type == b_type && (c_type == a_type || c_type == CUDA_R_32F), CUBLAS_STATUS_NOT_SUPPORTED,
+            "A and B must have one type, and C that type or float32");
+    const Operand left = matrix("A", a, a_type, a_operation, m, k, lda);
+    const Operand right = matrix("B", b, b_type, b_operation, k, n, ldb);
+    const Operand result = matrix("C", c, c_type, CUBLAS_OP_N, m, n, ldc);
+    if (m == 0 || n == 0) return;
+
+    const auto run = [=, scale = *static_cast<const float*>(alpha), keep = *static_cast<const float*>(beta)] {
+      use_workspace(context.workspace, context.workspace_bytes);
+      std::vector<float> product(result.count());
+      multiply_add(n, m, k, {right.read().data(), k}, {left.read().data(), m}, product.data(), m);
+      result.write(product, scale, keep);
+      return true;
+    };
+    refused_as(CUBLAS_STATUS_EXECUTION_FAILED, [&] {
+      enqueue_counted(stream_for_launch(context.stream), {"cublasGemmEx", run}, &Counters::library_calls);
+    });
+  });
+}

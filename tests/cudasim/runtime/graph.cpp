@@ -1,0 +1,141 @@
+#include <utility>
+
+#include <wick/tests/cudasim/runtime/stream.h>
+
+struct CUgraph_st {
+  std::vector<cudasim::Node> nodes;
+};
+
+struct CUgraphExec_st {
+  std::vector<cudasim::Node> nodes;
+  cudasim::TaskRef last_launch;
+};
+
+namespace cudasim {
+namespace {
+
+using Streams = Handles<CUstream_st>;
+using Graphs = Handles<CUgraph_st>;
+using Executables = Handles<CUgraphExec_st>;
+
+thread_local cudaStreamCaptureMode thread_mode = cudaStreamCaptureModeGlobal;
+
+/// Whether all captured work leads to the node `last`.
+bool is_joined(const std::vector<Node>& nodes, size_t last) {
+  std::vector<bool> leads_there(nodes.size());
+  leads_there[last] = true;
+  for (size_t index = nodes.size(); index-- > 0;) {
+    if (!leads_there[index] && !nodes[index].work.name.empty()) return false;
+    if (!leads_there[index]) continue;
+    for (const size_t earlier : nodes[index].after) leads_there[earlier] = true;
+  }
+  return true;
+}
+
+}  // namespace
+
+void Capture::invalidate(cudaError_t status, const std::string& reason) {
+  if (invalidated_by.empty()) invalidated_by = "the capture was spoilt earlier: " + reason;
+  throw Refusal{status, reason};
+}
+
+void refuse_if_capturing(const CUstream_st& stream, const char* call) {
+  if (!stream.tail.capture) return;
+  stream.tail.capture->invalidate(cudaErrorStreamCaptureUnsupported,
+                                  fmt::format("{} is not permitted during a capture", call));
+}
+
+void refuse_if_unsafe_in_capture(const char* call) {
+  if (thread_mode == cudaStreamCaptureModeRelaxed) return;
+  for (const CUstream_st* stream : Streams::all()) {
+    const auto& capture = stream->tail.capture;
+    if (!capture || capture->mode == cudaStreamCaptureModeRelaxed) continue;
+    const bool global =
+        capture->mode == cudaStreamCaptureModeGlobal && thread_mode == cudaStreamCaptureModeGlobal;
+    if (global || capture->thread == std::this_thread::get_id()) refuse_if_capturing(*stream, call);
+  }
+}
+
+}  // namespace cudasim
+
+using namespace cudasim;
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  std::swap(*mode, thread_mode);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mode) {
+  return runtime_call([&] {
+    CUstream_st& stream = stream_of(handle);
+    require(!stream.legacy, cudaErrorStreamCaptureUnsupported, "the legacy default stream can't be captured");
+    require(!stream.tail.capture, cudaErrorIllegalState, "the stream is already capturing");
+    stream.tail.capture = std::make_shared<Capture>(Capture{.origin = &stream, .mode = mode});
+  });
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return runtime_call([&] {
+    const auto& capture = stream_of(stream).tail.capture;
+    *status = cudaStreamCaptureStatusNone;
+    if (capture)
+      *status = capture->invalidated_by.empty() ? cudaStreamCaptureStatusActive
+                                                : cudaStreamCaptureStatusInvalidated;
+  });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
+  *graph = nullptr;
+  return runtime_call([&] {
+    const Position end = stream_of(handle).tail;
+    const auto& capture = end.capture;
+    require(capture != nullptr, cudaErrorIllegalState, "the stream is not capturing");
+    if (capture->origin != handle)
+      capture->invalidate(cudaErrorStreamCaptureUnmatched, "the capture began on another stream");
+    require(capture->mode == cudaStreamCaptureModeRelaxed || capture->thread == std::this_thread::get_id(),
+            cudaErrorStreamCaptureWrongThread, "the capture began on another thread");
+
+    capture->ended = true;
+    for (CUstream_st* stream : Streams::all()) {
+      if (stream->tail.capture == capture) stream->tail = {stream->tail.task};
+    }
+    std::vector<Node> nodes = std::move(capture->nodes);
+    require(capture->invalidated_by.empty(), cudaErrorStreamCaptureInvalidated,
+            capture->invalidated_by.c_str());
+    require(is_joined(nodes, end.node), cudaErrorStreamCaptureUnjoined,
+            "a stream that joined the capture has work that the first stream never waited for");
+    *graph = Graphs::create({std::move(nodes)});
+  });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return runtime_call([&] { Graphs::destroy(graph); });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long /*flags*/) {
+  return runtime_call([&] { *executable = Executables::create({Graphs::get(graph).nodes}); });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return runtime_call([&] { Executables::destroy(executable); });
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t handle, cudaStream_t stream_handle) {
+  return runtime_call([&] {
+    CUgraphExec_st& executable = Executables::get(handle);
+    CUstream_st& stream = stream_for_launch(stream_handle);
+    refuse_if_capturing(stream, "cudaGraphLaunch");
+    ++machine().counters.graph_launches;
+
+    // Launches of one graph never overlap, even on different streams.
+    enqueue(stream, {}, {executable.last_launch});
+    std::vector<TaskRef> tasks;
+    for (const Node& node : executable.nodes) {
+      std::vector<TaskRef> after{stream.tail.task};
+      for (const size_t earlier : node.after) after.push_back(tasks[earlier]);
+      tasks.push_back(schedule(node.work, stream.device, node.lane, after));
+    }
+    executable.last_launch = stream.tail.task = schedule({}, stream.device, stream.lane, tasks);
+  });
+}

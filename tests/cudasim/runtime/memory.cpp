@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <cstring>
+
+#include <wick/tests/cudasim/machine/memory.h>
+#include <wick/tests/cudasim/runtime/stream.h>
+
+namespace cudasim {
+namespace {
+
+cudaError_t allocate_in(Place place, const char* call, void** memory, size_t bytes) {
+  return runtime_call([&] {
+    refuse_if_unsafe_in_capture(call);
+    ++machine().counters.allocations;
+    *memory = bytes == 0 ? nullptr : allocate(bytes, place);
+    require(*memory != nullptr || bytes == 0, cudaErrorMemoryAllocation, "out of memory");
+  });
+}
+
+cudaError_t release_from(Place place, const char* call, void* memory) {
+  return runtime_call([&] {
+    if (memory == nullptr) return;
+    refuse_if_unsafe_in_capture(call);
+    // The memory may be another device's, as when a thread frees what another allocated.
+    wait_until([device = device_of(memory)] { return is_idle(device); });
+    require(is_allocation(memory, place), cudaErrorInvalidValue,
+            "the pointer is not that of a live allocation");
+    release(memory);
+  });
+}
+
+void require_within_allocation(const void* memory, size_t bytes) {
+  require(memory != nullptr && (place_of(memory) == Place::pageable || is_allocated(memory, bytes)),
+          cudaErrorInvalidValue, "out of bounds: the bytes aren't within one live allocation");
+}
+
+void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, CUstream_st& stream) {
+  if (bytes == 0) return;
+  require_within_allocation(to, bytes);
+  require_within_allocation(from, bytes);
+  const bool to_device = place_of(to) == Place::device;
+  const bool from_device = place_of(from) == Place::device;
+  require(kind == cudaMemcpyDefault || kind == (from_device ? 2 : 0) + (to_device ? 1 : 0),
+          cudaErrorInvalidValue, "the direction of the copy doesn't match its pointers");
+  const auto distance = reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from);
+  require(distance == 0 || static_cast<size_t>(std::abs(distance)) >= bytes, cudaErrorInvalidValue,
+          "the source and the destination of the copy overlap");
+  if (place_of(to) == Place::pageable || place_of(from) == Place::pageable)
+    refuse_if_capturing(stream, "a copy to or from pageable memory");
+
+  // A pageable source is staged before the call returns. All else happens in the stream's own time.
+  std::shared_ptr<std::string> staged;
+  if (place_of(from) == Place::pageable && !machine().plan_only) {
+    staged = std::make_shared<std::string>(static_cast<const char*>(from), bytes);
+    from = staged->data();
+  }
+  const auto count = [=] {
+    if (to_device && !from_device) machine().counters.bytes_to_device += static_cast<int64_t>(bytes);
+    if (from_device && !to_device) machine().counters.bytes_to_host += static_cast<int64_t>(bytes);
+  };
+  const bool captured = stream.tail.capture != nullptr;
+  if (!captured) count();
+  enqueue(stream, {"a copy", [=, staged = staged] {
+                     expose_for_copy(to, bytes);
+                     expose_for_copy(from, bytes);
+                     std::memmove(to, from, bytes);
+                     if (captured) count();
+                     return true;
+                   }});
+}
+
+}  // namespace
+}  // namespace cudasim
+
+using namespace cudasim;
+
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  return allocate_in(Place::device, "cudaMalloc", memory, bytes);
+}
+
+cudaError_t cudaMallocHost(void** memory, size_t bytes) {
+  return allocate_in(Place::pinned, "cudaMallocHost", memory, bytes);
+}
+
+cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
+  return allocate_in(Place::pinned, "cudaHostAlloc", memory, bytes);
+}
+
+cudaError_t cudaFree(void* memory) { return release_from(Place::device, "cudaFree", memory); }
+
+cudaError_t cudaFreeHost(void* memory) { return release_from(Place::pinned, "cudaFreeHost", memory); }
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  return runtime_call([&] {
+    *total = kDeviceBytes;
+    *free = kDeviceBytes - std::min(kDeviceBytes, bytes_in_use(current_device()));
+  });
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  return runtime_call([&] { copy(to, from, bytes, kind, stream_of(stream)); });
+}
+
+cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+  return runtime_call([&] {
+    refuse_if_unsafe_in_capture("cudaMemcpy");
+    CUstream_st& legacy = stream_of(nullptr);
+    copy(to, from, bytes, kind, legacy);
+    // A copy to the device may still be under way when the call returns, unless its source is pinned.
+    const bool waits = place_of(to) != Place::device || place_of(from) == Place::pinned;
+    wait_until([waits, task = legacy.tail.task] { return !waits || is_done(task); });
+  });
+}
+
+cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t stream) {
+  return runtime_call([&] {
+    if (bytes == 0) return;
+    require(place_of(memory) != Place::pageable, cudaErrorInvalidValue, "the GPU can't set pageable memory");
+    require_within_allocation(memory, bytes);
+    enqueue(stream_of(stream), {"a memset", [=] {
+                                  expose_operand(memory, bytes, "the destination");
+                                  std::memset(memory, value, bytes);
+                                  return true;
+                                }});
+  });
+}
