@@ -1,0 +1,37 @@
+#include <wick/core/autocast.h>
+#include <wick/core/tensor_impl.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
+
+namespace wick {
+namespace {
+
+struct AutocastMode {
+  DType dtype = DType::float32;
+};
+
+DType& mode() { return context().state<AutocastMode>().dtype; }
+
+}  // namespace
+
+Autocast::Autocast(DType dtype) : previous_(mode()) {
+  check(is_floating(dtype), "Autocast: the dtype must be floating, but is {}", dtype);
+  mode() = dtype;
+}
+
+Autocast::~Autocast() { mode() = previous_; }
+
+DType autocast_dtype() { return mode(); }
+
+DType product_dtype(const char* operation, const Tensor& left, const Tensor& right) {
+  check_same_device(operation, left, right);
+  check(is_floating(left.dtype()) && is_floating(right.dtype()),
+        "{}: both tensors must be floating, but they are {} and {}", operation, left.dtype(), right.dtype());
+  if (mode() != DType::float32) return mode();
+  check(left.dtype() == right.dtype(),
+        "{}: one tensor is {} and the other {}; convert one with to(), or use Autocast", operation,
+        left.dtype(), right.dtype());
+  return left.dtype();
+}
+
+}  // namespace wick

@@ -1,0 +1,131 @@
+// Making tensors, their properties, and reading them.
+
+#include <wick/core/autograd.h>
+#include <wick/core/shape.h>
+#include <wick/core/tensor_impl.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/element.h>
+
+namespace wick {
+namespace {
+
+Tensor over_storage(std::shared_ptr<Storage> storage, const Shape& shape, const TensorOptions& options) {
+  Tensor tensor(std::make_shared<TensorImpl>(TensorImpl{.storage = std::move(storage),
+                                                        .shape = shape,
+                                                        .strides = dense_strides(shape, options.layout),
+                                                        .dtype = options.dtype}));
+  if (options.requires_grad) tensor.requires_grad_();
+  return tensor;
+}
+
+}  // namespace
+
+Tensor Tensor::empty(const Shape& shape, const TensorOptions& options) {
+  check_shape(shape);
+  auto storage = std::make_shared<Storage>();
+  storage->buffer = Buffer(count_elements(shape) * size_of(options.dtype), options.device);
+  storage->data = storage->buffer.data();
+  storage->device = options.device;
+  return over_storage(std::move(storage), shape, options);
+}
+
+Tensor Tensor::wrap(void* data, const Shape& shape, const TensorOptions& options,
+                    std::shared_ptr<void> owner) {
+  check_shape(shape);
+  check(data != nullptr || count_elements(shape) == 0, "wrap: the address is null");
+  check(reinterpret_cast<uintptr_t>(data) % size_of(options.dtype) == 0,
+        "wrap: the address isn't aligned for {}", options.dtype);
+  return over_storage(
+      std::make_shared<Storage>(Storage{.data = data, .device = options.device, .owner = std::move(owner)}),
+      shape, options);
+}
+
+Tensor Tensor::zeros(const Shape& shape, const TensorOptions& options) { return full(shape, 0, options); }
+Tensor Tensor::ones(const Shape& shape, const TensorOptions& options) { return full(shape, 1, options); }
+
+Tensor Tensor::full(const Shape& shape, double value, const TensorOptions& options) {
+  const NoGrad no_grad;
+  return empty(shape, options).fill_(value);
+}
+
+Tensor Tensor::from(const std::vector<double>& values, const Shape& shape, const TensorOptions& options) {
+  const Tensor staged = empty(shape, {.dtype = options.dtype});
+  check(std::ssize(values) == staged.numel(), "from: the shape {} needs {} values, but {} were given", shape,
+        staged.numel(), values.size());
+  with_type(options.dtype, [&]<class T>() {
+    T* element = staged.data<T>();
+    for (const double value : values) *element++ = convert<T>(static_cast<Wide<T>>(value));
+  });
+  const NoGrad no_grad;
+  return empty(shape, options).copy_(staged);
+}
+
+TensorImpl& Tensor::impl() const {
+  check(defined(), "an undefined tensor was used");
+  return *impl_;
+}
+
+const Shape& Tensor::shape() const { return impl().shape; }
+const Shape& Tensor::strides() const { return impl().strides; }
+int64_t Tensor::numel() const { return count_elements(shape()); }
+DType Tensor::dtype() const { return impl().dtype; }
+Device Tensor::device() const { return impl().storage->device; }
+void Tensor::mark_changed() const { ++impl().storage->version; }
+
+int64_t Tensor::size(int dim) const {
+  check(!shape().empty(), "size: a scalar has no dimensions");
+  return shape()[wrap_dim("size", dim, this->dim())];
+}
+
+void* Tensor::address() const {
+  auto* base = static_cast<char*>(impl().storage->data);
+  return base == nullptr ? nullptr : base + impl_->offset * size_of(dtype());
+}
+
+TensorOptions Tensor::options() const {
+  const bool channels_last = dim() == 4 && !is_contiguous() && strides()[1] == 1;
+  return {dtype(), device(), channels_last ? Layout::channels_last : Layout::contiguous};
+}
+
+bool Tensor::is_contiguous(Layout layout) const {
+  const Shape dense = dense_strides(shape(), layout);
+  for (size_t dim = 0; dim < dense.size(); ++dim) {
+    if (shape()[dim] != 1 && strides()[dim] != dense[dim]) return numel() == 0;
+  }
+  return true;
+}
+
+double Tensor::item() const {
+  check(numel() == 1, "item: the tensor must have one element, but has the shape {}", shape());
+  return to_vector()[0];
+}
+
+std::vector<double> Tensor::to_vector() const {
+  const Tensor host = detach().contiguous().to(Device::cpu);
+  std::vector<double> values(host.numel());
+  with_type(dtype(), [&]<class T>() {
+    const T* element = host.data<T>();
+    for (double& value : values) value = static_cast<double>(convert<Wide<T>>(*element++));
+  });
+  return values;
+}
+
+void take_memory(const Tensor& tensor, const Tensor& source) {
+  tensor.impl().storage = source.impl().storage;
+  tensor.impl().offset = source.impl().offset;
+  tensor.impl().strides = source.strides();
+}
+
+bool is_exclusive(const Tensor& tensor) {
+  const auto& storage = tensor.impl().storage;
+  return tensor.shared_impl().use_count() == 1 && storage.use_count() == 1 &&
+         storage->buffer.data() != nullptr && tensor.is_contiguous(tensor.options().layout);
+}
+
+void check_same_device(const char* operation, const Tensor& tensor, const Tensor& other) {
+  if (!other.defined() || other.device() == tensor.device()) return;
+  fail("{}: the tensor {} is on {}, but the tensor {} is on {}; move one with to()", operation,
+       tensor.shape(), tensor.device(), other.shape(), other.device());
+}
+
+}  // namespace wick

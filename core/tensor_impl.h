@@ -1,0 +1,52 @@
+#pragma once
+
+// What is behind a Tensor, and what core/ and layers/ need of it beyond the public interface.
+
+#include <memory>
+
+#include <wick/core/tensor.h>
+#include <wick/kernels/runtime/memory.h>
+
+namespace wick {
+
+namespace autograd {
+struct Node;
+}
+
+/// Memory that views share.
+struct Storage {
+  void* data = nullptr;
+  Device device = Device::cpu;
+  Buffer buffer;                ///< Empty if the memory is someone else's.
+  std::shared_ptr<void> owner;  ///< Then, what keeps it alive.
+  uint64_t version = 0;         ///< Counts the changes in place.
+};
+
+struct TensorImpl {
+  std::shared_ptr<Storage> storage;
+  int64_t offset = 0;
+  Shape shape, strides;
+  DType dtype = DType::float32;
+  bool requires_grad = false;
+  std::shared_ptr<autograd::Node> node;
+};
+
+/// A view of the same storage that records nothing. The offset is relative to the tensor's.
+Tensor restrided(const Tensor& tensor, Shape shape, Shape strides, int64_t offset = 0);
+
+/// Makes every handle to `tensor` show the memory of `source`, which has its shape and dtype.
+void take_memory(const Tensor& tensor, const Tensor& source);
+
+/// Whether this handle is the only way to reach the tensor's dense memory, so that it may be overwritten.
+bool is_exclusive(const Tensor& tensor);
+
+/// The address of a tensor's elements, or null if it is undefined.
+template <class T = void>
+T* data_or_null(const Tensor& tensor) {
+  return tensor.defined() ? tensor.data<T>() : nullptr;
+}
+
+/// Throws unless `other` is undefined or on `tensor`'s device.
+void check_same_device(const char* operation, const Tensor& tensor, const Tensor& other);
+
+}  // namespace wick

@@ -1,0 +1,49 @@
+#pragma once
+
+// Functions for formulas that both back ends call. A GPU has them in hardware or in its math library. The C
+// library's would keep a CPU loop from being vectorized, so the host gets polynomials without branches.
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+#include <wick/kernels/runtime/host_device.h>
+
+namespace wick::kernels {
+
+/// e^x, to about two units in the last place.
+WICK_HOST_DEVICE float exponential(float x) {
+#ifdef __CUDA_ARCH__
+  return expf(x);
+#else
+  // e^x = 2^n e^r. Beyond these bounds the result is 0 or infinity anyway; NaN passes through them.
+  x = x < -104.0F ? -104.0F : (x > 89.0F ? 89.0F : x);
+  constexpr float integers_only = 0x1.8p23F;  // Adding it rounds, and leaves n in the low bits.
+  const float shifted = x * 1.44269504F + integers_only;
+  const float n = shifted - integers_only;
+  const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // ln 2 in two parts, the first product exact.
+  float series = 1.0F / 5040;
+  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+    series = series * r + term;
+  // 2^n in two factors, since it may lie just outside float's range.
+  const uint32_t biased = std::bit_cast<uint32_t>(shifted) - std::bit_cast<uint32_t>(integers_only) + 254;
+  return series * std::bit_cast<float>((biased / 2) << 23) *
+         std::bit_cast<float>((biased - biased / 2) << 23);
+#endif
+}
+
+/// The standard normal distribution's cumulative probability, to about 1e-7.
+WICK_HOST_DEVICE float normal_cdf(float x) {
+#ifdef __CUDA_ARCH__
+  return normcdff(x);
+#else
+  // Abramowitz and Stegun, 26.2.17.
+  const float t = 1 / (1 + 0.2316419F * std::fabs(x));
+  const float series =
+      t * (0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
+  const float tail = 0.398942280F * exponential(-0.5F * x * x) * series;
+  return x < 0 ? tail : 1 - tail;
+#endif
+}
+
+}  // namespace wick::kernels
