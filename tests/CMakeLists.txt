@@ -30,3 +30,8 @@ foreach(folder IN LISTS folders)
     add_test(NAME ${folder} COMMAND wick-test-${folder})
   endif()
 endforeach()
+
+# Last, since it checks what all the other tests launch.
+if(WICK_CUDASIM)
+  add_subdirectory(cudasim/tests)
+endif()

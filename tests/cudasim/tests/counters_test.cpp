@@ -1,0 +1,76 @@
+#include <wick/kernels/conv/conv.h>
+#include <wick/kernels/runtime/error.h>
+#include <wick/kernels/runtime/graph.h>
+#include <wick/kernels/runtime/memory.h>
+#include <wick/kernels/runtime/run.h>
+#include <wick/kernels/runtime/stream.h>
+#include <wick/tests/cudasim/cudasim.h>
+#include <wick/tests/support/catch.h>
+
+namespace cudasim::test {
+namespace {
+
+using namespace wick;
+
+/// The weight's gradient in 16 bits is one call to cuDNN and one kernel.
+struct Gradient {
+  int batch;
+  Buffer images{size_t{2} * 64 * 56 * 56 * batch, Device::cuda};
+  Buffer result{size_t{4} * 64 * 64, Device::cuda};
+
+  void run() const {
+    const kernels::ConvShape shape{DType::float16, batch, 64, 64, 1, {56}, {56}};
+    kernels::run(Device::cuda,
+                 kernels::ConvWeightGradient{shape, images.data(), images.data(), result.data<float>()});
+  }
+};
+
+}  // namespace
+
+TEST_CASE("the counters tell launches from replays") {
+  const Gradient gradient{1};
+  Counters before = counters();
+  const PinnedBuffer host(100);
+  copy_bytes_async(gradient.images.data(), host.data(), 100, context().stream());
+  CHECK((counters() - before).allocations == 1);
+  gradient.run();
+  const Graph graph([&] {
+    gradient.run();
+    copy_bytes_async(host.data(), gradient.result.data(), 8, context().stream());
+  });
+  const Counters eager = counters() - before;
+  CHECK(eager.kernel_launches == 1);
+  CHECK(eager.library_calls == 1);
+  CHECK(eager.bytes_to_device == 100);
+  CHECK(eager.bytes_to_host == 0);
+
+  before = counters();
+  for (int replay = 0; replay < 3; ++replay) graph.launch();
+  synchronize(Device::cuda);
+  const Counters replayed = counters() - before;
+  CHECK(replayed.graph_launches == 3);
+  CHECK(replayed.synchronizations == 1);
+  CHECK(replayed.bytes_to_host == 24);
+  CHECK(replayed.kernel_launches + replayed.library_calls + replayed.allocations + replayed.bytes_to_device ==
+        0);
+}
+
+TEST_CASE("planning alone runs nothing and needs no memory") {
+  const size_t more_than_the_device_has = size_t{100} << 30;
+  CHECK_THROWS_AS(Buffer(more_than_the_device_has, Device::cuda), OutOfMemory);
+  const PinnedBuffer host(sizeof(int));
+  *host.data<int>() = 7;
+  {
+    const PlanOnly plan_only;
+    const Buffer huge(more_than_the_device_has, Device::cuda);
+    const Counters before = counters();
+    Gradient{4096}.run();
+    CHECK((counters() - before).library_calls == 1);
+    copy_bytes_async(host.data(), huge.data(), sizeof(int), context().stream());
+  }
+  synchronize(Device::cuda);
+  empty_cache();
+  CHECK(*host.data<int>() == 7);
+}
+
+}  // namespace cudasim::test
