@@ -22,6 +22,7 @@ ConvShape in_float32(ConvShape shape) {
 
 std::span<const ConvMethod* const> conv_methods() {
   static constexpr const ConvMethod* methods[] = {
+      &kWinogradConv, &kPointwiseConv, &kDepthwiseConv,
 #if WICK_HAS_ONEDNN
       &kOneDnnConv,
 #endif

@@ -16,10 +16,16 @@ struct ConvMethod {
   void (*weight_gradient)(const ConvWeightGradient&);
 };
 
+extern const ConvMethod kWinogradConv;
+extern const ConvMethod kPointwiseConv;
+extern const ConvMethod kDepthwiseConv;
 extern const ConvMethod kOneDnnConv;
 extern const ConvMethod kUnfoldedConv;  ///< Takes any shape in float32.
 
 /// This build's methods. A convolution goes to the first that takes it, or else is widened to float32.
 std::span<const ConvMethod* const> conv_methods();
+
+inline const float* floats(const void* data) { return static_cast<const float*>(data); }
+inline float* floats(void* data) { return static_cast<float*>(data); }
 
 }  // namespace wick::kernels

@@ -1,114 +1,140 @@
 // Any convolution as matrix products. Unfolding gives each output pixel a row with the inputs under its
-// window, in the order of a filter's weights.
-
-#include <algorithm>
+// window, in the order of a filter's weights. Threads unfold a block of pixels at a time, within their cache.
 
 #include <wick/kernels/conv/methods.h>
 #include <wick/kernels/conv/sizes.h>
 #include <wick/kernels/matmul/gemm.h>
-#include <wick/kernels/runtime/memory.h>
+#include <wick/kernels/runtime/simd.h>
 
 namespace wick::kernels {
 namespace {
 
-/// Calls `visit(offset in the rows, offset in the images)` for each tap of an image's windows that is not
-/// in the padding.
+constexpr int64_t kBlockPixels = 96;
+
+/// Consecutive output pixels of one group.
+struct Block {
+  int64_t first, pixels;
+  int group;
+};
+
+/// Calls `visit(offset in the rows, offset in the images)` for each tap of a block's windows that is not in
+/// the padding.
 template <class Visit>
-void for_each_tap(const ConvShape& s, const Visit& visit) {
-  int64_t tap = 0;
-  for (int y = 0; y < s.rows.output(); ++y) {
-    for (int x = 0; x < s.columns.output(); ++x) {
-      for (int i = 0; i < s.rows.size; ++i) {
-        for (int j = 0; j < s.columns.size; ++j, ++tap) {
-          const int row = s.rows.source(y, i);
-          const int column = s.columns.source(x, j);
-          if (!s.rows.inside(row) || !s.columns.inside(column)) continue;
-          visit(tap * (s.in_channels / s.groups), (int64_t{row} * s.columns.input + column) * s.in_channels);
-        }
+void for_each_tap(const ConvShape& s, const Block& block, const Visit& visit) {
+  const int64_t channels = s.in_channels / s.groups;
+  const int width = s.columns.output();
+  const int height = s.rows.output();
+  int64_t offset = 0;
+  for (int64_t pixel = block.first; pixel < block.first + block.pixels; ++pixel) {
+    const int64_t image = pixel / width / height;
+    for (int i = 0; i < s.rows.size; ++i) {
+      const int row = s.rows.source(static_cast<int>(pixel / width % height), i);
+      for (int j = 0; j < s.columns.size; ++j, offset += channels) {
+        const int column = s.columns.source(static_cast<int>(pixel % width), j);
+        if (!s.rows.inside(row) || !s.columns.inside(column)) continue;
+        visit(offset, ((image * s.rows.input + row) * s.columns.input + column) * s.in_channels +
+                          block.group * channels);
       }
     }
   }
 }
 
-/// One image's and one group's part of a convolution.
-struct Part {
-  int64_t pixels, filters, depth;
-  int64_t input, weight, output;  ///< Offsets.
-  float* rows;
+Matrix unfold(const ConvShape& s, const Block& block, const float* images, float* rows) {
+  const int channels = s.in_channels / s.groups;
+  std::fill_n(rows, block.pixels * filter_size(s), 0.0F);
+  for_each_tap(s, block, [=](int64_t to, int64_t from) { std::copy_n(images + from, channels, rows + to); });
+  return {rows, filter_size(s)};
+}
+
+/// Adds unfolded rows to the images.
+void fold(const ConvShape& s, const Block& block, const float* rows, float* images) {
+  const int channels = s.in_channels / s.groups;
+  for_each_tap(s, block, [=](int64_t from, int64_t to) {
+    for (int c = 0; c < channels; ++c) images[to + c] += rows[from + c];
+  });
+}
+
+/// The sizes of one group's products, and the threads' memory for them.
+struct Work {
+  const ConvShape& s;
+  int64_t run;  ///< Threads get whole runs of this many pixels.
+  int64_t filters = s.out_channels / s.groups;
+  int64_t depth = filter_size(s);
+  int shares = share_count(output_pixels(s) / run, run*(s.out_channels + weight_size(s) / kMostLanes));
+  ShareArrays rows{shares, kBlockPixels* depth};
+  ShareArrays scratch{shares,
+                      gemm_scratch(std::max(filters, depth), std::max({filters, depth, kBlockPixels}))};
+
+  int64_t output_offset(const Block& block) const {
+    return block.first * s.out_channels + block.group * filters;
+  }
+
+  /// Calls `body(block, share's index)`.
+  template <class Body>
+  void for_each_block(const Body& body) const {
+    for_each_share(output_pixels(s) / run, shares, [&](Share share) {
+      for (int64_t first = share.begin * run; first < share.end * run; first += kBlockPixels) {
+        for (int group = 0; group < s.groups; ++group)
+          body(Block{first, std::min(kBlockPixels, share.end * run - first), group}, share.index);
+      }
+    });
+  }
 };
 
-template <class Body>
-void for_each_part(const ConvShape& s, const Body& body) {
-  const int64_t pixels = output_pixels(s) / s.batch;
-  const int64_t filters = s.out_channels / s.groups;
-  const Buffer rows(pixels * filter_size(s) * sizeof(float), Device::cpu);
-  for (int64_t image = 0; image < s.batch; ++image) {
-    for (int64_t group = 0; group < s.groups; ++group) {
-      body(Part{pixels, filters, filter_size(s),
-                image * (input_size(s) / s.batch) + group * (s.in_channels / s.groups),
-                group * filters * filter_size(s), image * pixels * s.out_channels + group * filters,
-                rows.data<float>()});
-    }
-  }
-}
-
-const float* floats(const void* data) { return static_cast<const float*>(data); }
-
-Matrix unfold(const ConvShape& s, const Part& p, const void* input) {
-  std::fill_n(p.rows, p.pixels * p.depth, 0.0F);
-  for_each_tap(s, [&](int64_t to, int64_t from) {
-    std::copy_n(floats(input) + p.input + from, s.in_channels / s.groups, p.rows + to);
-  });
-  return {p.rows, p.depth};
-}
-
 void forward(const ConvForward& op) {
-  const ConvShape& s = op.shape;
-  for_each_part(s, [&](const Part& p) {
-    gemm({p.pixels,
-          p.filters,
-          p.depth,
-          unfold(s, p, op.input),
-          {floats(op.weight) + p.weight, 1, p.depth},
-          static_cast<float*>(op.output) + p.output,
-          s.out_channels});
+  const Work w{op.shape, 1};
+  const int all_filters = w.s.out_channels;
+  const Buffer transposed(weight_size(w.s) * sizeof(float), Device::cpu);
+  copy_matrix(w.depth, all_filters, {floats(op.weight), 1, w.depth}, transposed.data<float>(), all_filters);
+  w.for_each_block([&](const Block& block, int share) {
+    gemm({block.pixels,
+          w.filters,
+          w.depth,
+          unfold(w.s, block, floats(op.input), w.rows[share]),
+          {transposed.data<float>() + block.group * w.filters, all_filters},
+          floats(op.output) + w.output_offset(block),
+          all_filters},
+         w.scratch[share]);
   });
 }
 
 void input_gradient(const ConvInputGradient& op) {
-  const ConvShape& s = op.shape;
-  auto* dx = static_cast<float*>(op.input_gradient);
-  std::fill_n(dx, input_size(s), 0.0F);
-  for_each_part(s, [&](const Part& p) {
-    gemm({p.pixels,
-          p.depth,
-          p.filters,
-          {floats(op.output_gradient) + p.output, s.out_channels},
-          {floats(op.weight) + p.weight, p.depth},
-          p.rows,
-          p.depth});
-    for_each_tap(s, [&](int64_t from, int64_t to) {
-      for (int c = 0; c < s.in_channels / s.groups; ++c) dx[p.input + to + c] += p.rows[from + c];
-    });
+  const Work w{op.shape, output_pixels(op.shape) / op.shape.batch};  // Windows overlap within an image.
+  std::fill_n(floats(op.input_gradient), input_size(w.s), 0.0F);
+  w.for_each_block([&](const Block& block, int share) {
+    gemm({block.pixels,
+          w.depth,
+          w.filters,
+          {floats(op.output_gradient) + w.output_offset(block), w.s.out_channels},
+          {floats(op.weight) + block.group * w.filters * w.depth, w.depth},
+          w.rows[share],
+          w.depth},
+         w.scratch[share]);
+    fold(w.s, block, w.rows[share], floats(op.input_gradient));
   });
 }
 
+/// Sums the gradient's transpose, whose rows are whole vectors even in a network's first layer.
 void weight_gradient(const ConvWeightGradient& op) {
-  const ConvShape& s = op.shape;
-  if (!op.accumulate) std::fill_n(op.weight_gradient, weight_size(s), 0.0F);
-  for_each_part(s, [&](const Part& p) {
-    gemm({p.filters,
-          p.depth,
-          p.pixels,
-          {floats(op.output_gradient) + p.output, 1, s.out_channels},
-          unfold(s, p, op.input),
-          op.weight_gradient + p.weight,
-          p.depth,
-          true});
+  const Work w{op.shape, 1};
+  const int all_filters = w.s.out_channels;
+  const ShareArrays sums(w.shares, weight_size(w.s));
+  for (int share = 0; share < w.shares; ++share) sums.zero(share);
+  w.for_each_block([&](const Block& block, int share) {
+    gemm({w.depth,
+          w.filters,
+          block.pixels,
+          unfold(w.s, block, floats(op.input), w.rows[share]).transposed(),
+          {floats(op.output_gradient) + w.output_offset(block), all_filters},
+          sums[share] + block.group * w.filters,
+          all_filters,
+          true},
+         w.scratch[share]);
   });
+  sums.sum_transposed_into(op.weight_gradient, all_filters, op.accumulate);
 }
 
-bool takes(const ConvShape& shape) { return shape.dtype == DType::float32; }
+bool takes(const ConvShape& s) { return s.dtype == DType::float32; }
 
 }  // namespace
 

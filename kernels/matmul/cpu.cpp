@@ -13,7 +13,7 @@ void Matmul::cpu() const {
     return;
   }
   if constexpr (WICK_HAS_ONEDNN) {
-    if (onednn_computes(dtype)) return onednn_matmul(*this);
+    if (dtype != DType::float32 && onednn_computes(dtype)) return onednn_matmul(*this);
   }
   const Widened a(left.data, dtype, rows * depth);
   const Widened b(right.data, dtype, depth * columns);

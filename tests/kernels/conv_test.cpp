@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include <set>
 #include <string>
+#include <utility>
 
 #include <wick/kernels/conv/methods.h>
 #include <wick/kernels/conv/sizes.h>
@@ -31,7 +31,15 @@ const std::vector<ConvShape> kShapes = {
     square(3, 19, 70, {5, 1}),
     square(2, 35, 35, {7, 3, 1, 1}, 35),
     square(2, 16, 16, {8, 3, 2, 1}, 16),
+    square(3, 32, 32, {13, 3, 2, 1}, 32),
+    square(3, 48, 48, {9, 3, 1, 1}, 48),
+    square(1, 16, 16, {1, 3, 1, 1}, 16),
+    {DType::float32, 5, 48, 48, 48, {6, 3, 1, 1}, {35, 3, 1, 1}},
     square(2, 16, 32, {7, 3, 1, 1}),
+    square(1, 80, 16, {5, 3}),
+    square(1, 16, 16, {3, 3, 1, 3}),
+    {DType::float32, 5, 32, 32, 1, {12, 3}, {14, 3, 1, 1}},
+    square(2, 64, 48, {10, 1}),
     {DType::float32, 2, 3, 5, 1, {7, 2, 2, 0}, {10, 4, 1, 2, 2}},
 };
 
@@ -44,7 +52,7 @@ std::string describe(const ConvShape& shape) {
   return text;
 }
 
-/// Calls `visit(input, weight, output)` with the three indices of every product in a convolution.
+/// Calls `visit(input, weight, output, channels)` with the indices of every run of products in a convolution.
 template <class Visit>
 void for_each_product(const ConvShape& s, const Visit& visit) {
   const int channels = s.in_channels / s.groups;
@@ -127,7 +135,7 @@ TEST_CASE("each CPU method of convolution gives the sums of every shape that it 
     int taken = 0;
     for (const ConvShape& shape : kShapes) {
       if (!method->takes(shape)) continue;
-      check_directions(shape, Device::cpu, taken++ % 2, 1e-6, ByMethod{method});
+      check_directions(shape, Device::cpu, taken++ % 2, 4e-6, ByMethod{method});
     }
     CHECK(taken > 1);
   }

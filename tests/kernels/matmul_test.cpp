@@ -61,5 +61,22 @@ TEST_CASE("matmul takes any dtype, transposition, alignment and size") {
   }
 }
 
+TEST_CASE("the CPU's products have right edges on every tile") {
+  for (int64_t rows = 1; rows <= 15; ++rows) {
+    for (const int64_t columns : {1, 4, 15, 16, 17, 32, 47, 48, 64, 65, 80}) {
+      check_product(Device::cpu, DType::float32, DType::float32, {rows, columns, 18},
+                    static_cast<int>(rows + columns) % 8);
+    }
+  }
+}
+
+TEST_CASE("the CPU's products are right across blocks, and when threads share any of the three sides") {
+  const test::Threads threads(GENERATE(1, 3));
+  for (const Sizes sizes : {Sizes{301, 33, 90}, {11, 290, 270}, {19, 32, 1400}}) {
+    for (const int variant : {0, 3, 5, 6})
+      check_product(Device::cpu, DType::float32, DType::float32, sizes, variant);
+  }
+}
+
 }  // namespace
 }  // namespace wick::kernels

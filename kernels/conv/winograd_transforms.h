@@ -1,0 +1,127 @@
+#pragma once
+
+// Winograd's F(4×4, 3×3), after Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks".
+//
+// Along one axis, four outputs of a three-tap filter take six products rather than twelve:
+//
+//     output = kOutputᵀ ((kWeight weight) ⊙ (kInput input))
+//
+// The three operands play alike in this, so each one's gradient is the transpose of its own matrix applied
+// to the product of the other two's transforms.
+
+#include <array>
+
+#include <wick/kernels/runtime/simd.h>
+
+namespace wick::kernels::winograd {
+
+constexpr int kPoints = 6;
+
+template <size_t Rows, size_t Columns>
+using Coefficients = std::array<std::array<float, Columns>, Rows>;
+
+// The polynomials are evaluated at 0, ±a, ±b and infinity. These points lose less to rounding than the
+// customary ±1 and ±2, and their powers are still exact in float.
+constexpr float kA = 0.625F, kA2 = kA * kA;
+constexpr float kB = 1.5F, kB2 = kB * kB;
+
+/// Each row is the polynomial that is zero at all the other points.
+constexpr Coefficients<kPoints, 6> kInput = {{
+    {kA2 * kB2, 0, -kA2 - kB2, 0, 1, 0},
+    {0, -kA* kB2, -kB2, kA, 1, 0},
+    {0, kA* kB2, -kB2, -kA, 1, 0},
+    {0, -kB* kA2, -kA2, kB, 1, 0},
+    {0, kB* kA2, -kA2, -kB, 1, 0},
+    {0, kA2* kB2, 0, -kA2 - kB2, 0, 1},
+}};
+
+/// Each row is a point's powers.
+constexpr Coefficients<kPoints, 4> kOutput = {{
+    {1, 0, 0, 0},
+    {1, kA, kA2, kA2* kA},
+    {1, -kA, kA2, -kA2* kA},
+    {1, kB, kB2, kB2* kB},
+    {1, -kB, kB2, -kB2* kB},
+    {0, 0, 0, 1},
+}};
+
+/// Each row is a point's powers, over the value there of its row in kInput.
+constexpr float kAtA = 2 * kA2 * (kA2 - kB2);
+constexpr float kAtB = 2 * kB2 * (kB2 - kA2);
+constexpr Coefficients<kPoints, 3> kWeight = {{
+    {1 / (kA2 * kB2), 0, 0},
+    {1 / kAtA, kA / kAtA, kA2 / kAtA},
+    {1 / kAtA, -kA / kAtA, kA2 / kAtA},
+    {1 / kAtB, kB / kAtB, kB2 / kAtB},
+    {1 / kAtB, -kB / kAtB, kB2 / kAtB},
+    {0, 0, 1},
+}};
+
+template <const auto& Matrix>
+constexpr auto kTransposed = [] {
+  Coefficients<Matrix[0].size(), kPoints> result{};
+  for (size_t i = 0; i < kPoints; ++i) {
+    for (size_t j = 0; j < result.size(); ++j) result[j][i] = Matrix[i][j];
+  }
+  return result;
+}();
+
+/// Once unrolled with constant coefficients, zeros vanish and the rest are fused multiply-adds.
+template <class V, size_t N>
+WICK_INLINE inline V dot(const std::array<float, N>& coefficients, const V (&values)[N]) {
+  V sum = -V{};  // Adding to -0 changes nothing, so the compiler drops that addition.
+  WICK_UNROLL for (size_t i = 0; i < N; ++i) {
+    if (coefficients[i] == 1) sum += values[i];
+  }
+  WICK_UNROLL for (size_t i = 0; i < N; ++i) {
+    if (coefficients[i] != 0 && coefficients[i] != 1) sum += coefficients[i] * values[i];
+  }
+  return sum;
+}
+
+/// Applies a matrix along both axes of a square of vectors, numbered row by row: `get(index)` reads one,
+/// and `put(index, vector)` takes a result.
+template <class V, size_t To, size_t From, class Get, class Put>
+WICK_INLINE inline void transform(const Coefficients<To, From>& matrix, const Get& get, const Put& put) {
+  V half_done[To][From];
+  WICK_UNROLL for (size_t j = 0; j < From; ++j) {
+    V column[From];
+    WICK_UNROLL for (size_t i = 0; i < From; ++i) column[i] = get(i * From + j);
+    WICK_UNROLL for (size_t i = 0; i < To; ++i) half_done[i][j] = dot(matrix[i], column);
+  }
+  WICK_UNROLL for (size_t i = 0; i < To; ++i) {
+    WICK_UNROLL for (size_t j = 0; j < To; ++j) put(i * To + j, dot(matrix[j], half_done[i]));
+  }
+}
+
+/// Pixels' or taps' addresses in a square of the size that a matrix transforms.
+template <const auto& Matrix, class T>
+using Square = std::array<T*, Matrix[0].size() * Matrix[0].size()>;
+
+/// Transforms a square's channels into the 36 points, which lie `stride` apart.
+template <const auto& Matrix>
+void to_points(const Square<Matrix, const float>& square, int channels, float* points, int64_t stride) {
+  with_vectors([=, &square]<class V>() WICK_INLINE {
+    for (int c = 0; c < channels; c += kLanes<V>) {
+      transform<V>(
+          Matrix, [&](size_t i) WICK_INLINE { return load_vector<V>(square[i] + c); },
+          [&](size_t i, const V& value) WICK_INLINE { store_vector(points + i * stride + c, value); });
+    }
+  });
+}
+
+/// The transpose of to_points(). It overwrites the square, or adds to it.
+template <const auto& Matrix, bool Add>
+void from_points(const float* points, int64_t stride, int channels, const Square<Matrix, float>& square) {
+  with_vectors([=, &square]<class V>() WICK_INLINE {
+    for (int c = 0; c < channels; c += kLanes<V>) {
+      transform<V>(
+          kTransposed<Matrix>, [&](size_t i) WICK_INLINE { return load_vector<V>(points + i * stride + c); },
+          [&](size_t i, const V& value) WICK_INLINE {
+            store_vector(square[i] + c, Add ? value + load_vector<V>(square[i] + c) : value);
+          });
+    }
+  });
+}
+
+}  // namespace wick::kernels::winograd
