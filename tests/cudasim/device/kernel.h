@@ -27,7 +27,12 @@ template <class Argument>
 void collect_words(Argument argument, std::vector<uintptr_t>& words) {
   static_assert(std::is_trivially_copyable_v<Argument>, "a kernel's arguments are copied byte by byte");
 #if __has_builtin(__builtin_clear_padding)
-  __builtin_clear_padding(&argument);
+  // Outside a union, g++ 12 clears the wrong bytes of members that follow a long array of structs.
+  union {
+    Argument value;
+  } cleared{argument};
+  __builtin_clear_padding(&cleared);
+  std::memcpy(static_cast<void*>(&argument), &cleared, sizeof(Argument));
 #else
   if constexpr (!std::has_unique_object_representations_v<Argument>) return;
 #endif
