@@ -1,0 +1,210 @@
+#include <zlib.h>
+
+#include <cstdio>
+
+#include <wick/data/dataset.h>
+#include <wick/data/file.h>
+#include <wick/tests/support/catch.h>
+#include <wick/tests/support/compare.h>
+#include <wick/tests/support/synthetic_data.h>
+#include <wick/tests/support/temporary_folder.h>
+
+namespace wick::data {
+namespace {
+
+using test::idx_file;
+using test::put_file;
+
+constexpr const char* kErrorPage = "\n<!DOCTYPE html>\n<html><body>404 Not Found</body></html>\n";
+
+std::string gzipped(const std::string& bytes) {
+  const test::TemporaryFolder folder;
+  gzFile file = gzopen((folder / "packed").c_str(), "wb");
+  gzwrite(file, bytes.data(), static_cast<unsigned>(bytes.size()));
+  gzclose(file);
+  return read_file(folder / "packed");
+}
+
+std::vector<double> values_of(const std::string& bytes) {
+  std::vector<double> values;
+  for (const unsigned char byte : bytes) values.push_back(byte);
+  return values;
+}
+
+/// Writes a training set of black images.
+void put_idx_pair(const std::string& folder, const std::string& labels) {
+  const int64_t count = std::ssize(labels);
+  put_file(folder + "/train-images-idx3-ubyte", idx_file({count, 28, 28}, std::string(count * 784, '\0')));
+  put_file(folder + "/train-labels-idx1-ubyte", idx_file({count}, labels));
+}
+
+TEST_CASE("published sets are read, whole or up to a limit") {
+  const auto [name, channels, side, classes, last_class] =
+      GENERATE(table<std::string, int, int, int, std::string>({
+          {"mnist", 1, 28, 10, "9"},
+          {"fashion-mnist", 1, 28, 10, "Ankle boot"},
+          {"cifar10", 3, 32, 10, "truck"},
+          {"cifar100", 3, 32, 100, "worm"},
+      }));
+  const test::TemporaryFolder folder;
+  test::write_dataset(name, folder.path(), 12, 3);
+  for (const auto& [split, limit, count] : {std::tuple(Split::train, 100, 12), std::tuple(Split::train, 5, 5),
+                                            std::tuple(Split::train, 0, 0), std::tuple(Split::test, 3, 3)}) {
+    const Dataset dataset = load_dataset(name, folder.path(), split, limit);
+    const auto expected =
+        test::synthetic_samples(count, channels, side, classes, split == Split::test ? 1 : 0);
+    CHECK(dataset.images().shape() == Shape{count, channels, side, side});
+    CHECK(dataset.images().is_contiguous(Layout::channels_last));
+    CHECK(test::equal(dataset.images(), values_of(expected.pixels)));
+    CHECK(test::equal(dataset.labels(), values_of(expected.labels)));
+    CHECK(std::ssize(dataset.classes()) == classes);
+    CHECK(dataset.classes().back() == last_class);
+  }
+}
+
+TEST_CASE("MNIST is found as people name, pack and nest it") {
+  const auto [images, labels] = GENERATE(table<std::string, std::string>({
+      {"train-images-idx3-ubyte", "train-labels-idx1-ubyte"},
+      {"train-images.idx3-ubyte", "train-labels.idx1-ubyte.gz"},
+      {"MNIST/raw/train-images-idx3-ubyte.gz", "MNIST/raw/train-labels-idx1-ubyte.gz"},
+      {"raw/train-images-idx3-ubyte", "raw/train-labels-idx1-ubyte"},
+      {"mnist-dataset/train-images-idx3-ubyte/train-images-idx3-ubyte",
+       "mnist-dataset/train-labels-idx1-ubyte/train-labels.idx1-ubyte"},
+  }));
+  const bool packed = GENERATE(false, true);  // Browsers unpack files and keep their names.
+  const test::TemporaryFolder folder;
+  const auto samples = test::synthetic_samples(3, 1, 28, 10, 0);
+  const auto put = [&](const std::string& name, const std::string& bytes) {
+    put_file(folder / name, packed ? gzipped(bytes) : bytes);
+  };
+  put(images, idx_file({3, 28, 28}, samples.pixels));
+  put(labels, idx_file({3}, samples.labels));
+  const Dataset dataset = load_dataset("mnist", folder.path(), Split::train);
+  CHECK(test::equal(dataset.images(), values_of(samples.pixels)));
+  CHECK(test::equal(dataset.labels(), values_of(samples.labels)));
+  CHECK(load_dataset("mnist", folder.path(), Split::train, 2).size() == 2);
+}
+
+TEST_CASE("MNIST and its look-alikes are never taken for each other") {
+  const test::TemporaryFolder folder;
+  const auto first_label = [&](const char* name, const std::string& inside = "") {
+    return load_dataset(name, folder / inside, Split::train).labels()[0].item();
+  };
+  SECTION("by their folders' names") {
+    put_idx_pair(folder / "KMNIST/raw", "\3");
+    CHECK_THROWS_WITH(first_label("mnist"), ContainsSubstring("KMNIST/raw holds kmnist"));
+    put_idx_pair(folder / GENERATE("FashionMNIST/raw", "fashion-mnist"), "\2");
+    CHECK_THROWS_WITH(first_label("mnist"), ContainsSubstring("mnist is not in"));
+    put_idx_pair(folder / "MNIST/raw", "\1");
+    put_idx_pair(folder.path(), "\4");
+    CHECK(first_label("mnist") == 1);
+    CHECK(first_label("fashion-mnist") == 2);
+    CHECK(first_label("mnist", "MNIST/raw/") == 1);
+    CHECK_THROWS_WITH(first_label("fashion-mnist", "MNIST/raw/"), ContainsSubstring("holds mnist"));
+  }
+  SECTION("by the published labels, whatever the folder's name") {
+    put_idx_pair(folder / "mnist", {9, 0, 0, 3, 0, 2, 7, 2, 5, 5, 0, 9, 5, 5, 7, 9, 1});
+    CHECK(first_label("fashion-mnist") == 9);
+    CHECK_THROWS_WITH(first_label("mnist"), ContainsSubstring("mnist holds fashion-mnist"));
+  }
+}
+
+TEST_CASE("a missing set's message says which files to put where") {
+  const test::TemporaryFolder folder;
+  const auto load = [&](const char* name) { return load_dataset(name, folder / "d", Split::train); };
+  CHECK_THROWS_WITH(load("mnist"),
+                    "mnist is not in " + folder / "d" +
+                        "; put train-images-idx3-ubyte and train-labels-idx1-ubyte, gzipped or not, in " +
+                        folder / "d/MNIST/raw");
+  CHECK_THROWS_WITH(load("cifar100"), ContainsSubstring("put train.bin from cifar-100-binary.tar.gz in " +
+                                                        folder / "d/cifar-100-binary"));
+  CHECK_THROWS_WITH(load("svhn"),
+                    "there is no data set \"svhn\"; there are mnist, fashion-mnist, cifar10, cifar100");
+  CHECK_THROWS_WITH(load_dataset("mnist", "", Split::test, -1), "cannot limit mnist to -1 samples");
+
+  put_file(folder / "d/cifar-10-batches-py/data_batch_1", "pickle");
+  CHECK_THROWS_WITH(load("cifar10"), ContainsSubstring("cifar-10-batches-py holds the Python version"));
+  test::write_dataset("cifar10", folder / "d", 5, 1);
+  std::remove((folder / "d/cifar-10-batches-bin/data_batch_4.bin").c_str());
+  CHECK_THROWS_WITH(load("cifar10"), ContainsSubstring("cifar-10-batches-bin lacks data_batch_4.bin"));
+  put_file(folder / "d/MNIST/train-images-idx3-ubyte", "");
+  CHECK_THROWS_WITH(load("mnist"), ContainsSubstring("MNIST lacks train-labels-idx1-ubyte"));
+}
+
+TEST_CASE("a bad file is named, with the cause") {
+  const test::TemporaryFolder folder;
+  const auto refused = [&](const char* name, const char* file, const std::string& bytes, const char* cause) {
+    test::write_dataset(name, folder.path(), 5, 1);
+    put_file(folder / file, bytes);
+    CHECK_THROWS_WITH(load_dataset(name, folder.path(), Split::train),
+                      ContainsSubstring(folder / file) && ContainsSubstring(cause));
+  };
+  const char* images = "MNIST/raw/train-images-idx3-ubyte";
+  const char* labels = "MNIST/raw/train-labels-idx1-ubyte";
+  const std::string pixels = test::synthetic_samples(5, 1, 28, 10, 0).pixels;
+  const std::string good = idx_file({5, 28, 28}, pixels);
+  const std::string packed = gzipped(good);
+  std::string wrong_sum = packed;
+  wrong_sum[packed.size() - 6] ^= 1;
+
+  refused("mnist", images, kErrorPage,
+          "is an HTML page, not an IDX file of bytes; delete it and download it again");
+  refused("mnist", labels, "", "is empty");
+  refused("mnist", images, "version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer");
+  refused("mnist", images, "label,pixel0", "is not an IDX file of bytes");
+  refused("mnist", images, good.substr(0, 10), "is cut short");
+  refused("mnist", images, good.substr(0, 116),
+          "is cut short: its header describes 3920 bytes, but 100 follow");
+  refused("mnist", images, good + "x", "is too long");
+  refused("mnist", images, gzipped(good + "x"), "is too long");
+  refused("mnist", images, gzipped(good.substr(0, 116)), "is cut short");
+  refused("mnist", images, packed.substr(0, packed.size() / 2), "is cut short");
+  refused("mnist", images, packed.substr(0, packed.size() - 1), "is cut short");
+  refused("mnist", images, wrong_sum, "is damaged");
+  refused("mnist", images, gzipped(idx_file({UINT32_MAX, 28, 28}, pixels)), "cannot unpack to");
+  refused("mnist", images, idx_file({UINT32_MAX, UINT32_MAX, UINT32_MAX}, pixels), "impossible sizes");
+  refused("mnist", images, idx_file({5, 14, 56}, pixels), "holds images of 14x56");
+  refused("mnist", images, idx_file({1}, "\1"), "rank 1, but one of rank 3");
+  refused("mnist", labels, idx_file({1}, "\1"), "holds 5 images, but");
+  refused("mnist", labels, idx_file({5}, "\1\2\12\3\4"),
+          "gives sample 2 the label 10, but labels go from 0 to 9");
+
+  const char* batch = "cifar-10-batches-bin/data_batch_3.bin";
+  refused("cifar10", batch, kErrorPage, "is an HTML page");
+  refused("cifar10", batch, "", "is empty");
+  refused("cifar10", batch, packed, "is gzip data");
+  refused("cifar10", batch, "\x80\x02}q\x01(U\x04", "is a Python pickle");
+  refused("cifar10", batch, std::string(5000, '\1'), "it has 5000 bytes, and a record has 3073");
+  refused("cifar10", batch, std::string(3073, '\xff'), "gives sample 0 the label 255");
+  refused("cifar100", "cifar-100-binary/train.bin", '\1' + std::string(3073, 100), "the label 100");
+}
+
+TEST_CASE("a program makes a data set from tensors") {
+  const Device device = EACH_DEVICE();
+  const Tensor images = Tensor::from({1, 2, 3, 4, 5, 6, 7, 8}, {2, 2, 1, 2}, {.dtype = DType::uint8});
+  const Tensor labels = Tensor::from({2, 0}, {2}, {.dtype = DType::uint8});
+  const Dataset dataset(images.to(device), labels);
+  CHECK(test::equal(dataset.images(), images));
+  CHECK(dataset.labels().dtype() == DType::int64);
+  CHECK(dataset.labels().device() == device);
+  CHECK(dataset.classes() == std::vector<std::string>{"0", "1", "2"});
+  CHECK(Dataset(dataset.images(), labels).to(device).images().data() == dataset.images().data());
+
+  CHECK(dataset.checksum() == Dataset(images, labels).checksum());
+  CHECK(dataset.checksum() == dataset.to(Device::cpu).checksum());
+  CHECK(dataset.checksum() != Dataset(images, labels.clone().fill_(2)).checksum());
+  const Tensor changed = images.clone();
+  changed.data<uint8_t>()[7] = 9;
+  CHECK(dataset.checksum() != Dataset(changed, labels).checksum());
+
+  CHECK_THROWS_WITH(Dataset(images.to(DType::float32), labels),
+                    ContainsSubstring("are float32 [2, 2, 1, 2]"));
+  CHECK_THROWS_WITH(Dataset(images.view({1, 8, 1, 1}), labels), ContainsSubstring("1 to 4 channels"));
+  CHECK_THROWS_WITH(Dataset(images, labels.slice(0, 1)), ContainsSubstring("must be 2 integers"));
+  CHECK_THROWS_WITH(Dataset(images, labels, {"cat", "dog"}), ContainsSubstring("sample 0 has the label 2"));
+  CHECK_THROWS_WITH(Dataset(images, Tensor::full({2}, -1, {.dtype = DType::int64})),
+                    ContainsSubstring("the label -1"));
+}
+
+}  // namespace
+}  // namespace wick::data
