@@ -22,8 +22,8 @@ Tensor multiply_batches(const Tensor& left, const Tensor& right) {
   const auto leading = [](const Tensor& tensor) {
     return Shape(tensor.shape().begin(), tensor.shape().end() - 2);
   };
-  const auto batch_of = [batch = broadcast_shape("matmul", leading(left), leading(right))](int64_t rows,
-                                                                                           int64_t columns) {
+  const auto batch_of = [batch = broadcast_shape("matmul's batches", leading(left), leading(right))](
+                            int64_t rows, int64_t columns) {
     Shape shape = batch;
     shape.insert(shape.end(), {rows, columns});
     return shape;

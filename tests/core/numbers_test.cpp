@@ -1,0 +1,171 @@
+#include <array>
+#include <cmath>
+
+#include <wick/core/captured_step.h>
+#include <wick/core/counter.h>
+#include <wick/kernels/runtime/philox.h>
+#include <wick/tests/support/errors.h>
+#include <wick/tests/support/input.h>
+
+using namespace wick;
+using test::kInfinity;
+using test::kNaN;
+
+namespace {
+
+/// A 16-bit floating format, by IEEE 754's definition.
+struct Format {
+  DType dtype;
+  int fraction_bits;
+
+  int infinity() const { return 0x7fff >> fraction_bits << fraction_bits; }
+
+  /// The value of a positive pattern, as if the highest exponent were one like any other.
+  double magnitude(int bits) const {
+    const int bias = (1 << (14 - fraction_bits)) - 1;
+    const int exponent = bits >> fraction_bits;
+    const double fraction = std::ldexp(bits - (exponent << fraction_bits), -fraction_bits);
+    return exponent == 0 ? std::ldexp(fraction, 1 - bias) : std::ldexp(1 + fraction, exponent - bias);
+  }
+
+  double value(int bits) const {
+    if (bits >= 0x8000) return -value(bits - 0x8000);
+    if (bits >= infinity()) return bits == infinity() ? kInfinity : kNaN;
+    return magnitude(bits);
+  }
+};
+
+constexpr Format kFloat16{DType::float16, 10};
+constexpr Format kBFloat16{DType::bfloat16, 7};
+
+}  // namespace
+
+TEST_CASE("every 16-bit pattern widens to its value") {
+  const Device device = EACH_DEVICE();
+  const Format format = GENERATE(kFloat16, kBFloat16);
+  std::vector<uint16_t> patterns;
+  std::vector<double> values;
+  for (int bits = 0; bits <= 0xffff; ++bits) {
+    patterns.push_back(bits);
+    values.push_back(format.value(bits));
+  }
+  const Tensor narrow = Tensor::wrap(patterns.data(), {0x10000}, {.dtype = format.dtype}).to(device);
+  const Tensor wide = narrow.to(DType::float32);
+  CHECK(test::equal(wide, values));
+  CHECK(std::signbit(wide[0x8000].to(format.dtype).item()));
+}
+
+TEST_CASE("float32 narrows to the nearest 16-bit value, and to the even one from each midpoint") {
+  const Device device = EACH_DEVICE();
+  const Format format = GENERATE(kFloat16, kBFloat16);
+  std::vector<double> given{kNaN, kInfinity, 0x1.fffffep127, 0x1p-149};
+  std::vector<double> expected{kNaN, kInfinity, kInfinity, 0};
+  for (int below = 0; below < format.infinity(); ++below) {
+    const auto middle = static_cast<float>((format.magnitude(below) + format.magnitude(below + 1)) / 2);
+    given.insert(given.end(), {format.value(below), std::nextafter(middle, 0.F), middle,
+                               std::nextafter(middle, HUGE_VALF)});
+    for (const int bits : {below, below, below + below % 2, below + 1})
+      expected.push_back(format.value(bits));
+  }
+  for (int sign = 0; sign < 2; ++sign) {
+    CHECK(
+        test::equal(Tensor::from(given, {std::ssize(given)}, {.device = device}).to(format.dtype), expected));
+    for (double& value : given) value = -value;
+    for (double& value : expected) value = -value;
+  }
+}
+
+TEST_CASE("conversions to integers drop the fraction, and int64 keeps all its bits") {
+  const Device device = EACH_DEVICE();
+  const Tensor values = Tensor::from({-2.75, -0.5, 1.5, 255.9, 300}, {5}, {.device = device});
+  CHECK(test::equal(values.to(DType::int64), {-2, 0, 1, 255, 300}));
+  CHECK(test::equal(values.to(DType::int64).to(DType::uint8), {254, 0, 1, 255, 44}));
+
+  const Tensor large = Tensor::full({2}, 0x1p60, {.dtype = DType::int64, .device = device});
+  CHECK(test::equal(large + 1 - large, {1, 1}));
+  CHECK(test::equal((large + 1).eq(large), {0, 0}));
+  CHECK(((large + 1).sum() - large.sum()).item() == 2);
+  CHECK(cat({large, large + 1}).argmax().item() == 2);
+}
+
+TEST_CASE("a number isn't rounded to 16 bits before it is used") {
+  const Tensor small = Tensor::full({2}, 0x1p-10, {.dtype = DType::float16, .device = EACH_DEVICE()});
+  CHECK(test::equal(small * 0x1p20, {1024, 1024}));
+  CHECK(test::equal(small.clone().mul_(0x1p20), {1024, 1024}));
+  // The sum of these is beyond float16, but their mean isn't.
+  CHECK(Tensor::full({100}, 1024, small.options()).mean().item() == 1024);
+}
+
+TEST_CASE("Philox gives the known answers published with Random123") {
+  using Answer = std::array<uint32_t, 4>;
+  const auto answer = [](kernels::Words counter, uint64_t key) {
+    const auto [x, y, z, w] = kernels::philox(counter, key);
+    return Answer{x, y, z, w};
+  };
+  CHECK(answer({0, 0, 0, 0}, 0) == Answer{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8});
+  CHECK(answer({~0U, ~0U, ~0U, ~0U}, ~uint64_t{0}) == Answer{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd});
+  CHECK(answer({0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, 0x299f31d0a4093822) ==
+        Answer{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1});
+}
+
+TEST_CASE("a counter gives its value and then advances, for all its copies") {
+  const Counter counter(5);
+  const std::vector<Counter> copies{counter};
+  CHECK(counter.take(3).get() == 5);
+  CHECK(copies[0].take(1).get() == 8);
+  copies[0].set(-2);
+  CHECK(counter.value() == -2);
+  CHECK(counter == copies[0]);
+  CHECK_FALSE(counter == Counter(-2));
+}
+
+TEST_CASE("capturing runs nothing, and each replay is one step") {
+  if (!cuda_available()) return;
+  const Tensor total = Tensor::ones({3}, {.device = Device::cuda});
+  const Counter counter;
+  Tensor doubled;
+  const auto step = [&] {
+    counter.take(2);
+    counter.take(1);
+    doubled = total * 2;
+    total.add_(doubled);
+  };
+  step();
+  CapturedStep captured(step);
+  const Tensor captured_doubled = doubled;
+  CHECK(counter.value() == 3);
+  CHECK(test::equal(total, {3, 3, 3}));
+
+  captured.replay();
+  step();
+  CapturedStep moved = std::move(captured);
+  moved.replay();
+  CHECK(counter.value() == 12);
+  CHECK(test::equal(total, {81, 81, 81}));
+  CHECK(test::equal(captured_doubled, {54, 54, 54}));
+
+  counter.set(100);
+  moved.replay();
+  CHECK(counter.value() == 103);
+}
+
+TEST_CASE("a step that can't be captured is an error that leaves everything as it was") {
+  if (!cuda_available()) return;
+  const Tensor total = Tensor::ones({1}, {.device = Device::cuda});
+  const Counter counter;
+  const auto capture = [&](const std::function<void()>& forbidden) {
+    return CapturedStep([&] {
+      counter.take(1);
+      total.add_(total);
+      forbidden();
+    });
+  };
+  CHECK_ERROR(capture([&] { total.item(); }), "captur");
+  CHECK_ERROR(capture([&] { counter.set(7); }), "captur");
+  CHECK_ERROR(capture([&] { total.copy_(Tensor::ones({1})); }), "captur");
+  CHECK(counter.value() == 0);
+  CHECK(total.item() == 1);
+  CapturedStep allowed = capture([] {});
+  allowed.replay();
+  CHECK(total.item() == 2);
+}

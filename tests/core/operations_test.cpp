@@ -1,0 +1,50 @@
+#include <wick/core/random.h>
+#include <wick/tests/core/cases.h>
+#include <wick/tests/support/operation_tests.h>
+
+using namespace wick;
+
+namespace {
+
+const test::Results kPyTorch{
+#include <wick/tests/core/pytorch_results.inc>
+};
+
+}  // namespace
+
+OPERATION_TESTS("arithmetic operations", test::arithmetic_operations, kPyTorch)
+OPERATION_TESTS("reductions", test::reduction_operations, kPyTorch)
+OPERATION_TESTS("views and copies", test::shape_operations, kPyTorch)
+
+TEST_CASE("operators promote dtypes as PyTorch does") {
+  const Device device = EACH_DEVICE();
+  // Each dtype with a dimension and without, in pytorch_results.py's order. Results are the dtypes' numbers.
+  std::vector<Tensor> operands;
+  for (const Shape& shape : {Shape{2}, Shape{}}) {
+    for (int dtype = 0; dtype <= static_cast<int>(DType::uint8); ++dtype) {
+      operands.push_back(Tensor::full(shape, 3, {.dtype = static_cast<DType>(dtype), .device = device}));
+    }
+  }
+  std::vector<double> products;
+  std::vector<double> quotients;
+  for (const Tensor& left : operands) {
+    for (const Tensor& right : operands) {
+      const Tensor product = left * right;
+      CHECK(test::equal(product, std::vector<double>(product.numel(), 9)));
+      products.push_back(static_cast<int>(product.dtype()));
+      quotients.push_back(static_cast<int>((left / right).dtype()));
+    }
+  }
+  CHECK(products == kPyTorch["dtypes of products"]);
+  CHECK(quotients == kPyTorch["dtypes of quotients"]);
+}
+
+TEST_CASE("uniform_ continues PyTorch's sequence, in logical order") {
+  const Device device = EACH_DEVICE();
+  manual_seed(7);
+  CHECK(test::close(Tensor::empty({5}, {.device = device}).uniform_(-1, 3), kPyTorch["uniform"], {1e-8}));
+  // More values than the Mersenne Twister makes at a time.
+  const Tensor images = Tensor::empty({2, 3, 11, 11}, {.device = device, .layout = Layout::channels_last});
+  images.uniform_(-0.1, 0.1);
+  CHECK(test::close(images.flatten().slice(0, 0, INT64_MAX, 100), kPyTorch["uniform images"], {1e-8}));
+}
