@@ -15,11 +15,10 @@ constexpr int kSkippedSteps = 1;
 }  // namespace
 
 GradScaler::GradScaler(Device device, const GradScalerOptions& options) : options_(options) {
-  check(
-      options.min_scale >= FLT_MIN && options.min_scale < options.init_scale && options.init_scale <= FLT_MAX,
-      "GradScaler: min_scale and init_scale must be positive float32 values in rising order, but are {} and "
-      "{}",
-      options.min_scale, options.init_scale);
+  check(options.min_scale >= FLT_MIN && options.min_scale < options.init_scale &&
+            options.init_scale <= kernels::LossScaling::kMaxScale,
+        "GradScaler: min_scale and init_scale must rise from 2^-126 to 2^126, but are {} and {}",
+        options.min_scale, options.init_scale);
   check(options.growth_factor > 1, "GradScaler: growth_factor must be above 1, but is {}",
         options.growth_factor);
   check(options.backoff_factor > 0 && options.backoff_factor < 1,

@@ -9,6 +9,7 @@
 #include <wick/optim/rules.h>
 #include <wick/optim/saved_state.h>
 #include <wick/optim/segment_table.h>
+#include <wick/optim/upload.h>
 
 namespace wick::optim {
 
@@ -65,8 +66,8 @@ struct Optimizer::State {
   }
 
   void store(int group) const {
-    kernels::run(device(), kernels::StoreGroup{groups.data<kernels::UpdateGroup>() + group,
-                                               kernels::make_group(rule, settings[group])});
+    const kernels::UpdateGroup values = kernels::make_group(rule, settings[group]);
+    upload(groups.data<kernels::UpdateGroup>() + group, device(), &values, 1);
   }
 
   void change(int group, double UpdateSettings::* option, double value) {

@@ -32,8 +32,8 @@ class Optimizer {
   /// Forgets all gradients, at no cost.
   void zero_grad() const;
 
-  /// Updates each parameter that isn't frozen and has a gradient. It can be captured once it has run on the
-  /// same parameters, and never waits for the device unless that set has changed.
+  /// Updates each parameter that isn't frozen and has a gradient. It never waits for the device, and can be
+  /// captured once it has run on the same parameters.
   void step();
 
   /// From now on, updates use gradients scaled down to a joint 2-norm of at most `max_norm`, as after

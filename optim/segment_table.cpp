@@ -5,6 +5,7 @@
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/host_device.h>
 #include <wick/optim/segment_table.h>
+#include <wick/optim/upload.h>
 
 namespace wick::optim {
 namespace {
@@ -16,10 +17,9 @@ using kernels::Segment;
 static_assert(Arena::kAlignment % Segment::kGranule == 0);
 
 template <class T>
-Buffer upload(const std::vector<T>& values, Device device) {
-  const size_t bytes = values.size() * sizeof(T);
-  Buffer buffer(bytes, device);
-  copy_bytes(buffer.data(), device, values.data(), Device::cpu, bytes);
+Buffer on_device(const std::vector<T>& values, Device device) {
+  Buffer buffer(values.size() * sizeof(T), device);
+  upload(buffer.data<T>(), device, values.data(), values.size());
   return buffer;
 }
 
@@ -32,15 +32,15 @@ SegmentTable make_table(const std::vector<Slot>& slots, const std::vector<bool>&
     members.push_back({static_cast<int32_t>(index), slot.group});
     const int64_t length = round_up(slot.parameter.numel(), Segment::kGranule);
     for (int64_t start = 0; start < length; start += Segment::kMaxLength) {
-      const auto part = static_cast<int32_t>(std::min<int64_t>(length - start, Segment::kMaxLength));
+      const int64_t part = std::min<int64_t>(length - start, Segment::kMaxLength);
       segments.push_back({slot.offset + start, part, members.back()});
     }
   }
   // In memory's order, each of the CPU's threads walks one stream per buffer.
   std::sort(segments.begin(), segments.end(), [](auto& a, auto& b) { return a.offset < b.offset; });
   return {.active = active,
-          .segments = upload(segments, device),
-          .members = upload(members, device),
+          .segments = on_device(segments, device),
+          .members = on_device(members, device),
           .segment_count = static_cast<int>(segments.size()),
           .member_count = static_cast<int>(members.size())};
 }

@@ -26,7 +26,7 @@ struct SegmentTable {
 /// The tables of one optimizer: the latest, and all that were captured.
 class SegmentTables {
  public:
-  /// The table of the slots that aren't frozen and have a gradient. Uploading a new one waits for the device.
+  /// The table of the slots that aren't frozen and have a gradient.
   const SegmentTable& select(const std::vector<Slot>& slots, Device device);
 
  private:

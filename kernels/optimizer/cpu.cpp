@@ -3,6 +3,7 @@
 #endif
 
 #include <array>
+#include <cstring>
 #include <numeric>
 
 #include <wick/kernels/optimizer/formulas.h>
@@ -28,7 +29,7 @@ class FlushSubnormals {
 };
 
 template <class Formula>
-void update_segment(const Update& update, const Segment& segment, const Formula formula, float factor) {
+void update_segment(const Update& update, const Segment& segment, const Formula formula, Decision decision) {
   const int64_t end = segment.offset + segment.length;
   float* weights = update.weights;
   const float* gradients = update.gradients;
@@ -36,14 +37,14 @@ void update_segment(const Update& update, const Segment& segment, const Formula 
   float* second = update.second;
 #pragma omp simd
   for (int64_t i = segment.offset; i < end; ++i) {
-    formula(weights[i], factor * gradients[i], first[i], second[i]);
+    formula(weights[i], adjusted(gradients[i], decision), first[i], second[i]);
   }
 }
 
-double sum_squares(const float* values, int length) {
+double sum_squares(const float* values, int64_t length) {
   // A sum for each lane fixes the order of additions, whatever the vectors' width.
   std::array<double, Segment::kGranule> lanes = {};
-  for (int start = 0; start < length; start += Segment::kGranule) {
+  for (int64_t start = 0; start < length; start += Segment::kGranule) {
 #pragma omp simd
     for (int lane = 0; lane < Segment::kGranule; ++lane) {
       const double value = values[start + lane];
@@ -54,6 +55,8 @@ double sum_squares(const float* values, int length) {
 }
 
 }  // namespace
+
+void StoreWords::cpu() const { std::memcpy(to, words, count * sizeof(uint64_t)); }
 
 void SumSquares::cpu() const {
   parallel_for(segment_count, Segment::kMaxLength, [*this](Share share) {
@@ -73,8 +76,9 @@ void Update::cpu() const {
   parallel_for(segment_count, Segment::kMaxLength, [*this](Share share) {
     [[maybe_unused]] const FlushSubnormals flush;
     for (int64_t i = share.begin; i < share.end; ++i) {
-      with_formula(*this, segments[i].member,
-                   [&](auto formula, float factor) { update_segment(*this, segments[i], formula, factor); });
+      with_formula(*this, segments[i].member, [&](auto formula, Decision decision) {
+        update_segment(*this, segments[i], formula, decision);
+      });
     }
   });
 }

@@ -17,7 +17,7 @@ __device__ void for_packs(const Segment& segment, Body body) {
   }
 }
 
-__global__ void store_group(StoreGroup store) { *store.to = store.group; }
+__global__ void store_words(StoreWords op) { op.to[threadIdx.x] = op.words[threadIdx.x]; }
 
 __global__ void sum_squares(SumSquares op) {
   double sum = 0;
@@ -43,7 +43,7 @@ __global__ void prepare_update(PrepareUpdate op) {
 }
 
 template <class Formula>
-__device__ void update_segment(const Update& op, const Segment& segment, Formula formula, float factor) {
+__device__ void update_segment(const Update& op, const Segment& segment, Formula formula, Decision decision) {
   // All loads come before any store, which might alias them, so that they are in flight together.
   struct {
     Pack<float, kWidth> weight, gradient, first, second;
@@ -56,7 +56,7 @@ __device__ void update_segment(const Update& op, const Segment& segment, Formula
   });
   for_packs(segment, [&](int round, int64_t index) {
     auto& [weight, gradient, first, second] = held[round];
-    for (int i = 0; i < kWidth; ++i) formula(weight[i], factor * gradient[i], first[i], second[i]);
+    for (int i = 0; i < kWidth; ++i) formula(weight[i], adjusted(gradient[i], decision), first[i], second[i]);
     store(op.weights + index, weight);
     if (Formula::kStates > 0) store(op.first + index, first);
     if (Formula::kStates > 1) store(op.second + index, second);
@@ -67,12 +67,14 @@ __device__ void update_segment(const Update& op, const Segment& segment, Formula
 __global__ void update(Update op) {
   const Segment segment = op.segments[blockIdx.x];
   with_formula(op, segment.member,
-               [&](auto formula, float factor) { update_segment(op, segment, formula, factor); });
+               [&](auto formula, Decision decision) { update_segment(op, segment, formula, decision); });
 }
 
 }  // namespace
 
-void StoreGroup::cuda(const Stream& stream) const { launch(store_group, 1, 1, 0, stream, *this); }
+void StoreWords::cuda(const Stream& stream) const {
+  if (count > 0) launch(store_words, 1, count, 0, stream, *this);
+}
 
 void SumSquares::cuda(const Stream& stream) const {
   if (segment_count > 0) launch(sum_squares, segment_count, kBlock, 0, stream, *this);

@@ -13,7 +13,9 @@ namespace wick::kernels {
 inline UpdateGroup make_group(UpdateRule rule, const UpdateSettings& settings) {
   const auto rounded = [](double value) { return static_cast<float>(value); };
   const bool decoupled = rule == UpdateRule::adamw;
-  return {settings,
+  return {settings.lr,
+          settings.momentum,
+          settings.beta2,
           {.lr = rounded(settings.lr),
            .weight_decay = rounded(decoupled ? 0 : settings.weight_decay),
            .eps = rounded(settings.eps),
@@ -22,7 +24,8 @@ inline UpdateGroup make_group(UpdateRule rule, const UpdateSettings& settings) {
            .momentum_rest = rounded(1 - settings.momentum),
            .beta2 = rounded(settings.beta2),
            .beta2_rest = rounded(1 - settings.beta2),
-           .nesterov = settings.nesterov}};
+           .of_gradient = rounded(settings.nesterov ? 1 : 0),
+           .of_velocity = rounded(settings.nesterov ? settings.momentum : 1)}};
 }
 
 WICK_HOST_DEVICE void adjust_scale(const LossScaling& scaling, bool skipped) {
@@ -33,7 +36,7 @@ WICK_HOST_DEVICE void adjust_scale(const LossScaling& scaling, bool skipped) {
     ++*scaling.skipped_steps;
   } else if (++*scaling.good_steps >= scaling.growth_interval) {
     const double raised = *scaling.scale * scaling.growth_factor;
-    if (raised <= FLT_MAX) *scaling.scale = static_cast<float>(raised);
+    if (raised <= LossScaling::kMaxScale) *scaling.scale = static_cast<float>(raised);
     *scaling.good_steps = 0;
   }
 }
@@ -48,19 +51,22 @@ WICK_HOST_DEVICE void decide(const PrepareUpdate& step, double squares) {
   const bool finite = squares <= DBL_MAX;
 
   *step.norm = static_cast<float>(norm);
-  *step.decision = {static_cast<float>(unscale * clip), scaled && !finite};
+  *step.decision = {static_cast<float>(unscale), static_cast<float>(clip), scaled && !finite};
   if (scaled) adjust_scale(step.scaling, !finite);
 }
 
 WICK_HOST_DEVICE bool skips(const Decision* decision) { return decision != nullptr && decision->skip; }
 
+WICK_HOST_DEVICE float adjusted(float gradient, Decision decision) {
+  return gradient * decision.unscale * decision.clip;
+}
+
 /// Counts one of Adam's updates of a parameter.
 WICK_HOST_DEVICE void count_update(const PrepareUpdate& step, Member member) {
-  const UpdateSettings& settings = step.groups[member.group].settings;
+  const UpdateGroup& group = step.groups[member.group];
   const auto count = static_cast<double>(++step.counts[member.parameter]);
-  step.corrections[member.parameter] = {
-      static_cast<float>(settings.lr / (1 - std::pow(settings.momentum, count))),
-      static_cast<float>(std::sqrt(1 - std::pow(settings.beta2, count)))};
+  step.corrections[member.parameter] = {static_cast<float>(group.lr / (1 - std::pow(group.beta1, count))),
+                                        static_cast<float>(std::sqrt(1 - std::pow(group.beta2, count)))};
 }
 
 // Each formula updates one weight, and the first kStates of its two running averages.
@@ -79,7 +85,7 @@ struct MomentumSgd : Coefficients {
   WICK_HOST_DEVICE void operator()(float& weight, float gradient, float& velocity, float& /*second*/) const {
     gradient += weight_decay * weight;
     velocity = momentum * velocity + gradient;
-    weight -= lr * (nesterov ? gradient + momentum * velocity : velocity);
+    weight -= lr * (of_gradient * gradient + of_velocity * velocity);
   }
 };
 
@@ -108,20 +114,20 @@ struct AdadeltaFormula : Coefficients {
   }
 };
 
-/// Calls `body(formula, gradient_factor)` for a parameter, unless the step is skipped.
+/// Calls `body(formula, decision)` for a parameter, unless the step is skipped.
 template <class Body>
 WICK_HOST_DEVICE void with_formula(const Update& update, Member member, Body body) {
   if (skips(update.decision)) return;
-  const float factor = update.decision == nullptr ? 1.0F : update.decision->gradient_factor;
+  const Decision decision = update.decision == nullptr ? Decision{1, 1, false} : *update.decision;
   const Coefficients coefficients = update.groups[member.group].coefficients;
   if (update.rule == UpdateRule::adadelta) {
-    body(AdadeltaFormula{coefficients}, factor);
+    body(AdadeltaFormula{coefficients}, decision);
   } else if (is_adam(update.rule)) {
-    body(AdamFormula{coefficients, update.corrections[member.parameter]}, factor);
+    body(AdamFormula{coefficients, update.corrections[member.parameter]}, decision);
   } else if (coefficients.momentum != 0) {
-    body(MomentumSgd{coefficients}, factor);
+    body(MomentumSgd{coefficients}, decision);
   } else {
-    body(PlainSgd{coefficients}, factor);
+    body(PlainSgd{coefficients}, decision);
   }
 }
 

@@ -30,23 +30,26 @@ struct Coefficients {
   float lr, weight_decay, eps;
   float shrink;                                      ///< AdamW's factor on the weights.
   float momentum, momentum_rest, beta2, beta2_rest;  ///< A rest is 1 minus its namesake.
-  bool nesterov;
+  float of_gradient, of_velocity;  ///< SGD's direction: 0 and 1, or with Nesterov 1 and the momentum.
 };
 
 /// What the device holds for a group.
 struct UpdateGroup {
-  UpdateSettings settings;
+  double lr, beta1, beta2;  ///< For Adam's corrections.
   Coefficients coefficients;
 };
 
-/// Stores a group. It travels as a kernel's argument, so there is no staging memory to wait for.
-struct StoreGroup {
+/// Stores a few words that travel as a kernel's argument. Unlike a copy from the host, this never waits for
+/// the GPU, which may itself be waiting for other ranks.
+struct StoreWords {
   static constexpr const char* name = "optimizer settings";
+  static constexpr int kCapacity = 256;
 
-  UpdateGroup* to;
-  UpdateGroup group;
+  uint64_t* to;
+  int count;
+  uint64_t words[kCapacity];
 
-  void cpu() const { *to = group; }
+  void cpu() const;
   void cuda(const Stream& stream) const;
 };
 
@@ -61,8 +64,7 @@ struct Segment {
   static constexpr int kGranule = 16;
   static constexpr int kMaxLength = 2048;
 
-  int64_t offset;
-  int32_t length;
+  int64_t offset, length;
   Member member;
 };
 
@@ -81,6 +83,9 @@ struct SumSquares {
 
 /// A loss scaler's state and rules. Without a scale, steps are neither unscaled nor skipped.
 struct LossScaling {
+  /// The largest whose reciprocal isn't subnormal.
+  static constexpr double kMaxScale = 0x1p126;
+
   float* scale = nullptr;
   int64_t* good_steps = nullptr;  ///< Since the scale last changed.
   int64_t* skipped_steps = nullptr;
@@ -90,7 +95,7 @@ struct LossScaling {
 };
 
 struct Decision {
-  float gradient_factor;  ///< Unscales and clips.
+  float unscale, clip;  ///< Factors on the gradients. Their product might underflow.
   bool skip;
 };
 
@@ -100,7 +105,7 @@ struct Correction {
   float root;       ///< The square root of the second moment's.
 };
 
-/// What a step works out once, ahead of its elements: whether it is skipped, the gradients' factor, the next
+/// What a step works out once, ahead of its elements: whether it is skipped, the gradients' factors, the next
 /// loss scale, and Adam's counts and corrections.
 struct PrepareUpdate {
   static constexpr const char* name = "optimizer prepare";
