@@ -1,0 +1,5 @@
+find_package(Python3 QUIET COMPONENTS Interpreter)
+if(Python3_FOUND AND NOT WICK_CUDASIM)
+  add_test(NAME gpu-check COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check_test.py)
+  set_tests_properties(gpu-check PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+endif()

@@ -1,0 +1,98 @@
+"""Runs scripts/gpu-check against mock programs, to see that its verdicts follow theirs."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+SCRIPT = Path(__file__).resolve().parents[2] / "scripts/gpu-check"
+
+MNIST = """while [ "$1" != --out ]; do shift; done
+mkdir "$2"
+echo '{"event": "epoch", "test_correct": %d, "test_total": 100, "train_seconds": 1}' >"$2/metrics.jsonl"
+"""
+
+
+class GpuCheckTest(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="gpu check "))
+        self.addCleanup(shutil.rmtree, self.folder)
+        self.bin = self.folder / "bin"
+        self.bin.mkdir()
+        self.mock("nvidia-smi", "echo A mock, 9.0")
+        self.mock("compute-sanitizer", '[ "$WICK_NO_CACHE" = 1 ]')
+        self.mock("wick-mnist", MNIST % 90)
+        self.mock("wick-test-kernels", "true")
+
+    def mock(self, name, body):
+        (self.bin / name).write_text(f"#!/bin/sh\n{body}\n")
+        (self.bin / name).chmod(0o755)
+
+    def run_script(self, *arguments, script=SCRIPT):
+        environment = os.environ | {"PATH": f"{self.bin}:{os.environ['PATH']}"}
+        command = [sys.executable, "-B", script, *arguments]
+        return subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
+
+    def report(self, status, *arguments):
+        result = self.run_script("--bin", self.bin, *arguments)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        report = (self.folder / "gpu-check.txt").read_text()
+        self.assertIn("check: passed" if status == 0 else "check: NOT PASSED", report)
+        return report
+
+    def test_passes_when_all_steps_do(self):
+        self.assertRegex(self.report(0), "passed .* racecheck of wick-test-kernels")
+
+    def test_goes_on_past_a_failure(self):
+        self.mock("wick-test-core", "echo the reason; exit 3")
+        report = self.report(1)
+        self.assertRegex(report, "FAILED .* wick-test-core: exit status 3")
+        self.assertIn("the reason", report)
+        self.assertRegex(report, "passed .* memcheck of wick-test-kernels")
+
+    def test_stops_a_hang(self):
+        self.mock("wick-bench", "sleep 1000")
+        self.assertRegex(self.report(1, "--seconds", "2"), "(unfinished|not run) .* benchmarks")
+
+    def test_fails_an_epoch_that_learns_nothing(self):
+        self.mock("wick-mnist", MNIST % 10)
+        self.assertRegex(self.report(1), "FAILED .* an epoch in fp32: 10.00% correct")
+
+    def test_claims_nothing_without_a_gpu(self):
+        self.mock("wick-mnist", "exit 1")
+        report = self.report(1)
+        self.assertRegex(report, "unproven .* wick-test-kernels")
+        self.assertRegex(report, "not run .* memcheck")
+
+    def test_bundle_carries_libraries_that_the_host_lacks(self):
+        programs, data, bundle = (self.folder / name for name in ("programs", "data", "bundle"))
+        programs.mkdir()
+        arguments = ("--bundle", bundle, "--bin", programs, "--data", data)
+        self.assertIn("has no train-images-idx3-ubyte", self.run_script(*arguments).stderr)
+        self.assertFalse(bundle.exists())
+
+        data.mkdir()
+        for part in ("train", "t10k"):
+            for kind in ("images-idx3", "labels-idx1"):
+                (data / f"{part}-{kind}-ubyte").write_bytes(b"mock")
+        compiler = [os.environ.get("CXX", "c++"), "-x", "c++", "-"]
+        library = b'extern "C" int puts(const char*); int greet() { return puts("carried") < 0; }'
+        subprocess.run(
+            [*compiler, "-shared", "-fPIC", "-o", programs / "libmock.so"], input=library, check=True
+        )
+        link = [f"-L{programs}", "-lmock", f"-Wl,--enable-new-dtags,-rpath,{programs}"]
+        program = b"int greet(); int main() { return greet(); }"
+        subprocess.run([*compiler, *link, "-o", programs / "wick-mnist"], input=program, check=True)
+        self.assertEqual(self.run_script(*arguments).returncode, 0)
+        self.assertIn("is not empty", self.run_script(*arguments).stderr)
+
+        shutil.rmtree(programs)
+        self.run_script(script=bundle / "gpu-check")
+        self.assertIn("\n    carried\n", (self.folder / "gpu-check.txt").read_text())
+
+
+if __name__ == "__main__":
+    unittest.main()
