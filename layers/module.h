@@ -82,7 +82,7 @@ class Module {
 
  private:
   enum class Kind : uint8_t { parameters, buffers, both };
-  void collect(Kind kind, const std::string& prefix, NamedTensors& into) const;
+  NamedTensors collect(Kind kind) const;
   void check_name(const std::string& name) const;
 
   NamedTensors parameters_, buffers_;

@@ -22,15 +22,17 @@ WICK_HOST_DEVICE float exponential(float x) {
   const float shifted = x * 1.44269504F + integers_only;
   const float n = shifted - integers_only;
   const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // ln 2 in two parts, the first product exact.
-  float series = 1.0F / 5040;
-  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    series = series * r + term;
+  const float tail = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
+  const float series = 1 + r * (1 + r * (0.5F + r * (1.0F / 6 + r * tail)));
   // 2^n in two factors, since it may lie just outside float's range.
   const uint32_t biased = std::bit_cast<uint32_t>(shifted) - std::bit_cast<uint32_t>(integers_only) + 254;
   return series * std::bit_cast<float>((biased / 2) << 23) *
          std::bit_cast<float>((biased - biased / 2) << 23);
 #endif
 }
+
+/// The standard normal distribution's density.
+WICK_HOST_DEVICE float normal_density(float x) { return 0.398942280F * exponential(-0.5F * x * x); }
 
 /// The standard normal distribution's cumulative probability, to about 1e-7.
 WICK_HOST_DEVICE float normal_cdf(float x) {
@@ -41,7 +43,7 @@ WICK_HOST_DEVICE float normal_cdf(float x) {
   const float t = 1 / (1 + 0.2316419F * std::fabs(x));
   const float series =
       t * (0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
-  const float tail = 0.398942280F * exponential(-0.5F * x * x) * series;
+  const float tail = normal_density(x) * series;
   return x < 0 ? tail : 1 - tail;
 #endif
 }

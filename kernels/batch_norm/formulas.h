@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cmath>
+
+#include <wick/kernels/activation/formulas.h>
+#include <wick/kernels/batch_norm/batch_norm.h>
+
+namespace wick::kernels {
+
+/// Welford's step: takes one more value, which is `share` of all so far, into a mean and its squares.
+WICK_HOST_DEVICE void observe(float value, float share, float& mean, float& squares) {
+  const float distance = value - mean;
+  mean += distance * share;
+  squares += distance * (value - mean);
+}
+
+/// The moments of two sets of values together (Chan, Golub and LeVeque). Either may be empty.
+struct MergeMoments {
+  WICK_HOST_DEVICE Moments operator()(Moments a, Moments b) const {
+    if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
+    const float count = a.count + b.count;
+    const float distance = b.mean - a.mean;
+    const float share = b.count / count;
+    return {count, a.mean + distance * share, a.squares + b.squares + distance * distance * a.count * share};
+  }
+};
+
+/// Turns the whole batch's moments for a channel into its statistics, and updates the running ones.
+WICK_HOST_DEVICE void settle(const BatchNormTerms& terms, const RunningStatistics& running, int64_t channel,
+                             Moments all) {
+  terms.mean[channel] = all.mean;
+  terms.inverse_deviation[channel] = 1 / sqrtf((all.count > 0 ? all.squares / all.count : 0) + running.eps);
+  if (channel == 0) {
+    *terms.count = all.count;
+    if (all.count == 1) *running.fault = make_fault(Fault::single_batch_value);
+    if (all.count != 1 && running.batches != nullptr) ++*running.batches;
+  }
+  if (all.count <= 1) return;
+  const auto blend = [&](float* old, float value) {
+    if (old != nullptr) old[channel] = (1 - running.momentum) * old[channel] + running.momentum * value;
+  };
+  blend(running.mean, all.mean);
+  blend(running.variance, all.squares / (all.count - 1));
+}
+
+WICK_HOST_DEVICE void finish(const BatchNormMeasure& op, int64_t channel, Moments own) {
+  if (op.moments == nullptr) return settle(op.terms, op.running, channel, own);
+  op.moments[channel] = own;
+}
+
+WICK_HOST_DEVICE void finish(const BatchNormSettle& op, int64_t channel) {
+  if (op.ranks == 0) {
+    op.terms.mean[channel] = op.running.mean[channel];
+    op.terms.inverse_deviation[channel] = 1 / sqrtf(op.running.variance[channel] + op.running.eps);
+    if (channel == 0) *op.terms.count = 0;
+    return;
+  }
+  Moments all{};
+  for (int rank = 0; rank < op.ranks; ++rank)
+    all = MergeMoments{}(all, op.moments[rank * op.terms.channels + channel]);
+  settle(op.terms, op.running, channel, all);
+}
+
+WICK_HOST_DEVICE void finish(const BatchNormSumGradient& op, int64_t channel, GradientSums sums) {
+  op.sums[channel] = sums;
+  op.weight_gradient.put(channel, sums.weighted);
+  op.bias_gradient.put(channel, sums.plain);
+}
+
+/// A channel's mean gradients. The running statistics don't depend on the batch, so with them these are 0.
+WICK_HOST_DEVICE GradientSums mean_gradients(const BatchNormInputGradient& op, int64_t channel) {
+  const float count = *op.terms.count;
+  if (count == 0) return {};
+  return {op.sums[channel].plain / count, op.sums[channel].weighted / count};
+}
+
+/// The formula for one channel.
+template <class Curve>
+struct ChannelFormula {
+  Curve before, after;
+  float input_bias, mean, inverse_deviation, weight, bias;
+
+  WICK_HOST_DEVICE float normalized(float x) const {
+    return (before(x + input_bias) - mean) * inverse_deviation;
+  }
+  WICK_HOST_DEVICE float affine(float x, float residual) const {
+    return normalized(x) * weight + bias + residual;
+  }
+  WICK_HOST_DEVICE float output(float x, float residual) const { return after(affine(x, residual)); }
+
+  /// The gradient at the affine step, and so the residual's. Computing `after`'s input again is cheaper than
+  /// reading the output.
+  WICK_HOST_DEVICE float affine_gradient(float dy, float x, float residual) const {
+    return after.chain(dy, affine(x, residual));
+  }
+
+  WICK_HOST_DEVICE float input_gradient(float at_affine, float x, GradientSums means) const {
+    const float centred =
+        at_affine - means.plain - (means.weighted == 0 ? 0 : normalized(x) * means.weighted);
+    return before.chain(centred * inverse_deviation * weight, x + input_bias);
+  }
+};
+
+}  // namespace wick::kernels

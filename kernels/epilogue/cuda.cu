@@ -1,0 +1,137 @@
+#include <wick/kernels/channels/cuda.h>
+#include <wick/kernels/dropout/cuda.h>
+#include <wick/kernels/epilogue/formulas.h>
+
+namespace wick::kernels {
+namespace {
+
+/// The maxima of an output pixel's N channels, and their taps.
+template <class T, int N>
+__device__ Pack<float, N> find_winners(const Epilogue& op, Pixel pixel, int64_t channel, int (&taps)[N]) {
+  Pack<float, N> best{};
+  bool first = true;
+  for_each_tap(op.pool, pixel, [&](int64_t row, int tap) {
+    const auto x = load<N>(static_cast<const T*>(op.input) + row * op.channels + channel);
+    for (int i = 0; i < N; ++i) {
+      if (first || wins(x[i], best[i])) {
+        best[i] = x[i];
+        taps[i] = tap;
+      }
+    }
+    first = false;
+  });
+  return best;
+}
+
+template <class T, int N>
+__global__ void __launch_bounds__(kBlock) epilogue_kernel(Epilogue op, int height, int width) {
+  const Column<N> column(op.channels);
+  const auto bias = column.values(op.bias, 0);
+  const DropoutMask mask = op.dropout.resolved();
+  const Curve curve(op.activation);
+
+  column.for_each_row(ceil_div(op.count - column.first, op.channels), [&](int64_t row) {
+    const int64_t index = row * op.channels + column.first;
+    int taps[N] = {};
+    const auto x = op.pool.on ? find_winners<T>(op, Pixel::at(row, height, width), column.first, taps)
+                              : load<N>(static_cast<const T*>(op.input) + index);
+    const auto factor = dropout_factors<N>(mask, index);
+    Pack<float, N> y;
+    for (int i = 0; i < N; ++i) y[i] = curve(x[i] + bias[i]) * factor[i];
+    store(static_cast<T*>(op.output) + index, y);
+
+    if (op.pool.routes == nullptr) return;
+    Pack<uint8_t, N> routes;
+    for (int i = 0; i < N; ++i)
+      routes[i] = route(taps[i], Curve<false>(op.activation), x[i] + bias[i], factor[i]);
+    store(op.pool.routes + index, routes);
+  });
+}
+
+/// Collects the gradients that the routes send to an input pixel's N channels. Gathering writes each input
+/// once, so overlapping windows need no atomics and nothing needs zeroing first.
+template <class T, int N>
+__device__ Pack<float, N> gather_routed(const EpilogueGradient& op, Pixel pixel, int64_t channel, int height,
+                                        int width) {
+  const Span down = covering(op.pool.rows, height, pixel.y);
+  const Span across = covering(op.pool.columns, width, pixel.x);
+  Pack<float, N> sum{};
+  for (int y = down.begin; y < down.end; ++y) {
+    for (int x = across.begin; x < across.end; ++x) {
+      const int64_t index = Pixel{pixel.image, y, x}.row(height, width) * op.channels + channel;
+      const auto dy = load<N>(static_cast<const T*>(op.output_gradient) + index);
+      const auto routes = load<N, uint8_t>(op.pool.routes + index);
+      const int tap = tap_number(op.pool, pixel, y, x);
+      for (int i = 0; i < N; ++i) sum[i] += routes[i] == tap ? dy[i] * op.dropout.scale : 0;
+    }
+  }
+  return sum;
+}
+
+template <class T, int N>
+__global__ void __launch_bounds__(kBlock)
+    epilogue_gradient_kernel(EpilogueGradient op, int height, int width, float* partials) {
+  const Column<N> column(op.channels);
+  const auto bias = column.values(op.bias, 0);
+  const DropoutMask mask = op.dropout.resolved();
+  const Curve curve(op.activation);
+  float sums[N] = {};
+
+  column.for_each_row(ceil_div(op.count - column.first, op.channels), [&](int64_t row) {
+    const int64_t index = row * op.channels + column.first;
+    Pack<float, N> dx;
+    if (op.pool.on) {
+      dx = gather_routed<T, N>(op, Pixel::at(row, op.pool.rows.input, op.pool.columns.input), column.first,
+                               height, width);
+    } else {
+      const auto dy = load<N>(static_cast<const T*>(op.output_gradient) + index);
+      const auto x =
+          op.point == nullptr ? Pack<float, N>{} : load<N>(static_cast<const T*>(op.point) + index);
+      const auto factor = dropout_factors<N>(mask, index);
+      for (int i = 0; i < N; ++i) dx[i] = curve.chain(dy[i] * factor[i], x[i] + bias[i]);
+    }
+    if (op.input_gradient != nullptr) store(static_cast<T*>(op.input_gradient) + index, dx);
+    for (int i = 0; i < N; ++i) sums[i] += dx[i];
+  });
+  if (partials != nullptr) column.publish(sums, partials);
+}
+
+/// Calls `body.template operator()<T, N>(op, columns)`. Where channels play no part, the elements are dealt
+/// into rows that suit the GPU instead, of which the last may be short.
+template <class Operation, class Body>
+void with_columns(Operation op, bool per_channel, bool all_aligned, Body&& body) {
+  with_floating_type(op.dtype, [&]<class T>() {
+    constexpr int n = kPackSize<T>;
+    if (!per_channel && !op.pool.on) op.channels = int64_t{kWarp} * n;
+    const bool whole_packs =
+        op.channels % n == 0 && op.count % n == 0 && (!op.dropout.on() || op.dropout.sample_size % n == 0);
+    with_pack_size<T>(whole_packs && all_aligned && aligned(op.pool.routes), [&]<int N>() {
+      body.template operator()<T, N>(op, ColumnGrid(ceil_div(op.count, op.channels), op.channels / N));
+    });
+  });
+}
+
+}  // namespace
+
+void Epilogue::cuda(const Stream& stream) const {
+  if (count == 0) return;
+  with_columns(*this, bias != nullptr, aligned(input, output),
+               [&]<class T, int N>(const Epilogue& op, const ColumnGrid& columns) {
+                 launch(epilogue_kernel<T, N>, columns.grid, columns.block, 0, stream, op, pool.rows.output(),
+                        pool.columns.output());
+               });
+}
+
+void EpilogueGradient::cuda(const Stream& stream) const {
+  if (channels == 0) return;
+  with_columns(*this, bias != nullptr || bias_gradient.data != nullptr,
+               aligned(output_gradient, point, input_gradient),
+               [&]<class T, int N>(const EpilogueGradient& op, const ColumnGrid& columns) {
+                 const ChannelSums sums(columns, channels, bias_gradient);
+                 launch(epilogue_gradient_kernel<T, N>, columns.grid, columns.block, 0, stream, op,
+                        pool.rows.output(), pool.columns.output(), sums.partials());
+                 sums.finish(stream);
+               });
+}
+
+}  // namespace wick::kernels

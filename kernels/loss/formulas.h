@@ -1,0 +1,78 @@
+#pragma once
+
+#include <wick/kernels/loss/loss.h>
+#include <wick/kernels/softmax/formulas.h>
+
+namespace wick::kernels {
+
+/// What rows add up to.
+struct Tally {
+  double loss;
+  int correct, counted;
+
+  WICK_HOST_DEVICE Tally operator+(Tally other) const {
+    return {loss + other.loss, correct + other.correct, counted + other.counted};
+  }
+};
+
+WICK_HOST_DEVICE bool counts(const Classification& batch, int64_t label) {
+  return label != batch.ignored_label && label >= 0 && label < batch.classes;
+}
+
+/// Scores one row, and gives every member of the team its tally.
+template <class T, class Team>
+WICK_HOST_DEVICE Tally loss_row(const Loss& op, const Team& team, int64_t row) {
+  const Classification& batch = op.batch;
+  const int64_t label = batch.labels[row];
+  Tally tally{};
+  if (counts(batch, label)) {
+    const T* scores = static_cast<const T*>(batch.scores) + row * batch.classes;
+    const Normalizer normalize = batch.logits ? Normalizer::of(team, scores) : Normalizer{};
+    float loss = -normalize(scores[label]);
+    if (batch.smoothing > 0) {
+      const float uniform =
+          -team.sum([=](int j) { return normalize(scores[j]); }) / static_cast<float>(batch.classes);
+      loss = (1 - batch.smoothing) * loss + batch.smoothing * uniform;
+    }
+    const float rivals = team.sum([=, own = convert<float>(scores[label])](int j) {
+      const float other = convert<float>(scores[j]);
+      return (j < label ? other < own : other <= own) ? 0.0F : 1.0F;
+    });
+    tally = {loss, rivals == 0 ? 1 : 0, 1};
+  } else if (label != batch.ignored_label && team.leads()) {
+    *op.fault = make_fault(Fault::bad_label, label, batch.classes);
+  }
+  if (op.each != nullptr && team.leads()) op.each[row] = static_cast<float>(tally.loss);
+  return tally;
+}
+
+WICK_HOST_DEVICE void finish(const Loss& op, Tally all) {
+  const int divisor = op.mean && all.counted > 0 ? all.counted : 1;
+  *op.divisor = static_cast<float>(divisor);
+  if (op.total != nullptr) *op.total = static_cast<float>(all.loss / divisor);
+  if (op.tally == nullptr) return;
+  op.tally[0] += static_cast<float>(all.loss);
+  op.tally[1] += static_cast<float>(all.correct);
+  op.tally[2] += static_cast<float>(all.counted);
+}
+
+template <class T, class Team>
+WICK_HOST_DEVICE void loss_gradient_row(const LossGradient& op, const Team& team, int64_t row) {
+  const Classification& batch = op.batch;
+  const T* scores = static_cast<const T*>(batch.scores) + row * batch.classes;
+  T* gradient = static_cast<T*>(op.score_gradient) + row * batch.classes;
+  const int64_t label = batch.labels[row];
+  if (!counts(batch, label)) return team.each([=](int j) { gradient[j] = convert<T>(0.0F); });
+
+  const float scale = op.loss_gradient[op.per_row ? row : 0] / *op.divisor;
+  const auto wanted = [label, smoothing = batch.smoothing,
+                       spread = batch.smoothing / static_cast<float>(batch.classes)](int j) {
+    return j == label ? 1 - smoothing + spread : spread;
+  };
+  if (!batch.logits) return team.each([=](int j) { gradient[j] = convert<T>(-scale * wanted(j)); });
+  const Normalizer normalize = Normalizer::of(team, scores);
+  team.each(
+      [=](int j) { gradient[j] = convert<T>(scale * (exponential(normalize(scores[j])) - wanted(j))); });
+}
+
+}  // namespace wick::kernels

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+
+#include <wick/kernels/runtime/dtype.h>
+#include <wick/kernels/runtime/fault.h>
+
+namespace wick {
+class Stream;
+}
+
+namespace wick::kernels {
+
+/// Dense [rows, classes] scores and their labels.
+struct Classification {
+  DType dtype;
+  int64_t rows;
+  int classes;
+  const void* scores;
+  bool logits;  ///< Otherwise the scores are log-probabilities already.
+  const int64_t* labels;
+  int64_t ignored_label;
+  float smoothing;
+};
+
+/// Softmax, negative log-likelihood and accuracy in one pass. Results are float32.
+struct Loss {
+  static constexpr const char* name = "loss";
+  Classification batch;
+  float* each;     ///< Each row's loss, or null.
+  float* total;    ///< Their sum divided by `*divisor`, or null.
+  bool mean;       ///< Whether that is the number of rows that count, or 1.
+  float* divisor;  ///< Written here, for the gradient. Never 0.
+  float* tally;  ///< Null, or three sums to add to: the losses, the rows that are right, the rows that count.
+  FaultWord* fault;  ///< Hears of a label out of range, whose row then doesn't count.
+
+  void cpu() const;
+  void cuda(const Stream& stream) const;
+};
+
+struct LossGradient {
+  static constexpr const char* name = "loss_gradient";
+  Classification batch;
+  const float* loss_gradient;
+  bool per_row;  ///< Whether there is one of those for each row, or one in all.
+  const float* divisor;
+  void* score_gradient;
+
+  void cpu() const;
+  void cuda(const Stream& stream) const;
+};
+
+}  // namespace wick::kernels

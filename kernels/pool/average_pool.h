@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+
+#include <wick/kernels/pool/span.h>
+#include <wick/kernels/runtime/dtype.h>
+
+namespace wick {
+class Stream;
+}
+
+namespace wick::kernels {
+
+/// One axis of an average pool: a sliding window, or the adaptive windows that cut the input into `outputs`.
+struct AverageAxis {
+  Window window;  ///< If adaptive, only its input counts.
+  int outputs;
+  bool adaptive;
+
+  /// The inputs that an output averages.
+  WICK_HOST_DEVICE Span inputs_of(int position) const {
+    return adaptive ? rescaled(position, outputs, window.input) : covered(window, position);
+  }
+  /// The outputs that an input goes into.
+  WICK_HOST_DEVICE Span outputs_of(int coordinate) const {
+    return adaptive ? rescaled(coordinate, window.input, outputs) : covering(window, outputs, coordinate);
+  }
+  /// What an output's sum is divided by. Padding counts.
+  WICK_HOST_DEVICE int divisor(int position) const {
+    const Span span = inputs_of(position);
+    return adaptive ? span.end - span.begin : window.size;
+  }
+
+ private:
+  /// The cells of an axis cut into `to` that overlap one cell of the same axis cut into `from`.
+  WICK_HOST_DEVICE static Span rescaled(int64_t cell, int64_t from, int64_t to) {
+    return {static_cast<int>(cell * to / from), static_cast<int>(ceil_div((cell + 1) * to, from))};
+  }
+};
+
+/// Average pooling of dense [batch, height, width, channels], or its gradient. Either way a pixel of the
+/// target is a weighted sum over a rectangle of the source.
+struct AveragePool {
+  static constexpr const char* name = "average_pool";
+  DType dtype;
+  int64_t batch, channels;
+  AverageAxis rows, columns;
+  bool backward;  ///< The source is the output's gradient, and the target the input's.
+  const void* source;
+  void* target;
+
+  WICK_HOST_DEVICE int target_height() const { return backward ? rows.window.input : rows.outputs; }
+  WICK_HOST_DEVICE int target_width() const { return backward ? columns.window.input : columns.outputs; }
+
+  /// Calls `body(source_row, weight)` for the terms of a target's pixel.
+  template <class Body>
+  WICK_HOST_DEVICE void for_each_term(int64_t image, int y, int x, Body body) const {
+    const Span down = backward ? rows.outputs_of(y) : rows.inputs_of(y);
+    const Span across = backward ? columns.outputs_of(x) : columns.inputs_of(x);
+    const int height = backward ? rows.outputs : rows.window.input;
+    const int width = backward ? columns.outputs : columns.window.input;
+    const auto weight = [&](int i, int j) {
+      return 1 / static_cast<float>(rows.divisor(i) * columns.divisor(j));
+    };
+    const float own = backward ? 0 : weight(y, x);
+    for (int i = down.begin; i < down.end; ++i) {
+      for (int j = across.begin; j < across.end; ++j)
+        body((image * height + i) * width + j, backward ? weight(i, j) : own);
+    }
+  }
+
+  void cpu() const;
+  void cuda(const Stream& stream) const;
+};
+
+}  // namespace wick::kernels

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <wick/kernels/runtime/element.h>
+#include <wick/kernels/runtime/math.h>
+#include <wick/kernels/softmax/softmax.h>
+
+namespace wick::kernels {
+
+/// What turns a row's scores into log-probabilities. Kept as two terms, since their sum would round away the
+/// smaller.
+struct Normalizer {
+  float largest = 0, log_sum = 0;
+
+  template <class Team, class T>
+  WICK_HOST_DEVICE static Normalizer of(const Team& team, const T* scores) {
+    const float largest = team.max([=](int j) { return convert<float>(scores[j]); });
+    return {largest, logf(team.sum([=](int j) { return exponential(convert<float>(scores[j]) - largest); }))};
+  }
+
+  template <class T>
+  WICK_HOST_DEVICE float operator()(T score) const {
+    return convert<float>(score) - largest - log_sum;
+  }
+};
+
+template <class T, class Team>
+WICK_HOST_DEVICE void softmax_row(const Softmax& op, const Team& team, int64_t row) {
+  const T* x = static_cast<const T*>(op.input) + row * op.columns;
+  T* y = static_cast<T*>(op.output) + row * op.columns;
+  const Normalizer normalize = Normalizer::of(team, x);
+  if (op.logarithm) {
+    team.each([=](int j) { y[j] = convert<T>(normalize(x[j])); });
+  } else {
+    team.each([=](int j) { y[j] = convert<T>(exponential(normalize(x[j]))); });
+  }
+}
+
+template <class T, class Team>
+WICK_HOST_DEVICE void softmax_gradient_row(const SoftmaxGradient& op, const Team& team, int64_t row) {
+  const int64_t start = row * op.forward.columns;
+  const auto y = [values = static_cast<const T*>(op.forward.output) + start](int j) {
+    return convert<float>(values[j]);
+  };
+  const auto dy = [values = static_cast<const T*>(op.output_gradient) + start](int j) {
+    return convert<float>(values[j]);
+  };
+  T* dx = static_cast<T*>(op.input_gradient) + start;
+  if (op.forward.logarithm) {
+    const float total = team.sum(dy);
+    team.each([=](int j) { dx[j] = convert<T>(dy(j) - exponential(y(j)) * total); });
+  } else {
+    const float total = team.sum([=](int j) { return dy(j) * y(j); });
+    team.each([=](int j) { dx[j] = convert<T>(y(j) * (dy(j) - total)); });
+  }
+}
+
+}  // namespace wick::kernels

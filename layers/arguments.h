@@ -1,0 +1,46 @@
+#pragma once
+
+// Checking and preparing the arguments that several functions share. Errors start with `operation`.
+
+#include <utility>
+
+#include <wick/core/autograd.h>
+#include <wick/kernels/channels/channels.h>
+#include <wick/kernels/runtime/window.h>
+#include <wick/layers/options.h>
+
+namespace wick::nn {
+
+void check_floating(const char* operation, const Tensor& input);
+
+/// Throws unless dropout can use it.
+void check_probability(double probability);
+
+/// Throws unless the input is a floating [N, C, H, W] whose sizes fit the kernels' ints.
+void check_images(const char* operation, const Tensor& input);
+
+/// The tensor with its channels varying fastest. It stays exclusive if it was.
+Tensor channels_last(Tensor tensor);
+
+/// An uninitialized tensor of a shape, with another's dtype and device, channels-last.
+Tensor empty_like(const Tensor& tensor, const Shape& shape);
+
+/// A value per channel as dense float32, or undefined if it is.
+Tensor per_channel(const char* operation, const char* name, const Tensor& values, const Tensor& input,
+                   int64_t channels);
+
+/// Where a kernel puts the gradient of such an input, if that is wanted.
+kernels::ChannelTarget channel_target(autograd::Gradients& inputs, int input);
+
+/// A window's movement down and across images. Throws unless it fits at least once.
+std::pair<kernels::Window, kernels::Window> slide(const char* operation, const Tensor& images, Size2 size,
+                                                  Size2 stride, Size2 padding, Size2 dilation = 1);
+
+/// The same with a pool's defaults and limits.
+std::pair<kernels::Window, kernels::Window> slide(const char* operation, const Tensor& images, Size2 size,
+                                                  const PoolOptions& options);
+
+/// "3" for a square, or else "(3, 5)".
+std::string describe_size(Size2 size);
+
+}  // namespace wick::nn

@@ -1,0 +1,45 @@
+#include <wick/kernels/pool/average_pool.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/run.h>
+#include <wick/layers/arguments.h>
+#include <wick/layers/functional.h>
+
+namespace wick::nn {
+namespace {
+
+using kernels::AverageAxis;
+
+Tensor spread_or_average(const Tensor& tensor, const AverageAxis& rows, const AverageAxis& columns,
+                         bool backward) {
+  const Tensor source = channels_last(tensor.detach());
+  kernels::AveragePool op{source.dtype(), source.size(0), source.size(1), rows,
+                          columns,        backward,       source.data()};
+  Tensor target = empty_like(source, {op.batch, op.channels, op.target_height(), op.target_width()});
+  op.target = target.data();
+  kernels::run(source.device(), op);
+  return target;
+}
+
+Tensor average(const char* name, const Tensor& input, const AverageAxis& rows, const AverageAxis& columns) {
+  return autograd::record(name, spread_or_average(input, rows, columns, false), {input},
+                          [rows, columns](const Tensor& gradient, autograd::Gradients& inputs) {
+                            inputs.add(0, spread_or_average(gradient, rows, columns, true));
+                          });
+}
+
+}  // namespace
+
+Tensor avg_pool2d(const Tensor& input, Size2 window, const PoolOptions& options) {
+  const auto [rows, columns] = slide("avg_pool2d", input, window, options);
+  return average("avg_pool2d", input, {rows, rows.output(), false}, {columns, columns.output(), false});
+}
+
+Tensor adaptive_avg_pool2d(const Tensor& input, Size2 output) {
+  check_images("adaptive_avg_pool2d", input);
+  check(output.height > 0 && output.width > 0,
+        "adaptive_avg_pool2d: the output's size must be positive, but is {}×{}", output.height, output.width);
+  return average("adaptive_avg_pool2d", input, {{static_cast<int>(input.size(2))}, output.height, true},
+                 {{static_cast<int>(input.size(3))}, output.width, true});
+}
+
+}  // namespace wick::nn

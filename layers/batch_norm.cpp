@@ -1,0 +1,158 @@
+#include <wick/core/tensor_impl.h>
+#include <wick/dist/communicator.h>
+#include <wick/kernels/batch_norm/batch_norm.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/run.h>
+#include <wick/layers/arguments.h>
+#include <wick/layers/functional.h>
+
+namespace wick::nn {
+namespace {
+
+using autograd::Saved;
+
+/// The differentiable inputs, in the order in which they are recorded.
+enum Input : uint8_t { kInput, kInputBias, kWeight, kBias, kResidual };
+
+/// The formula's tensors, which forward and backward both show to the kernels.
+struct Terms {
+  kernels::BatchNormTerms pointers() const {
+    const int64_t channels = input->size(1);
+    auto* per_channel = statistics.data<float>();
+    return {.dtype = input->dtype(),
+            .rows = input->numel() / channels,
+            .channels = channels,
+            .input = input->data(),
+            .input_bias = data_or_null<float>(*input_bias),
+            .before = before,
+            .mean = per_channel,
+            .inverse_deviation = per_channel + channels,
+            .count = per_channel + 2 * channels,
+            .weight = data_or_null<float>(*weight),
+            .bias = data_or_null<float>(*bias),
+            .residual = data_or_null(*residual),
+            .after = after};
+  }
+
+  Saved input, input_bias, weight, bias, residual;
+  Activation before, after;
+  Tensor statistics;
+};
+
+/// The address of a buffer that a kernel updates where it lies.
+template <class T>
+T* buffer(const char* name, const Tensor& tensor, const Tensor& input, DType dtype, int64_t count) {
+  if (!tensor.defined()) return nullptr;
+  check_same_device("batch_norm", input, tensor);
+  check(tensor.numel() == count, "batch_norm: the input {} has {} channels, but {} is {}", input.shape(),
+        input.size(1), name, tensor.shape());
+  check(tensor.dtype() == dtype && tensor.is_contiguous(),
+        "batch_norm: {} must be dense {}, but is {} with the strides {}", name, dtype, tensor.dtype(),
+        tensor.strides());
+  return tensor.data<T>();
+}
+
+void take_statistics(const Tensor& input, const kernels::BatchNormTerms& terms,
+                     const BatchNormArguments& arguments, dist::Communicator* ranks) {
+  const Device device = input.device();
+  const kernels::RunningStatistics running{
+      .mean = buffer<float>("running_mean", arguments.running_mean, input, DType::float32, terms.channels),
+      .variance = buffer<float>("running_var", arguments.running_var, input, DType::float32, terms.channels),
+      .batches =
+          buffer<int64_t>("num_batches_tracked", arguments.num_batches_tracked, input, DType::int64, 1),
+      .momentum = static_cast<float>(arguments.momentum),
+      .eps = static_cast<float>(arguments.eps),
+      .fault = fault_word(device)};
+
+  if (!arguments.training) {
+    check(running.mean != nullptr && running.variance != nullptr,
+          "batch_norm: evaluation needs running_mean and running_var");
+    kernels::run(device, kernels::BatchNormSettle{terms, running, nullptr, 0});
+  } else if (ranks == nullptr) {
+    check(terms.rows != 1, "batch_norm: training needs more than one value per channel, but the input is {}",
+          input.shape());
+    kernels::run(device, kernels::BatchNormMeasure{terms, running, nullptr});
+  } else {
+    constexpr int64_t floats = sizeof(kernels::Moments) / sizeof(float);
+    const Tensor own = Tensor::empty({terms.channels, floats}, {.device = device});
+    const Tensor all = Tensor::empty({ranks->size(), terms.channels, floats}, {.device = device});
+    kernels::run(device, kernels::BatchNormMeasure{terms, running, own.data<kernels::Moments>()});
+    ranks->all_gather(own, all);
+    kernels::run(device,
+                 kernels::BatchNormSettle{terms, running, all.data<kernels::Moments>(), ranks->size()});
+    if (device == Device::cpu) throw_if_faulted(device);
+  }
+}
+
+void backward(const Terms& saved, dist::Communicator* ranks, Tensor gradient, autograd::Gradients& inputs) {
+  const kernels::BatchNormTerms terms = saved.pointers();
+  const Tensor dy = channels_last(std::move(gradient));
+  const Tensor sums = Tensor::empty({terms.channels, 2}, {.device = dy.device()});
+  kernels::run(dy.device(), kernels::BatchNormSumGradient{.terms = terms,
+                                                          .output_gradient = dy.data(),
+                                                          .sums = sums.data<kernels::GradientSums>(),
+                                                          .weight_gradient = channel_target(inputs, kWeight),
+                                                          .bias_gradient = channel_target(inputs, kBias)});
+  if (ranks != nullptr) ranks->all_reduce(sums, dist::Reduction::sum);
+
+  Tensor at_residual;
+  if (inputs.wanted(kResidual) && terms.after == Activation::none) {
+    inputs.add(kResidual, dy);
+  } else if (inputs.wanted(kResidual)) {
+    at_residual = empty_like(dy, dy.shape());
+  }
+  Tensor dx;
+  if (inputs.wanted(kInput)) dx = is_exclusive(dy) ? dy : empty_like(dy, dy.shape());
+  kernels::run(dy.device(),
+               kernels::BatchNormInputGradient{.terms = terms,
+                                               .output_gradient = dy.data(),
+                                               .sums = sums.data<kernels::GradientSums>(),
+                                               .input_gradient = data_or_null(dx),
+                                               .residual_gradient = data_or_null(at_residual),
+                                               .input_bias_gradient = channel_target(inputs, kInputBias)});
+  inputs.add(kInput, std::move(dx));
+  if (at_residual.defined()) inputs.add(kResidual, std::move(at_residual));
+}
+
+}  // namespace
+
+Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
+  check_floating("batch_norm", input);
+  check(input.dim() >= 2 && input.dim() <= 4 && input.size(1) > 0,
+        "batch_norm: the input must be [N, C], [N, C, L] or [N, C, H, W], but is {}", input.shape());
+  check(arguments.eps >= 0, "batch_norm: eps must not be negative, but is {}", arguments.eps);
+  check_same_device("batch_norm", input, arguments.residual);
+  if (arguments.residual.defined() && arguments.residual.shape() != input.shape()) {
+    fail("batch_norm: the residual {} must have the input's shape, {}", arguments.residual.shape(),
+         input.shape());
+  }
+  const auto as_matrix = [&](const Tensor& tensor) {
+    return channels_last(input.dim() == 3 ? tensor.unsqueeze(3) : tensor).to(input.dtype());
+  };
+  const int64_t channels = input.size(1);
+  const std::vector<Tensor> inputs{
+      as_matrix(input), per_channel("batch_norm", "input's bias", arguments.input_bias, input, channels),
+      per_channel("batch_norm", "weight", arguments.weight, input, channels),
+      per_channel("batch_norm", "bias", arguments.bias, input, channels),
+      arguments.residual.defined() ? as_matrix(arguments.residual) : Tensor()};
+  Terms terms{Saved(inputs[kInput]),    Saved(inputs[kInputBias]),
+              Saved(inputs[kWeight]),   Saved(inputs[kBias]),
+              Saved(inputs[kResidual]), arguments.before,
+              arguments.after,          Tensor::empty({2 * channels + 1}, {.device = input.device()})};
+  dist::Communicator* ranks = arguments.communicator;
+  if (!arguments.training || (ranks != nullptr && ranks->size() == 1)) ranks = nullptr;
+
+  take_statistics(input, terms.pointers(), arguments, ranks);
+  Tensor output = empty_like(input, inputs[kInput].shape());
+  kernels::run(input.device(), kernels::BatchNormApply{terms.pointers(), output.data()});
+
+  if (arguments.after == Activation::none)
+    terms.residual = {};  // Only that activation's slope depends on it.
+  output = autograd::record("batch_norm", std::move(output), inputs,
+                            [terms, ranks](Tensor gradient, autograd::Gradients& wanted) {
+                              backward(terms, ranks, std::move(gradient), wanted);
+                            });
+  return input.dim() == 3 ? output.squeeze(3) : std::move(output);
+}
+
+}  // namespace wick::nn

@@ -1,0 +1,153 @@
+#include <wick/core/random.h>
+#include <wick/core/tensor_impl.h>
+#include <wick/kernels/epilogue/epilogue.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/run.h>
+#include <wick/layers/arguments.h>
+#include <wick/layers/functional.h>
+
+namespace wick::nn {
+namespace {
+
+using autograd::Saved;
+
+/// The name under which a call's errors and its node go: that of its main step.
+const char* name_of(const Epilogue& steps) {
+  constexpr const char* activations[] = {"bias", "relu", "relu6", "gelu"};
+  if (steps.max_pool) return "max_pool2d";
+  return steps.dropout != 0 ? "dropout" : activations[static_cast<int>(steps.activation)];
+}
+
+kernels::Pooling pooling_for(const Tensor& input, const std::optional<Epilogue::MaxPool>& pool) {
+  if (!pool) return {};
+  const auto [rows, columns] = slide("max_pool2d", input, pool->window, pool->options);
+  check(std::max(rows.size, columns.size) <= kernels::Pooling::kBlocked,
+        "max_pool2d: a window's sides are at most {}, but these are {}×{}", kernels::Pooling::kBlocked,
+        rows.size, columns.size);
+  return {.rows = rows, .columns = columns, .on = true};
+}
+
+/// Takes the generator's next number, even for an empty batch, so that all ranks keep the same count.
+kernels::DropoutMask next_mask(double probability, const Shape& shape) {
+  if (probability == 0) return {};
+  auto mask = kernels::DropoutMask::with_probability(probability);
+  for (size_t dim = 1; dim < shape.size(); ++dim) mask.sample_size *= shape[dim];
+  const Generator& random = generator();
+  mask.seed = random.seed.take(0);
+  mask.call = random.calls.take(1);
+  mask.rank = random.rank;
+  mask.ranks = random.ranks;
+  return mask;
+}
+
+/// What backward needs of a forward pass.
+struct EpilogueBackward {
+  void operator()(Tensor gradient, autograd::Gradients& inputs) const {
+    Tensor dy = channels_last(std::move(gradient));
+    const bool unchanged = !op.pool.on && op.activation == Activation::none && !scales;
+    Tensor dx = unchanged || (!op.pool.on && is_exclusive(dy)) ? dy : empty_like(dy, input_shape);
+    if (!unchanged || inputs.wanted(1)) {
+      kernels::EpilogueGradient pass = op;
+      pass.output_gradient = dy.data();
+      pass.point = data_or_null(*point);
+      pass.bias = data_or_null<float>(*bias);
+      pass.input_gradient = unchanged ? nullptr : dx.data();
+      pass.bias_gradient = channel_target(inputs, 1);
+      kernels::run(dy.device(), pass);
+    }
+    inputs.add(0, std::move(dx));
+  }
+
+  kernels::EpilogueGradient op;
+  bool scales;
+  Shape input_shape;
+  Tensor routes;
+  Saved point, bias;
+};
+
+/// Steps that one kernel covers.
+Tensor fused(Tensor input, const Epilogue& steps, kernels::Pooling pool) {
+  const char* name = name_of(steps);
+  input = channels_last(std::move(input));
+  const bool has_channels = steps.bias.defined() || pool.on;
+  const int64_t channels = has_channels ? input.size(input.dim() == 4 ? 1 : -1) : 1;
+  const Tensor bias = per_channel(name, "bias", steps.bias, input, channels);
+  const bool recording = autograd::recording({input, bias});
+
+  // A clamp's output shows its slope as well as its input does, and the next layer keeps the output anyway.
+  const bool needs_slope = steps.activation != Activation::none && !pool.on;
+  const bool slope_from_input =
+      needs_slope &&
+      (steps.activation == Activation::gelu || (steps.activation == Activation::relu6 && steps.dropout != 0));
+  const Shape shape =
+      pool.on ? Shape{input.size(0), channels, pool.rows.output(), pool.columns.output()} : input.shape();
+  const bool in_place = !pool.on && !(recording && slope_from_input) && is_exclusive(input);
+  Tensor output = in_place ? input.detach() : empty_like(input, shape);
+  const Tensor routes =
+      pool.on && recording ? Tensor::empty({output.numel()}, {DType::uint8, input.device()}) : Tensor();
+  pool.routes = data_or_null<uint8_t>(routes);
+
+  const kernels::Epilogue op{.dtype = input.dtype(),
+                             .count = output.numel(),
+                             .channels = channels,
+                             .input = input.data(),
+                             .bias = data_or_null<float>(bias),
+                             .activation = steps.activation,
+                             .pool = pool,
+                             .dropout = next_mask(steps.dropout, shape),
+                             .output = output.data()};
+  kernels::run(input.device(), op);
+  if (!recording) return output;
+
+  EpilogueBackward backward{.op = {.dtype = op.dtype,
+                                   .count = input.numel(),
+                                   .channels = channels,
+                                   .activation = op.activation,
+                                   .pool = pool,
+                                   .dropout = op.dropout},
+                            .scales = steps.dropout != 0,
+                            .input_shape = input.shape(),
+                            .routes = routes};
+  if (needs_slope) backward.point = Saved(slope_from_input ? input : output);
+  if (slope_from_input) backward.bias = Saved(bias);
+  return autograd::record(name, std::move(output), {input, bias}, std::move(backward));
+}
+
+}  // namespace
+
+Tensor epilogue(Tensor input, const Epilogue& steps) {
+  check_floating(name_of(steps), input);
+  check_probability(steps.dropout);
+  if (!steps.bias.defined() && steps.activation == Activation::none && !steps.max_pool && steps.dropout == 0)
+    return input;
+
+  Epilogue rest = steps;
+  kernels::Pooling pool = pooling_for(input, steps.max_pool);
+  if (pool.on && steps.activation == Activation::gelu) {  // It can change which element is largest.
+    input =
+        fused(std::move(input),
+              {.bias = std::exchange(rest.bias, {}), .activation = std::exchange(rest.activation, {})}, {});
+  }
+  if (pool.rows.size * pool.columns.size >
+      kernels::Pooling::kBlocked) {  // Too many taps: across, and then down.
+    input = fused(std::move(input), {.max_pool = steps.max_pool},
+                  {.rows = {pool.rows.input}, .columns = pool.columns, .on = true});
+    pool.columns = {pool.columns.output()};
+  }
+  return fused(std::move(input), rest, pool);
+}
+
+Tensor relu(Tensor input) { return epilogue(std::move(input), {.activation = Activation::relu}); }
+Tensor relu6(Tensor input) { return epilogue(std::move(input), {.activation = Activation::relu6}); }
+Tensor gelu(Tensor input) { return epilogue(std::move(input), {.activation = Activation::gelu}); }
+
+Tensor dropout(Tensor input, double probability, bool training) {
+  check_probability(probability);
+  return epilogue(std::move(input), {.dropout = training ? probability : 0});
+}
+
+Tensor max_pool2d(Tensor input, Size2 window, const PoolOptions& options) {
+  return epilogue(std::move(input), {.max_pool = {{window, options}}});
+}
+
+}  // namespace wick::nn

@@ -1,0 +1,46 @@
+#include <wick/core/autocast.h>
+#include <wick/core/matmul.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/layers/arguments.h>
+#include <wick/layers/functional.h>
+
+namespace wick::nn {
+
+using autograd::Saved;
+
+Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  const DType dtype = product_dtype("linear", input, weight);
+  check(weight.dim() == 2, "linear: the weight must be [out_features, in_features], but is {}",
+        weight.shape());
+  check(input.dim() > 0, "linear: the input is a scalar");
+  check(input.size(-1) == weight.size(1),
+        "linear: the input {} has {} features, but the weight {} expects {}", input.shape(), input.size(-1),
+        weight.shape(), weight.size(1));
+  if (input.dim() != 2) {
+    Shape shape = input.shape();
+    shape.back() = weight.size(0);
+    return linear(input.unsqueeze(0).flatten(0, -2), weight, bias).view(shape);
+  }
+
+  const Tensor features = input.detach().to(dtype);
+  const Tensor matrix = weight.detach().to(dtype);
+  Tensor output = empty_like(features, {input.size(0), weight.size(0)});
+  multiply_into(output, features, matrix.transpose(0, 1));
+
+  auto backward = [x = Saved(features), w = Saved(matrix)](const Tensor& dy, autograd::Gradients& inputs) {
+    if (inputs.wanted(1)) {
+      const auto [dw, accumulate] = inputs.target(1);
+      multiply_into(dw, dy.transpose(0, 1), *x, accumulate);
+    }
+    if (inputs.wanted(0)) {
+      Tensor dx = empty_like(dy, x->shape());
+      multiply_into(dx, dy, *w);
+      inputs.add(0, std::move(dx));
+    }
+  };
+  output = autograd::record("linear", std::move(output), {input, weight}, std::move(backward));
+  const Tensor shift = per_channel("linear", "bias", bias, output, weight.size(0));
+  return epilogue(std::move(output), {.bias = shift});
+}
+
+}  // namespace wick::nn

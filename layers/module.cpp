@@ -1,0 +1,146 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include <wick/kernels/runtime/check.h>
+#include <wick/layers/module.h>
+
+namespace wick::nn {
+namespace {
+
+NamedTensors without_repeats(NamedTensors tensors) {
+  std::unordered_set<const TensorImpl*> seen;
+  NamedTensors distinct;
+  for (NamedTensor& entry : tensors) {
+    if (seen.insert(entry.tensor.shared_impl().get()).second) distinct.push_back(std::move(entry));
+  }
+  return distinct;
+}
+
+void summarize(const Module& module, size_t depth, std::string& text) {
+  text += module.describe();
+  for (const auto& [name, child] : module.children()) {
+    text += fmt::format("\n{:{}}{}: ", "", 2 * (depth + 1), name);
+    summarize(*child, depth + 1, text);
+  }
+}
+
+}  // namespace
+
+std::string Module::summary() const {
+  std::string text;
+  summarize(*this, 0, text);
+  return text;
+}
+
+NamedTensors Module::collect(Kind kind) const {
+  NamedTensors tensors;
+  if (kind != Kind::buffers) tensors = parameters_;
+  if (kind != Kind::parameters) tensors.insert(tensors.end(), buffers_.begin(), buffers_.end());
+  for (const Child& child : children_) {
+    for (auto& [name, tensor] : child.module->collect(kind))
+      tensors.push_back({child.name + '.' + name, std::move(tensor)});
+  }
+  return tensors;
+}
+
+NamedTensors Module::named_parameters() const { return without_repeats(collect(Kind::parameters)); }
+NamedTensors Module::named_buffers() const { return without_repeats(collect(Kind::buffers)); }
+
+std::vector<Tensor> Module::parameters() const {
+  std::vector<Tensor> tensors;
+  for (NamedTensor& entry : named_parameters()) tensors.push_back(std::move(entry.tensor));
+  return tensors;
+}
+
+NamedTensors Module::state_dict() const {
+  NamedTensors state = collect(Kind::both);
+  for (NamedTensor& entry : state) entry.tensor = entry.tensor.detach();
+  return state;
+}
+
+Module::Mismatch Module::load_state_dict(const NamedTensors& state, bool strict) {
+  constexpr std::string_view wrapper =
+      "module.";  // What PyTorch's DistributedDataParallel puts before each key.
+  const auto is_wrapped = [&](const NamedTensor& entry) { return entry.name.starts_with(wrapper); };
+  const NamedTensors own = state_dict();
+  const bool unwrap = std::ranges::all_of(state, is_wrapped) && !std::ranges::all_of(own, is_wrapped);
+  std::map<std::string, Tensor> given;
+  for (const auto& [name, tensor] : state) given[name.substr(unwrap ? wrapper.size() : 0)] = tensor;
+
+  Mismatch mismatch;
+  std::vector<std::string> problems;
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  for (const auto& [name, tensor] : own) {
+    const auto found = given.extract(name);
+    if (found.empty()) {
+      mismatch.missing.push_back(name);
+    } else if (found.mapped().shape() != tensor.shape()) {
+      problems.push_back(fmt::format("{} is {}, but the model's is {}", name,
+                                     to_string(found.mapped().shape()), to_string(tensor.shape())));
+    } else {
+      copies.emplace_back(tensor, found.mapped().detach());
+    }
+  }
+  for (const auto& entry : given) mismatch.unexpected.push_back(entry.first);
+  if (strict && !mismatch.missing.empty())
+    problems.push_back(fmt::format("missing keys: {}", fmt::join(mismatch.missing, ", ")));
+  if (strict && !given.empty())
+    problems.push_back(fmt::format("unexpected keys: {}", fmt::join(mismatch.unexpected, ", ")));
+  if (!problems.empty())
+    fail("the weights don't fit the model: {}", fmt::format("{}", fmt::join(problems, "; ")));
+
+  for (const auto& [target, source] : copies) target.copy_(source);
+  return mismatch;
+}
+
+Module& Module::to(Device device) {
+  for (const NamedTensor& entry : collect(Kind::both)) entry.tensor.move_(device);
+  return *this;
+}
+
+Module& Module::train(bool on) {
+  apply([on](Module& module) { module.training_ = on; });
+  return *this;
+}
+
+void Module::zero_grad() const {
+  for (const Tensor& parameter : parameters()) parameter.zero_grad();
+}
+
+void Module::apply(const std::function<void(Module&)>& visit) {
+  visit(*this);
+  for (const Child& child : children_) child.module->apply(visit);
+}
+
+void Module::check_name(const std::string& name) const {
+  check(!name.empty() && name.find('.') == std::string::npos,
+        "a module can't register \"{}\": a name has no dots and isn't empty", name);
+  const auto has = [&](const auto& entries) {
+    return std::ranges::any_of(entries, [&](const auto& entry) { return entry.name == name; });
+  };
+  check(!has(parameters_) && !has(buffers_) && !has(children_), "a module has registered \"{}\" twice", name);
+}
+
+Tensor Module::register_parameter(std::string name, Tensor tensor) {
+  check_name(name);
+  parameters_.push_back({std::move(name), tensor.requires_grad_()});
+  return tensor;
+}
+
+Tensor Module::register_buffer(std::string name, Tensor tensor) {
+  check_name(name);
+  check(tensor.defined(), "the buffer \"{}\" is undefined", name);
+  buffers_.push_back({std::move(name), tensor});
+  return tensor;
+}
+
+void Module::register_module(std::string name, std::shared_ptr<Module> child) {
+  check_name(name);
+  check(child != nullptr, "the module \"{}\" is null", name);
+  children_.push_back({std::move(name), std::move(child)});
+}
+
+}  // namespace wick::nn
