@@ -6,7 +6,7 @@
 
 #include <wick/kernels/conv/methods.h>
 #include <wick/kernels/conv/sizes.h>
-#include <wick/kernels/matmul/onednn.h>
+#include <wick/kernels/matmul/methods.h>
 #include <wick/kernels/matmul/onednn_tools.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/memory.h>

@@ -161,8 +161,8 @@ void convolve(const From& from, const float* weight, int64_t row_stride, int64_t
       for (int point = 0; point < kAllPoints; ++point) {
         next_source.advance();
         target.advance();
-        multiply({count, to.channels, from.channels, source.matrix(point), filters.matrix(point),
-                  product.at(point), product.row_stride});
+        multiply_cached({count, to.channels, from.channels, source.matrix(point), filters.matrix(point),
+                         product.at(point), product.row_stride});
       }
       to.write(first, count, product);
     }
@@ -207,8 +207,8 @@ void weight_gradient(const ConvWeightGradient& op) {
       for (int point = 0; point < kAllPoints; ++point) {
         next_x.advance();
         next_dy.advance();
-        multiply({s.out_channels, s.in_channels, count, dy.matrix(point).transposed(), x.matrix(point),
-                  sum.at(point), sum.row_stride, true});
+        multiply_cached({s.out_channels, s.in_channels, count, dy.matrix(point).transposed(), x.matrix(point),
+                         sum.at(point), sum.row_stride, true});
       }
     }
   });

@@ -1,10 +1,19 @@
 #include <wick/config.h>
 #include <wick/kernels/matmul/gemm.h>
-#include <wick/kernels/matmul/matmul.h>
-#include <wick/kernels/matmul/onednn.h>
+#include <wick/kernels/matmul/methods.h>
 #include <wick/kernels/matmul/widen.h>
 
 namespace wick::kernels {
+
+void portable_matmul(const Matmul& p) {
+  const Widened left(p.left.data, p.dtype, p.rows * p.depth);
+  const Widened right(p.right.data, p.dtype, p.depth * p.columns);
+  const Matrix a = p.left.transposed ? Matrix{left.data(), 1, p.rows} : Matrix{left.data(), p.depth};
+  const Matrix b = p.right.transposed ? Matrix{right.data(), 1, p.depth} : Matrix{right.data(), p.columns};
+  compute_widened(p.result, p.result_dtype, p.rows * p.columns, p.accumulate, [&](float* sums) {
+    gemm({p.rows, p.columns, p.depth, a, b, sums, p.columns, p.accumulate});
+  });
+}
 
 void Matmul::cpu() const {
   if (rows == 0 || columns == 0) return;
@@ -13,15 +22,9 @@ void Matmul::cpu() const {
     return;
   }
   if constexpr (WICK_HAS_ONEDNN) {
-    if (dtype != DType::float32 && onednn_computes(dtype)) return onednn_matmul(*this);
+    if (onednn_computes(dtype)) return onednn_matmul(*this);
   }
-  const Widened a(left.data, dtype, rows * depth);
-  const Widened b(right.data, dtype, depth * columns);
-  compute_widened(result, result_dtype, rows * columns, accumulate, [&](float* sums) {
-    gemm({rows, columns, depth, left.transposed ? Matrix{a.data(), 1, rows} : Matrix{a.data(), depth},
-          right.transposed ? Matrix{b.data(), 1, depth} : Matrix{b.data(), columns}, sums, columns,
-          accumulate});
-  });
+  portable_matmul(*this);
 }
 
 }  // namespace wick::kernels

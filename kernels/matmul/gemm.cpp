@@ -48,7 +48,7 @@ void pack_and_multiply(Gemm p, float* panels) {
     copy_matrix(p.depth, columns, p.right.from(0, column), panel, kPanel);
   }
   p.right = {panels, kPanel};
-  multiply(p, panel_size);
+  multiply_packed(p);
 }
 
 }  // namespace
@@ -58,14 +58,11 @@ int64_t gemm_scratch(int64_t columns, int64_t depth) {
 }
 
 void gemm(const Gemm& p, float* scratch) {
-  const bool as_good_as_packed =
-      p.right.column_stride == 1 && p.right.row_stride <= 2 * kPanel && p.columns % kMostLanes == 0;
   const int64_t depth = even_block(p.depth, kBlockDepth, kMostLanes);
   const int64_t columns = even_block(p.columns, kBlockColumns, kPanel);
   for (int64_t column = 0; column < p.columns; column += columns) {
     for (int64_t term = 0; term < p.depth; term += depth) {
-      const Gemm block = terms_of(columns_of(p, column, column + columns), term, term + depth);
-      as_good_as_packed ? multiply(block) : pack_and_multiply(block, scratch);
+      pack_and_multiply(terms_of(columns_of(p, column, column + columns), term, term + depth), scratch);
     }
   }
 }

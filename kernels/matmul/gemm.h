@@ -38,12 +38,13 @@ void gemm(const Gemm& product);
 void gemm(const Gemm& product, float* scratch);
 int64_t gemm_scratch(int64_t columns, int64_t depth);
 
-/// The right factor's columns come in panels of this many.
-constexpr int64_t kPanel = 64;
+/// Computes a product that is in the calling thread's cache, straight from its factors. The right one's rows
+/// must be contiguous, and a multiple of kMostLanes long.
+void multiply_cached(const Gemm& product);
 
-/// Computes a product on the calling thread, straight from its factors, which should fit in the cache. The
-/// right one's rows must be contiguous within a panel, and readable up to a multiple of kMostLanes.
-void multiply(const Gemm& product, int64_t panel_stride = kPanel);
+/// The same for a right factor that is a series of dense [depth, kPanel] panels. Only that need be cached.
+void multiply_packed(const Gemm& product);
+constexpr int64_t kPanel = 64;
 
 /// Copies a matrix into contiguous rows, on the calling thread.
 void copy_matrix(int64_t rows, int64_t columns, Matrix from, float* to, int64_t to_stride);

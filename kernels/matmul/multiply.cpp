@@ -49,15 +49,31 @@ WICK_INLINE inline void multiply_covering(const Gemm& p) {
   multiply_tile<V, Rows, Vectors>(p);
 }
 
+/// Fetches what the next strip will need of these columns of the result, and their share of the left factor.
+WICK_INLINE inline void prefetch_next_strip(const Gemm& p, int64_t row, int64_t column, int64_t columns) {
+  const int64_t first_term = p.depth * column / p.columns;
+  const int64_t end_term = p.depth * (column + columns) / p.columns;
+  for (int64_t i = row; i < std::min(p.rows, row + kTileRows); ++i) {
+    for (int64_t j = 0; j < columns; j += kCacheLine) prefetch(p.result + i * p.result_stride + column + j);
+    if (p.left.column_stride != 1) continue;
+    for (int64_t k = first_term; k < end_term; k += kCacheLine) prefetch(p.left.from(i, k).data);
+  }
+  // In a transposed factor the next rows share this strip's lines, so go a whole line ahead.
+  if (p.left.column_stride == 1 || row + kCacheLine >= p.rows) return;
+  for (int64_t k = first_term; k < end_term; ++k) prefetch(p.left.from(row + kCacheLine, k).data);
+}
+
 /// Takes `Rows` rows of the left factor across all of the right one.
 template <class V, int Rows>
-WICK_INLINE inline void multiply_strip(const Gemm& p, int64_t row, int64_t panel_stride) {
+WICK_INLINE inline void multiply_strip(const Gemm& p, int64_t row, bool packed) {
+  const int64_t panel_stride = packed ? p.depth * kPanel : kPanel;
   constexpr int64_t width = int64_t{kTileVectors<V>} * kLanes<V>;
   for (int64_t column = 0; column < p.columns; column += width) {
     const int64_t columns = std::min(width, p.columns - column);
     const Matrix right = {p.right.data + column / kPanel * panel_stride + column % kPanel,
                           p.right.row_stride};
     float* result = p.result + row * p.result_stride + column;
+    if (packed) prefetch_next_strip(p, row + Rows, column, columns);
     // A tile that ends inside a vector goes through a spare one.
     float spare[Rows * width];
     const bool whole = columns % kLanes<V> == 0;
@@ -67,6 +83,17 @@ WICK_INLINE inline void multiply_strip(const Gemm& p, int64_t row, int64_t panel
       for (int64_t j = 0; j < columns; ++j) result[j] = spare[i * width + j] + (p.accumulate ? result[j] : 0);
     }
   }
+}
+
+void multiply_strips(const Gemm& product, bool packed) {
+  with_vectors([p = product, packed]<class V>() WICK_INLINE {
+    int64_t row = 0;
+    // Two rows have too few sums to hide the additions' latency, so the last eight go as four and four.
+    for (; p.rows - row >= kTileRows && p.rows - row != 8; row += kTileRows)
+      multiply_strip<V, kTileRows>(p, row, packed);
+    for (; p.rows - row >= 4; row += 4) multiply_strip<V, 4>(p, row, packed);
+    for (; row < p.rows; ++row) multiply_strip<V, 1>(p, row, packed);
+  });
 }
 
 /// Alternates the lanes of two vectors, starting at lane `First` of each.
@@ -96,16 +123,8 @@ WICK_INLINE inline void transpose_square(const float* from, int64_t from_stride,
 
 }  // namespace
 
-void multiply(const Gemm& product, int64_t panel_stride) {
-  with_vectors([p = product, panel_stride]<class V>() WICK_INLINE {
-    int64_t row = 0;
-    // Two rows have too few sums to hide the additions' latency, so the last eight go as four and four.
-    for (; p.rows - row >= kTileRows && p.rows - row != 8; row += kTileRows)
-      multiply_strip<V, kTileRows>(p, row, panel_stride);
-    for (; p.rows - row >= 4; row += 4) multiply_strip<V, 4>(p, row, panel_stride);
-    for (; row < p.rows; ++row) multiply_strip<V, 1>(p, row, panel_stride);
-  });
-}
+void multiply_cached(const Gemm& product) { multiply_strips(product, false); }
+void multiply_packed(const Gemm& product) { multiply_strips(product, true); }
 
 void copy_matrix(int64_t rows, int64_t columns, Matrix from, float* to, int64_t to_stride) {
   with_vectors([=]<class V>() WICK_INLINE {

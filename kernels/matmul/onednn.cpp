@@ -1,7 +1,7 @@
 #include <array>
 #include <map>
 
-#include <wick/kernels/matmul/onednn.h>
+#include <wick/kernels/matmul/methods.h>
 #include <wick/kernels/matmul/onednn_tools.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/memory.h>

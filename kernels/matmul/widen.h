@@ -4,18 +4,10 @@
 
 #include <cstdint>
 
-#include <wick/kernels/runtime/element.h>
+#include <wick/kernels/elementwise/elementwise.h>
 #include <wick/kernels/runtime/memory.h>
-#include <wick/kernels/runtime/parallel.h>
 
 namespace wick::kernels {
-
-template <class To, class From>
-void convert_all(To* to, const From* from, int64_t count) {
-  parallel_for(count, 1, [=](Share share) {
-    for (int64_t i = share.begin; i < share.end; ++i) to[i] = convert<To>(from[i]);
-  });
-}
 
 /// A dense array's elements as floats: the array itself, or else a copy.
 class Widened {
@@ -24,8 +16,7 @@ class Widened {
     if (dtype == DType::float32) return;
     copy_ = Buffer(count * sizeof(float), Device::cpu);
     data_ = copy_.data<float>();
-    with_floating_type(
-        dtype, [&]<class T>() { convert_all(copy_.data<float>(), static_cast<const T*>(data), count); });
+    Copy{Walk::dense(count), dtype, DType::float32, data, copy_.data()}.cpu();
   }
 
   const float* data() const { return data_; }
@@ -40,11 +31,9 @@ template <class Compute>
 void compute_widened(void* data, DType dtype, int64_t count, bool update, const Compute& compute) {
   if (dtype == DType::float32) return compute(static_cast<float*>(data));
   const Buffer wide(count * sizeof(float), Device::cpu);
-  with_floating_type(dtype, [&]<class T>() {
-    if (update) convert_all(wide.data<float>(), static_cast<const T*>(data), count);
-    compute(wide.data<float>());
-    convert_all(static_cast<T*>(data), wide.data<float>(), count);
-  });
+  if (update) Copy{Walk::dense(count), dtype, DType::float32, data, wide.data()}.cpu();
+  compute(wide.data<float>());
+  Copy{Walk::dense(count), DType::float32, dtype, wide.data(), data}.cpu();
 }
 
 }  // namespace wick::kernels

@@ -49,20 +49,22 @@ void with_vectors(const Body& body) {
   detail::with_baseline([body]() WICK_INLINE { body.template operator()<Vector4>(); });
 }
 
+constexpr int kCacheLine = 64 / sizeof(float);
+
+WICK_INLINE inline void prefetch(const float* address) { __builtin_prefetch(address, 0, 2); }
+
 /// Draws memory that will soon be needed into L2, a part at a time, between stretches of arithmetic.
 class Prefetcher {
  public:
   Prefetcher(const float* begin, const float* end, int64_t parts)
-      : data_(begin), size_(end - begin), part_(round_up(ceil_div(size_, parts), kLine)) {}
+      : data_(begin), size_(end - begin), part_(round_up(ceil_div(size_, parts), kCacheLine)) {}
 
   WICK_INLINE void advance() {
-    for (const int64_t end = std::min(size_, done_ + part_); done_ < end; done_ += kLine)
-      __builtin_prefetch(data_ + done_, 0, 2);
+    for (const int64_t end = std::min(size_, done_ + part_); done_ < end; done_ += kCacheLine)
+      prefetch(data_ + done_);
   }
 
  private:
-  static constexpr int kLine = 64 / sizeof(float);
-
   const float* data_;
   int64_t size_, part_;
   int64_t done_ = 0;

@@ -5,6 +5,7 @@
 
 #include <wick/kernels/conv/methods.h>
 #include <wick/kernels/conv/sizes.h>
+#include <wick/kernels/runtime/graph.h>
 #include <wick/kernels/runtime/run.h>
 #include <wick/tests/kernels/products.h>
 
@@ -120,6 +121,20 @@ void check_directions(const ConvShape& s, Device device, int offset, double prec
   added.require_sums(true_added, output_pixels(s), precision);
 }
 
+constexpr double kTf32 = 0x1p-10;
+
+/// Changes the thread's MathSettings until the end of a scope.
+class Settings {
+ public:
+  explicit Settings(MathSettings settings) : before_(std::exchange(math_settings(), settings)) {}
+  ~Settings() { math_settings() = before_; }
+  Settings(const Settings&) = delete;
+  Settings& operator=(const Settings&) = delete;
+
+ private:
+  MathSettings before_;
+};
+
 struct ByMethod {
   const ConvMethod* method;
 
@@ -128,7 +143,7 @@ struct ByMethod {
   void operator()(const ConvWeightGradient& op) const { method->weight_gradient(op); }
 };
 
-TEST_CASE("each CPU method of convolution gives the sums of every shape that it takes") {
+TEST_CASE("each CPU method of convolution gives the sums of every shape that it takes", "[simd]") {
   const test::Threads threads(GENERATE(1, 3));
   for (const ConvMethod* method : conv_methods()) {
     INFO(method->name << " on " << num_threads() << " threads");
@@ -145,7 +160,7 @@ TEST_CASE("convolution takes any dtype, alignment and size") {
   const Device device = EACH_DEVICE();
   const DType dtype = GENERATE(DType::float32, DType::float16, DType::bfloat16);
   if (device == Device::cuda && dtype == DType::bfloat16 && gpu_info().capability < 80) return;
-  const MathSettings before = std::exchange(math_settings(), {.deterministic = true});
+  const Settings settings({.deterministic = true});
   int offset = 0;
   for (const auto* shapes : {&kShapes, &kEmptyShapes}) {
     for (ConvShape shape : *shapes) {
@@ -153,7 +168,45 @@ TEST_CASE("convolution takes any dtype, alignment and size") {
       check_directions(shape, device, offset++ % 3, 2e-5, [&](const auto& op) { run(device, op); });
     }
   }
-  math_settings() = before;
+}
+
+TEST_CASE("timing cuDNN's plans spoils no result, not even a sum so far") {
+  if (!cuda_available()) return;
+  const Settings settings({.benchmark = true});
+  check_directions(square(2, 16, 32, {7, 3, 1, 1}), Device::cuda, 0, kTf32,
+                   [](const auto& op) { run(Device::cuda, op); });
+}
+
+TEST_CASE("a convolution can be captured, even before it has a plan") {
+  if (!cuda_available()) return;
+  const Settings settings({.benchmark = GENERATE(false, true)});
+  ConvShape shape = square(1, 8, 8, {4, 3});
+  shape.dtype = GENERATE(DType::float32, DType::float16);
+  // The first convolution makes the thread's handle, which a capture forbids.
+  check_directions(shape, Device::cuda, 0, kTf32, [](const auto& op) { run(Device::cuda, op); });
+  shape.batch = 3;
+  check_directions(shape, Device::cuda, 0, kTf32, [](const auto& op) {
+    const Graph graph([&] { run(Device::cuda, op); });
+    graph.launch();
+    synchronize(Device::cuda);
+  });
+}
+
+TEST_CASE("sums that threads share on the CPU repeat bit for bit") {
+  const test::Threads threads(3);
+  for (const ConvShape& s : kShapes) {
+    INFO(describe(s));
+    std::mt19937 random(1);
+    const auto array = [&](int64_t count) { return Array(Device::cpu, DType::float32, count, 0, random); };
+    const Array x = array(input_size(s));
+    const Array dy = array(output_size(s));
+    const Array dw = array(weight_size(s));
+    const ConvWeightGradient op{s, x.data(), dy.data(), dw.data<float>()};
+    op.cpu();
+    const std::vector<double> first = dw.download();
+    op.cpu();
+    CHECK(dw.download() == first);
+  }
 }
 
 }  // namespace
