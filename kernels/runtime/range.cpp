@@ -1,5 +1,14 @@
+#include <wick/config.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/range.h>
+
+// NVTX is a header, whose calls do nothing until a tool such as Nsight Systems attaches.
+#if WICK_HAS_CUDA && __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#define WICK_NVTX(call) call
+#else
+#define WICK_NVTX(call)
+#endif
 
 namespace wick {
 
@@ -7,9 +16,11 @@ void set_range_listener(RangeListener* listener) { context().state<RangeListener
 
 Range::Range(const char* name, Device device) : listener_(context().state<RangeListener*>()) {
   if (listener_ != nullptr) listener_->begin(name, device);
+  WICK_NVTX(nvtxRangePushA(name));
 }
 
 Range::~Range() {
+  WICK_NVTX(nvtxRangePop());
   if (listener_ != nullptr) listener_->end();
 }
 
