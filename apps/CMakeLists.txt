@@ -1,0 +1,27 @@
+find_package(CLI11 REQUIRED)
+
+wick_find_sources(trainer_sources trainer)
+add_library(wick-trainer STATIC ${trainer_sources})
+add_library(wick::trainer ALIAS wick-trainer)
+wick_compile_settings(wick-trainer)
+target_link_libraries(wick-trainer PUBLIC wick::wick PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+# The trainer only steers, so optimizing it harder would cost build time and gain nothing.
+target_compile_options(wick-trainer PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(trainer/run_record.cpp PROPERTIES COMPILE_DEFINITIONS
+  "WICK_CUDA_VERSION=\"${CUDAToolkit_VERSION}\";WICK_MPI_VERSION=\"${MPI_CXX_VERSION}\"")
+
+function(wick_app target)
+  add_executable(${target} ${ARGN})
+  wick_compile_settings(${target})
+  target_link_libraries(${target} PRIVATE wick::trainer fmt::fmt)
+endfunction()
+
+wick_app(wick-mnist mnist.cpp)
+wick_app(wick-cifar10-cnn cifar10_cnn.cpp)
+wick_app(wick-cifar100-ddp cifar100_ddp.cpp)
+wick_app(wick-cifar10-thinnet cifar10_thinnet.cpp)
+wick_app(wick-cifar100-mobilenet cifar100_mobilenet.cpp)
+
+wick_find_sources(tool_sources tool)
+wick_app(wick-tool ${tool_sources})
+set_target_properties(wick-tool PROPERTIES OUTPUT_NAME wick)

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <wick/kernels/runtime/error.h>
+
+namespace wick::trainer {
+
+/// A wrong flag or value, for which a program exits with 2 instead of 1.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A limit that wasn't given.
+constexpr int64_t kUnlimited = INT64_MAX;
+
+using Tags = std::map<std::string, std::string>;
+
+/// Within what a flag's value must be the same.
+enum class Scope : uint8_t {
+  run,   ///< It decides the result: all ranks share it, and a resume keeps it.
+  job,   ///< All ranks share it, but a resume may change it.
+  rank,  ///< Each process may have its own.
+};
+
+/// Flags that are known only so that they get a better answer than "unknown". Their help is that answer.
+struct Ignored {};
+struct Refused {};
+
+/// A flag, and the variable that holds its default and receives its value. A bool is a switch. A list takes
+/// commas or spaces, and Tags one KEY=VALUE each time. Otherwise the last of a repeated flag counts.
+struct Flag {
+  struct Options {
+    double min = 0, max = 1e18;
+    std::vector<std::string> choices;
+    Scope scope = Scope::run;
+  };
+
+  std::string names;  ///< Such as "--out,--output-dir". A name without dashes is a positional argument.
+  std::variant<bool*, int64_t*, double*, std::string*, std::vector<int64_t>*, std::vector<double>*, Tags*,
+               Ignored, Refused>
+      variable;
+  std::string help;
+  Options options;
+};
+
+struct ParsedFlags {
+  std::optional<std::string> help;  ///< The text to print, if --help was given.
+  std::vector<std::string> notes;   ///< One for each ignored flag.
+};
+
+/// Sets the flags' variables from the arguments, or throws a UsageError. In a flag's name, `_` counts as `-`.
+ParsedFlags parse_flags(const std::string& program, const std::string& description,
+                        const std::vector<Flag>& flags, std::vector<std::string> arguments);
+
+/// What a flag's variable held.
+struct FlagValue {
+  std::string name;  ///< The flag's first, without its dashes.
+  std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>> value;
+  Scope scope;
+
+  std::string text() const;
+  /// False for an empty text or list, and for kUnlimited.
+  bool given() const { return !text().empty() && text() != std::to_string(kUnlimited); }
+};
+
+/// The present values of all flags that have a variable, Tags aside.
+std::vector<FlagValue> values_of(const std::vector<Flag>& flags);
+
+}  // namespace wick::trainer

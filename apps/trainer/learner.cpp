@@ -1,0 +1,121 @@
+#include <cmath>
+
+#include <wick/apps/trainer/checkpoint.h>
+#include <wick/apps/trainer/learner.h>
+#include <wick/core/autograd.h>
+#include <wick/core/random.h>
+#include <wick/data/safetensors.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/layers/layers.h>
+
+namespace wick::trainer {
+namespace {
+
+void load_weights(nn::Module& model, const std::string& path) {
+  const data::TensorFile file = data::load_safetensors(path);
+  try {
+    model.load_state_dict(file.tensors);
+  } catch (const Error& error) {
+    fail("{} doesn't fit the model: {}", path, error.what());
+  }
+}
+
+/// Passes an empty batch through, which checks every shape before anything is written.
+void check_fits_images(nn::Module& model, const Run& run) {
+  Shape shape = run.train_set.images().shape();
+  shape[0] = 0;
+  const NoGrad no_grad;
+  try {
+    model.eval()(Tensor::empty(shape));
+  } catch (const Error& error) {
+    fail("{} can't take the {}x{}x{} images of {}: {}", run.recipe.name, shape[1], shape[2], shape[3],
+         run.job.settings.dataset, error.what());
+  }
+  model.train();
+}
+
+std::shared_ptr<nn::Module> make_model(const Run& run) {
+  const Job& job = run.job;
+  std::shared_ptr<nn::Module> model;
+  dist::fail_together(*job.ranks, [&] {
+    manual_seed(job.settings.seed);
+    model = run.recipe.model(static_cast<int>(run.train_set.classes().size())).module;
+    check_fits_images(*model, run);
+    // DistributedDataParallel passes the weights on, and a checkpoint replaces them.
+    const bool has_checkpoint = job.settings.resume && holds_a_checkpoint(run.folder);
+    if (job.leads() && !job.settings.weights.empty() && !has_checkpoint)
+      load_weights(*model, job.settings.weights);
+    model->to(job.device);
+  });
+  if (run.recipe.sync_batch_norm) nn::convert_sync_batchnorm(*model, job.ranks);
+  model->apply([&](nn::Module& layer) {
+    auto* dropout = dynamic_cast<nn::Dropout*>(&layer);
+    if (dropout != nullptr && job.settings.no_dropout) dropout->p = 0;
+  });
+  return model;
+}
+
+struct MakeOptimizer {
+  std::vector<Tensor> parameters;
+  double lr;
+
+  template <class Kind, class Options>
+  optim::Optimizer make(Options options) const {
+    options.lr = lr;
+    return Kind(parameters, options);
+  }
+  optim::Optimizer operator()(optim::SGDOptions options) const { return make<optim::SGD>(options); }
+  optim::Optimizer operator()(optim::AdamOptions options) const { return make<optim::Adam>(options); }
+  optim::Optimizer operator()(optim::AdamWOptions options) const { return make<optim::AdamW>(options); }
+  optim::Optimizer operator()(optim::AdadeltaOptions options) const { return make<optim::Adadelta>(options); }
+};
+
+void add_with_prefix(NamedTensors& all, const std::string& prefix, const NamedTensors& part) {
+  for (const auto& [name, tensor] : part) all.push_back({prefix + name, tensor});
+}
+
+NamedTensors with_prefix(const NamedTensors& all, const std::string& prefix) {
+  NamedTensors part;
+  for (const auto& [name, tensor] : all) {
+    if (name.starts_with(prefix)) part.push_back({name.substr(prefix.size()), tensor});
+  }
+  return part;
+}
+
+}  // namespace
+
+Learner::Learner(const Run& run)
+    : model(make_model(run)),
+      replicas(
+          model->named_parameters(), model->named_buffers(), run.job.ranks,
+          {.bucket_bytes = static_cast<int64_t>(std::ceil(run.job.settings.bucket_megabytes * (1 << 20))),
+           .bf16_gradients = run.job.settings.bf16_gradients}),
+      optimizer(std::visit(MakeOptimizer{model->parameters(), run.lr}, run.recipe.optimizer)),
+      scaler(run.job.device, {.enabled = run.job.precision == DType::float16}) {
+  if (run.recipe.scheduler) scheduler = run.recipe.scheduler(optimizer);
+}
+
+NamedTensors Learner::state_dict() const {
+  NamedTensors state;
+  add_with_prefix(state, "model.", model->state_dict());
+  add_with_prefix(state, "optimizer.", optimizer.state_dict());
+  if (scheduler) add_with_prefix(state, "scheduler.", scheduler->state_dict());
+  add_with_prefix(state, "scaler.", scaler.state_dict());
+  return state;
+}
+
+void Learner::load_state_dict(const NamedTensors& state) {
+  model->load_state_dict(with_prefix(state, "model."));
+  optimizer.load_state_dict(with_prefix(state, "optimizer."));
+  if (scheduler) scheduler->load_state_dict(with_prefix(state, "scheduler."));
+  scaler.load_state_dict(with_prefix(state, "scaler."));
+}
+
+std::optional<std::string> Learner::diverged() const {
+  for (const auto& [name, tensor] : model->state_dict()) {
+    if (!std::isfinite(tensor.sum().item())) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace wick::trainer

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace wick::trainer {
+
+/// A file that grows by whole lines: each is one write, and one that doesn't fit is taken back.
+class LineFile {
+ public:
+  /// Makes the file if need be, and cuts it to at most `keep_bytes`.
+  LineFile(std::string path, int64_t keep_bytes);
+  ~LineFile();
+  LineFile(const LineFile&) = delete;
+  LineFile& operator=(const LineFile&) = delete;
+
+  void append(std::string line);
+
+  /// Puts the lines on the disk, and returns their bytes.
+  int64_t sync();
+
+ private:
+  [[noreturn]] void fail_to_write(int error) const;
+
+  std::string path_;
+  int descriptor_;
+  int64_t size_ = 0;
+};
+
+}  // namespace wick::trainer

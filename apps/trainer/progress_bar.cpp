@@ -1,0 +1,69 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+#include <wick/apps/trainer/progress_bar.h>
+
+namespace wick::trainer {
+namespace {
+
+constexpr int kCells = 16;
+constexpr double kSecondsBetweenDraws = 0.1;
+
+bool writes_to_terminal() {
+  const char* kind = std::getenv("TERM");
+  if (isatty(STDOUT_FILENO) == 0 || (kind != nullptr && std::string_view(kind) == "dumb")) return false;
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr) return true;
+  // mpirun gives its ranks a pseudo-terminal even when its own output goes to a file.
+  std::string target(32, '\0');
+  const std::string link = fmt::format("/proc/{}/fd/1", getppid());
+  return readlink(link.c_str(), target.data(), target.size()) > 0 &&
+         (target.starts_with("/dev/pts/") || target.starts_with("/dev/tty"));
+}
+
+std::string clock_time(double seconds) {
+  const int64_t whole = std::llround(seconds);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar() : on_terminal_(writes_to_terminal()) {}
+
+void ProgressBar::begin_epoch(const Figures& figures) {
+  first_seen_ = figures.seen;
+  began_ = figures.seconds;
+}
+
+void ProgressBar::show(const Figures& figures) {
+  if (!on_terminal_ || (shown_ && figures.seconds - drawn_ < kSecondsBetweenDraws)) return;
+  const std::string done(kCells * figures.seen / figures.samples, '#');
+  // Without wrapping, so that a narrow terminal cuts the bar instead of scrolling.
+  fmt::print("\r\033[?7l{}\033[K\033[?7h", text(figures, fmt::format(" [{:.<{}}]", done, kCells)));
+  std::fflush(stdout);
+  shown_ = true;
+  drawn_ = figures.seconds;
+}
+
+void ProgressBar::hide() {
+  if (!shown_) return;
+  std::fputs("\r\033[K", stdout);
+  std::fflush(stdout);
+  shown_ = false;
+}
+
+std::string ProgressBar::text(const Figures& figures, const std::string& bar) const {
+  const double speed =
+      static_cast<double>(figures.seen - first_seen_) / std::max(figures.seconds - began_, 1e-9);
+  return fmt::format("Epoch {}/{}{} {:3}%  loss={:.4f}  {:.0f} images/s  {} left", figures.epoch,
+                     figures.epochs, bar, 100 * figures.seen / figures.samples, figures.loss, speed,
+                     clock_time(static_cast<double>(figures.samples - figures.seen) / speed));
+}
+
+}  // namespace wick::trainer

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include <wick/apps/trainer/lines.h>
+
+namespace wick::trainer {
+
+/// An epoch's loss, speed and time left: a bar below the printed lines on a terminal, or else a plain line.
+class ProgressBar {
+ public:
+  ProgressBar();
+  ~ProgressBar() { hide(); }
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+
+  bool on_terminal() const { return on_terminal_; }
+
+  /// The speed is measured from here on.
+  void begin_epoch(const Figures& figures);
+
+  /// On a terminal, redraws the bar a few times a second.
+  void show(const Figures& figures);
+  /// Makes way for a line.
+  void hide();
+
+  std::string plain_line(const Figures& figures) const { return text(figures, ""); }
+
+ private:
+  std::string text(const Figures& figures, const std::string& bar) const;
+
+  bool on_terminal_, shown_ = false;
+  int64_t first_seen_ = 0;
+  double began_ = 0, drawn_ = 0;
+};
+
+}  // namespace wick::trainer

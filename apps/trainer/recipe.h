@@ -1,0 +1,53 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include <wick/apps/trainer/flags.h>
+#include <wick/apps/trainer/lines.h>
+#include <wick/data/transform.h>
+#include <wick/layers/module.h>
+#include <wick/optim/scheduler.h>
+
+namespace wick::trainer {
+
+/// Holds any module, so that a function which returns one by value can be a Recipe's model.
+struct AnyModule {
+  template <std::derived_from<nn::Module> Model>
+  AnyModule(Model model)  // NOLINT(google-explicit-constructor)
+      : module(std::make_shared<Model>(std::move(model))) {}
+
+  std::shared_ptr<nn::Module> module;
+};
+
+/// What an app trains, and how. The loss is the cross-entropy of the model's logits.
+struct Recipe {
+  std::string name;  ///< The model's, for the metadata of its weights.
+  std::function<AnyModule(int classes)> model;
+  /// The rate is the run's.
+  std::variant<optim::SGDOptions, optim::AdamOptions, optim::AdamWOptions, optim::AdadeltaOptions> optimizer;
+  /// Optional. It steps after each epoch.
+  std::function<optim::Scheduler(optim::Optimizer&)> scheduler;
+  bool sync_batch_norm = false;
+
+  /// Test images are only normalized. The seed is the run's.
+  data::Transform transform;
+  bool shuffle = true;
+  bool reshuffle = true;        ///< False keeps one order for all epochs.
+  int64_t test_batch_size = 0;  ///< 0 takes the training batch's.
+
+  int64_t accumulate = 1;  ///< Batches per update.
+  /// Instead of accumulating, learns only from batches 0, `accumulate`, 2 × `accumulate`, ... and the last.
+  bool drop_between_updates = false;
+  bool dry_run = false;  ///< Ends each epoch after one update.
+
+  Lines lines;
+  std::string log_file;  ///< If named, this file in the run's folder gets the printed lines too.
+  Tags tags;             ///< For run.json. Their values may use the fields that Lines do.
+};
+
+}  // namespace wick::trainer

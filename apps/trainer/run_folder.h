@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <wick/apps/trainer/checkpoint.h>
+#include <wick/apps/trainer/line_file.h>
+#include <wick/apps/trainer/lines.h>
+#include <wick/apps/trainer/run_record.h>
+
+namespace wick::trainer {
+
+/// Makes a folder and any above it.
+void make_folder(const std::string& path);
+
+/// Makes a folder that didn't exist, named by the stem and the time.
+std::string make_new_folder(const std::string& stem);
+
+bool holds_a_run(const std::string& folder);
+
+/// Makes a folder, and keeps other jobs out of it for as long as the returned handle lives.
+[[nodiscard]] std::shared_ptr<void> lock_folder(const std::string& path);
+
+/// The files of a run, which only rank 0 has.
+class RunFolder {
+ public:
+  /// Drops whatever is newer than `progress`: for a run's beginning, all of an earlier run's files.
+  RunFolder(const Run& run, const Learner& learner, const Progress& progress, const Figures& figures);
+
+  // metrics.jsonl
+  void record_step(const Figures& figures);
+  void record_epoch(const Figures& figures, const Progress::Sums& sums);
+
+  /// Adds to the recipe's log file, if it has one.
+  void log(const std::string& line);
+
+  void save_checkpoint(Progress progress);
+
+  /// Writes model.safetensors, and its score into run.json.
+  void save_result(const Figures& figures, bool finished);
+
+ private:
+  const Run& run_;
+  const Learner& learner_;
+  RunRecord record_;
+  LineFile metrics_;
+  std::optional<LineFile> log_;
+};
+
+}  // namespace wick::trainer

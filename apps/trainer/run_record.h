@@ -1,0 +1,50 @@
+#pragma once
+
+// run.json
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <wick/apps/trainer/flags.h>
+
+namespace wick::trainer {
+
+struct RunRecord {
+  /// The score of the weights beside it.
+  struct Result {
+    int64_t epoch, step;
+    double test_loss;
+    int64_t test_correct, test_total;
+
+    /// In percent.
+    double accuracy() const {
+      return 100 * static_cast<double>(test_correct) / static_cast<double>(test_total);
+    }
+  };
+
+  std::string app;
+  std::vector<std::string> command;
+  std::vector<FlagValue> settings;
+  Tags tags;
+  std::string model;
+  int64_t parameters = 0;
+  std::string optimizer, scheduler;
+  std::string commit;  ///< Empty outside a repository.
+  int ranks = 1;
+  std::string device;
+  bool finished = false;
+  std::optional<Result> result;
+};
+
+/// Replaces the file atomically, adding the versions of wick and its libraries.
+void write_run_record(const std::string& path, const RunRecord& record);
+
+/// Reads what tells runs apart: the app, tags, commit, whether it finished, and the result.
+RunRecord read_run_record(const std::string& path);
+
+/// Texts as a JSON array.
+std::string json_list(const std::vector<std::string>& texts);
+
+}  // namespace wick::trainer

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <wick/apps/trainer/flags.h>
+
+namespace wick::trainer {
+
+/// What the flags that all apps share have chosen; common_flags() describes each. An app gives its own
+/// defaults for the first few.
+struct Settings {
+  std::string dataset;
+  int64_t epochs = 1;
+  /// Each pair of a batch size and a rate is a run.
+  std::vector<int64_t> batch_sizes = {64};
+  std::vector<double> rates = {0.01};
+  int64_t seed = 0;
+  bool profile = false;
+
+  // What is trained.
+  std::string data = "data";
+  std::string weights;
+  int64_t max_steps = kUnlimited, limit_train = kUnlimited, limit_test = kUnlimited;
+  bool no_dropout = false, no_augment = false, as_written = false;
+
+  // Where and how.
+  std::string device = "auto", precision;
+  bool no_cuda = false, amp = false;
+  std::vector<int64_t> gpu_ids;
+  int64_t nproc = 0, threads = 0;
+  bool deterministic = false, cudnn_benchmark = false, no_graph = false, no_fusion = false;
+  double timeout = 300, bucket_megabytes = 0;
+  bool bf16_gradients = false;
+
+  // What is kept.
+  std::string out;
+  bool resume = false, overwrite = false;
+  int64_t checkpoint_every = kUnlimited, log_interval = 10;
+  Tags tags;
+};
+
+std::vector<Flag> common_flags(Settings& settings);
+
+/// Throws a UsageError if flags contradict each other.
+void check_combinations(const Settings& settings);
+
+}  // namespace wick::trainer

@@ -1,0 +1,97 @@
+#include <fmt/core.h>
+
+#include <optional>
+
+#include <wick/apps/trainer/run_folder.h>
+#include <wick/apps/trainer/sweep.h>
+#include <wick/apps/trainer/training.h>
+#include <wick/config.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::trainer {
+namespace {
+
+data::Dataset read_data(const Job& job, data::Split split, int64_t limit) {
+  std::optional<data::Dataset> set;
+  dist::fail_together(*job.ranks, [&] {
+    set = data::load_dataset(job.settings.dataset, job.settings.data, split, limit);
+    check(set->size() > 0, "the files of {} in {} hold no images", job.settings.dataset, job.settings.data);
+  });
+  return set->to(job.device);
+}
+
+std::string describe(const data::Dataset& set) {
+  return fmt::format("{} images with checksum {:08x}", set.size(), set.checksum());
+}
+
+/// The flags of one scope, named as a message should name them.
+std::vector<dist::Setting> settings_of(const Job& job, Scope scope) {
+  std::vector<dist::Setting> settings;
+  for (const FlagValue& flag : job.flags) {
+    if (flag.scope == scope) settings.push_back({"--" + flag.name, flag.given() ? flag.text() : "not given"});
+  }
+  return settings;
+}
+
+/// Checks that the ranks agree, and returns the part of a run's identity that all runs of the job share.
+std::vector<dist::Setting> compare_ranks(const Job& job, const data::Dataset& train,
+                                         const data::Dataset& test) {
+  dist::require_same(*job.ranks, {{"app", job.program}, {"wick's version", WICK_VERSION}}, "program");
+  dist::require_same(*job.ranks, settings_of(job, Scope::job));
+  std::vector<dist::Setting> identity = settings_of(job, Scope::run);
+  dist::require_same(*job.ranks, identity);
+  const std::vector<dist::Setting> data = {{"training set", describe(train)}, {"test set", describe(test)}};
+  dist::require_same(*job.ranks, data, "data");
+
+  identity.insert(identity.begin(), {"app", job.program});
+  identity.insert(identity.end(), data.begin(), data.end());
+  return identity;
+}
+
+/// Rank 0's choice, since its clock and its disk name a new one.
+std::string agree_on_folder(const Job& job) {
+  std::string folder = job.settings.out;
+  dist::fail_together(*job.ranks, [&] {
+    if (job.leads() && folder.empty()) folder = make_new_folder("runs/" + job.program);
+  });
+  return dist::broadcast_text(*job.ranks, folder);
+}
+
+}  // namespace
+
+void sweep(const Job& job, const Recipe& recipe) {
+  const Settings& settings = job.settings;
+  const data::Dataset train_set = read_data(job, data::Split::train, settings.limit_train);
+  const data::Dataset test_set = read_data(job, data::Split::test, settings.limit_test);
+  const std::vector<dist::Setting> identity = compare_ranks(job, train_set, test_set);
+  const std::string folder = agree_on_folder(job);
+
+  std::vector<Run> runs;
+  for (const int64_t batch_size : settings.batch_sizes) {
+    for (const double lr : settings.rates) {
+      Run run{job, recipe, train_set, test_set, batch_size, lr, folder, identity};
+      run.identity.push_back({"global batch", std::to_string(run.global_batch())});
+      run.identity.push_back({"--lr", fmt::format("{}", lr)});
+      // By the global batch, so that another number of ranks finds the same runs.
+      if (settings.batch_sizes.size() * settings.rates.size() > 1) {
+        run.folder += fmt::format("/batch{}-lr{}", run.global_batch(), lr);
+      }
+      runs.push_back(std::move(run));
+    }
+  }
+
+  // Better now than after hours of the earlier runs.
+  dist::fail_together(*job.ranks, [&] {
+    if (!job.leads() || settings.resume || settings.overwrite) return;
+    for (const Run& run : runs) {
+      check(!holds_a_run(run.folder),
+            "{} already holds a run; add --resume or --overwrite, or name another --out", run.folder);
+    }
+  });
+  for (const Run& run : runs) {
+    if (train(run) == Outcome::stopped) return;
+    empty_cache();  // The next run's tensors may have other sizes.
+  }
+}
+
+}  // namespace wick::trainer

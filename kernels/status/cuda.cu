@@ -1,0 +1,19 @@
+#include <wick/kernels/runtime/launch.h>
+#include <wick/kernels/status/status.h>
+
+namespace wick::kernels {
+namespace {
+
+// Each moves a few words, so its cost is the launch. Reaching pinned memory directly saves a copy's node.
+__global__ void raise_flags_kernel(RaiseFlags operation) { operation(); }
+__global__ void publish_status_kernel(PublishStatus operation) { operation(); }
+
+}  // namespace
+
+void RaiseFlags::cuda(const Stream& stream) const { launch(raise_flags_kernel, 1, 1, 0, stream, *this); }
+
+void PublishStatus::cuda(const Stream& stream) const {
+  launch(publish_status_kernel, 1, 1, 0, stream, *this);
+}
+
+}  // namespace wick::kernels

@@ -1,0 +1,62 @@
+#pragma once
+
+// How a training step tells the host about itself without the host waiting for it.
+
+#include <cstdint>
+
+#include <wick/kernels/runtime/count.h>
+#include <wick/kernels/runtime/fault.h>
+
+namespace wick {
+class Stream;
+}
+
+namespace wick::kernels {
+
+/// A step's figures. They are all floats, so that one all-reduce sums them over the ranks.
+struct StepSums {
+  float loss, correct, samples;  ///< The loss function's tally.
+  float faults, stops;           ///< How many ranks have a fault, and how many were asked to stop.
+};
+
+struct StepStatus {
+  StepSums sums;
+  float loss_scale;
+};
+
+/// Adds this rank's two flags to the tally, ahead of the all-reduce.
+struct RaiseFlags {
+  static constexpr const char* name = "raise_flags";
+
+  StepSums* sums;
+  // The host may write these at any time; for a GPU they are in pinned memory.
+  const volatile FaultWord* fault;
+  const volatile int32_t* stop;
+
+  WICK_HOST_DEVICE void operator()() const {
+    sums->faults = *fault != 0 ? 1 : 0;
+    sums->stops = *stop != 0 ? 1 : 0;
+  }
+  void cpu() const { (*this)(); }
+  void cuda(const Stream& stream) const;
+};
+
+/// Moves the sums into the step's slot of a ring that the host can read, and clears them for the next step.
+struct PublishStatus {
+  static constexpr const char* name = "publish_status";
+
+  StepSums* sums;
+  const float* loss_scale;  ///< Null stands for 1.
+  StepStatus* ring;
+  int64_t slots;
+  Count step;
+
+  WICK_HOST_DEVICE void operator()() const {
+    ring[step.get() % slots] = {*sums, loss_scale == nullptr ? 1 : *loss_scale};
+    *sums = {};
+  }
+  void cpu() const { (*this)(); }
+  void cuda(const Stream& stream) const;
+};
+
+}  // namespace wick::kernels

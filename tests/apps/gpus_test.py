@@ -1,0 +1,51 @@
+"""On the simulator: which rank gets which GPU, and what happens when a kernel finds a fault."""
+
+import re
+
+from harness import AppTest, main, mpirun, needs_mpi
+
+ONE_STEP = ["--max-steps", 1]
+
+
+def gpus(run):
+    return [int(gpu) for _, gpu in sorted(re.findall(r"rank (\d) is process .* on GPU (\d)", run.stdout))]
+
+
+class Gpus(AppTest):
+    def test_auto_takes_the_gpu_and_gives_the_cpus_losses(self):
+        run = self.train("tiny", "--device", "auto", "--deterministic")
+        self.assertRegex(run.stdout, r"Training on GPU 0 \(.+\), since CUDA is available")
+        self.assert_close(run.losses(), self.train("tiny", "--device", "cpu").losses(), 1e-4)
+
+    def test_amp_is_float16(self):
+        self.assertEqual(
+            self.train("tiny", *ONE_STEP, "--amp").description()["settings"]["precision"], "fp16"
+        )
+
+    @needs_mpi
+    def test_ranks_take_gpus_in_turn_or_by_their_ids(self):
+        self.assertEqual(gpus(self.train("tiny", *ONE_STEP, ranks=3)), [0, 1, 2])
+        self.assertEqual(gpus(self.train("tiny", *ONE_STEP, "--gpu_ids", 3, 1, ranks=2)), [3, 1])
+
+    @needs_mpi
+    def test_too_few_gpus(self):
+        self.fails(self.start("tiny", ranks=3, env={"WICK_SIM_DEVICES": 2}), "3 ranks", "only 2")
+        self.fails(self.start("tiny", "--gpu_ids", 1, ranks=2), "2 ranks", "--gpu-ids names only 1")
+        self.fails(self.start("tiny", "--gpu_ids", "0,7", ranks=2), "rank 1", "no GPU 7")
+
+    @needs_mpi
+    def test_ranks_on_different_devices(self):
+        out = self.new_path()
+        words = mpirun(self.command("tiny", out=out), self.command("tiny", "--device", "cpu", out=out))
+        self.fails(self.spawn(words), "rank 1", "--device is cpu there")
+
+    def test_a_label_out_of_range(self):
+        self.fails(self.start("tiny", "--classes", 3), "out of range", "3 classes")
+
+    @needs_mpi
+    def test_a_fault_ends_all_ranks_with_one_message(self):
+        self.fails(self.start("tiny", "--classes", 9, ranks=3), "the label 9 is out of range")
+
+
+if __name__ == "__main__":
+    main()
