@@ -2,48 +2,43 @@
 
 #include <wick/kernels/conv/methods.h>
 #include <wick/kernels/conv/sizes.h>
-#include <wick/kernels/matmul/gemm.h>
+#include <wick/kernels/matmul/methods.h>
 
 namespace wick::kernels {
 namespace {
 
 bool takes(const ConvShape& s) {
   const auto is_point = [](const Window& w) { return w.size == 1 && w.stride == 1 && w.padding == 0; };
-  return s.dtype == DType::float32 && s.groups == 1 && is_point(s.rows) && is_point(s.columns);
+  return s.groups == 1 && is_point(s.rows) && is_point(s.columns);
+}
+
+/// Our own product shares the long sums of a weight's gradient better than oneDNN's, but has no 16-bit
+/// instructions.
+void multiply(const Matmul& product) {
+  product.dtype == DType::float32 ? portable_matmul(product) : product.cpu();
 }
 
 void forward(const ConvForward& op) {
-  const ConvShape& s = op.shape;
-  gemm({output_pixels(s),
-        s.out_channels,
-        s.in_channels,
-        {floats(op.input), s.in_channels},
-        {floats(op.weight), 1, s.in_channels},
-        floats(op.output),
-        s.out_channels});
+  const auto& [s, x, w, y] = op;
+  multiply({s.dtype, s.dtype, output_pixels(s), s.out_channels, s.in_channels, {x}, {w, true}, y});
 }
 
 void input_gradient(const ConvInputGradient& op) {
-  const ConvShape& s = op.shape;
-  gemm({output_pixels(s),
-        s.in_channels,
-        s.out_channels,
-        {floats(op.output_gradient), s.out_channels},
-        {floats(op.weight), s.in_channels},
-        floats(op.input_gradient),
-        s.in_channels});
+  const auto& [s, dy, w, dx] = op;
+  multiply({s.dtype, s.dtype, output_pixels(s), s.in_channels, s.out_channels, {dy}, {w}, dx});
 }
 
 void weight_gradient(const ConvWeightGradient& op) {
-  const ConvShape& s = op.shape;
-  gemm({s.out_channels,
-        s.in_channels,
-        output_pixels(s),
-        {floats(op.output_gradient), 1, s.out_channels},
-        {floats(op.input), s.in_channels},
-        op.weight_gradient,
-        s.in_channels,
-        op.accumulate});
+  const auto& [s, x, dy, dw, accumulate] = op;
+  multiply({s.dtype,
+            DType::float32,
+            s.out_channels,
+            s.in_channels,
+            output_pixels(s),
+            {dy, true},
+            {x},
+            dw,
+            accumulate});
 }
 
 }  // namespace

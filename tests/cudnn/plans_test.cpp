@@ -53,6 +53,33 @@ TEST_CASE("cuDNN plans the table's convolutions for every GPU") {
   });
 }
 
+TEST_CASE("cuDNN plans the apps' convolutions, at their batch sizes, for every GPU") {
+  struct App {
+    nn::Sequential (*model)();
+    std::vector<Shape> batches;
+  };
+  const App apps[] = {
+      {[] { return models::mnist_net(); }, {{64, 1, 28, 28}}},
+      {[] { return models::cifar10_cnn(); }, {{32, 3, 32, 32}}},
+      {[] { return models::cifar100_net(); }, {{64, 3, 32, 32}}},
+      {[] { return models::thin_net(); }, {{512, 3, 32, 32}}},
+      {[] { return models::mobilenet_v2(); }, {{32, 3, 32, 32}, {64, 3, 32, 32}, {128, 3, 32, 32}}},
+  };
+  for (const App& app : apps) {
+    nn::Sequential model = app.model();
+    planning_for(90, [&] { model.to(Device::cuda); });
+    for_each_setting([&](DType dtype) {
+      const Autocast autocast(dtype);
+      for (const Shape& batch : app.batches) {
+        // Gradients are overwritten after zero_grad(), and added to without it. Each has a plan of its own.
+        model.zero_grad();
+        for (int pass = 0; pass < 2; ++pass)
+          model(Tensor::empty(batch, {.device = Device::cuda})).sum().backward();
+      }
+    });
+  }
+}
+
 TEST_CASE("a convolution without a plan is an error that says what to do") {
   const kernels::ConvShape shape = {DType::bfloat16, 2, 8, 16, 1, {9, 3}, {7, 3}};
   CHECK_THROWS_WITH(
