@@ -13,6 +13,10 @@ if(WICK_HAS_NCCL)
   target_include_directories(cudasim SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
   target_link_libraries(cudasim PRIVATE MPI::MPI_CXX)
 endif()
+# Without a driver, cuDNN loads and unloads NVRTC for each plan, which takes most of the time.
+if(CUDA_nvrtc_LIBRARY) # The target CUDA::nvrtc would bring the driver with it.
+  target_link_libraries(cudasim INTERFACE -Wl,--push-state,--no-as-needed ${CUDA_nvrtc_LIBRARY} -Wl,--pop-state)
+endif()
 foreach(call IN ITEMS Create Destroy SetStream GetLastErrorString BackendCreateDescriptor
         BackendDestroyDescriptor BackendSetAttribute BackendGetAttribute BackendFinalize BackendExecute)
   target_link_options(cudasim INTERFACE LINKER:--wrap=cudnn${call})

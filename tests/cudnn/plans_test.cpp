@@ -81,11 +81,14 @@ TEST_CASE("cuDNN plans the apps' convolutions, at their batch sizes, for every G
 }
 
 TEST_CASE("a convolution without a plan is an error that says what to do") {
-  const kernels::ConvShape shape = {DType::bfloat16, 2, 8, 16, 1, {9, 3}, {7, 3}};
+  const auto run_model = [] {
+    const Autocast autocast(DType::bfloat16);
+    models::mnist_net().to(Device::cuda)(Tensor::empty({2, 1, 28, 28}, {.device = Device::cuda}));
+  };
   CHECK_THROWS_WITH(
-      planning_for(75, [&] { find_plans({shape, Direction::forward}, 1); }),
-      "conv2d: cuDNN has no plan for the output on sm_75, with a bfloat16 input [2, 8, 9, 7] and a "
-      "weight [16, 8, 3, 3]; bfloat16 needs sm_80 or later, so use float16");
+      planning_for(75, run_model),
+      "conv2d: cuDNN has no plan for the output on sm_75, with a bfloat16 input [2, 1, 28, 28] and a "
+      "weight [32, 1, 3, 3]; bfloat16 needs sm_80 or later, so use float16");
 }
 
 }  // namespace
