@@ -20,7 +20,7 @@ std::string_view culprit() { return cudasim::running_work().empty() ? "the host"
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
 [[noreturn]] void __ubsan_handle_type_mismatch_v1_abort(const Check* check, uintptr_t address) {
@@ -33,4 +33,4 @@ extern "C" {
                  static_cast<int>(index), check->file, check->line);
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)

@@ -157,9 +157,9 @@ class Block {
   }
 
   void add_fiber() {
-    StaggeredStack stack{.offset = fibers_.size() * 9 % 64 * 64};
+    const size_t offset = fibers_.size() * 9 % 64 * 64;
     idle_.push_back(
-        &fibers_.emplace_back(std::allocator_arg, std::move(stack), [this](Fiber&& left) -> Fiber {
+        &fibers_.emplace_back(std::allocator_arg, StaggeredStack{offset}, [this](Fiber&& left) -> Fiber {
           *left_ = std::move(left);
           while (true) {
             while (unstarted_ > 0 && ready_.empty()) {

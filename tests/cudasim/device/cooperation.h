@@ -19,6 +19,7 @@ namespace cudasim {
 
 /// As a default argument, the place of the call.
 struct Site {
+  // NOLINTNEXTLINE(google-explicit-constructor): `= {}` needs it to be implicit.
   Site(const char* file = __builtin_FILE(), int line = __builtin_LINE()) : file(file), line(line) {}
   const char* file;
   int line;

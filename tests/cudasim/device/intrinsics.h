@@ -11,7 +11,7 @@
 
 #include <wick/tests/cudasim/device/cooperation.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 
 // Blocks run one after another, so a static variable serves as shared memory. The tags become part of
 // symbols' names, by which the simulator finds shared variables to poison, and kernels to count.
@@ -180,11 +180,11 @@ inline float __uint_as_float(unsigned x) { return std::bit_cast<float>(x); }
 // Like fminf and fmaxf, these drop NaN.
 template <class A, class B>
 std::common_type_t<A, B> min(A a, B b) {
-  return b < a || a != a ? b : a;
+  return b < a || __builtin_isnan(1.0F * a) ? b : a;
 }
 template <class A, class B>
 std::common_type_t<A, B> max(A a, B b) {
-  return b > a || a != a ? b : a;
+  return b > a || __builtin_isnan(1.0F * a) ? b : a;
 }
 
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)

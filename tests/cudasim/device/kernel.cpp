@@ -100,11 +100,11 @@ cudaError_t launch_kernel(Launch launch, cudaStream_t stream) {
 
 using namespace cudasim;
 
-cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
+cudaError_t cudaFuncSetAttribute(const void* func, cudaFuncAttribute attribute, int value) {
   return runtime_call([&] {
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return;
     require(value >= 0 && value <= machine().architecture.shared_bytes_by_opt_in, cudaErrorInvalidValue,
             "this GPU doesn't have that much shared memory");
-    record_of(kernel).shared_limit = value;
+    record_of(func).shared_limit = value;
   });
 }

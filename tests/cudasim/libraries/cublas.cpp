@@ -85,25 +85,25 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t /*mode*/) {
   return answer<cublasStatus_t>([&] { context_of(handle); });
 }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation,
-                            cublasOperation_t b_operation, int m, int n, int k, const void* alpha,
-                            const void* a, cudaDataType a_type, int lda, const void* b, cudaDataType b_type,
-                            int ldb, const void* beta, void* c, cudaDataType c_type, int ldc,
-                            cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m,
+                            int n, int k, const void* alpha, const void* a, cudaDataType atype, int lda,
+                            const void* b, cudaDataType btype, int ldb, const void* beta, void* c,
+                            cudaDataType ctype, int ldc, cublasComputeType_t compute,
+                            cublasGemmAlgo_t /*algorithm*/) {
   return answer<cublasStatus_t>([&] {
     const cublasContext context = context_of(handle);
     require(context.device == current_device(), CUBLAS_STATUS_EXECUTION_FAILED,
             "the handle belongs to another device");
     require(m >= 0 && n >= 0 && k >= 0, CUBLAS_STATUS_INVALID_VALUE, "a size is negative");
     const bool plain = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
-    require(plain || (compute == CUBLAS_COMPUTE_32F_FAST_TF32 && a_type == CUDA_R_32F),
+    require(plain || (compute == CUBLAS_COMPUTE_32F_FAST_TF32 && atype == CUDA_R_32F),
             CUBLAS_STATUS_NOT_SUPPORTED,
             "the compute type must be 32F, or for float32 factors 32F_FAST_TF32");
-    require(a_type == b_type && (c_type == a_type || c_type == CUDA_R_32F), CUBLAS_STATUS_NOT_SUPPORTED,
+    require(atype == btype && (ctype == atype || ctype == CUDA_R_32F), CUBLAS_STATUS_NOT_SUPPORTED,
             "A and B must have one type, and C that type or float32");
-    const Operand left = matrix("A", a, a_type, a_operation, m, k, lda);
-    const Operand right = matrix("B", b, b_type, b_operation, k, n, ldb);
-    const Operand result = matrix("C", c, c_type, CUBLAS_OP_N, m, n, ldc);
+    const Operand left = matrix("A", a, atype, transa, m, k, lda);
+    const Operand right = matrix("B", b, btype, transb, k, n, ldb);
+    const Operand result = matrix("C", c, ctype, CUBLAS_OP_N, m, n, ldc);
     if (m == 0 || n == 0) return;
 
     const auto run = [=, scale = *static_cast<const float*>(alpha), keep = *static_cast<const float*>(beta)] {

@@ -19,7 +19,7 @@ struct cudnnContext {
   cudaStream_t stream = nullptr;
 };
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 decltype(cudnnBackendCreateDescriptor) __real_cudnnBackendCreateDescriptor;
 decltype(cudnnBackendDestroyDescriptor) __real_cudnnBackendDestroyDescriptor;
@@ -187,4 +187,4 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, 
   });
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)

@@ -154,7 +154,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   });
 }
 
-ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int ranks, ncclUniqueId id, int rank,
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
   return answer<ncclResult_t>([&] {
     int tag = 0;
@@ -167,20 +167,20 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int ranks, ncclUniqueId 
             "the simulator needs MPI with MPI_THREAD_MULTIPLE, and ranks numbered as in MPI_COMM_WORLD");
     const auto channel = std::make_shared<Channel>(Channel{rank, ranks, tag});
     channel->exchange = std::make_unique<Exchange>(rank, ranks, tag, name_of_gpu());
-    *handle =
+    *comm =
         Communicators::create({.channel = channel, .blocking = config == nullptr || config->blocking != 0});
-    if (ranks > 1) (*handle)->background = std::jthread(work_in_background);
-    finish_or_defer(**handle, [&channel = *channel] { return has_met_all_ranks(channel); });
+    if (ranks > 1) (*comm)->background = std::jthread(work_in_background);
+    finish_or_defer(**comm, [&channel = *channel] { return has_met_all_ranks(channel); });
   });
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t* handle, int ranks, ncclUniqueId id, int rank) {
-  return ncclCommInitRankConfig(handle, ranks, id, rank, nullptr);
+ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
+  return ncclCommInitRankConfig(comm, ranks, id, rank, nullptr);
 }
 
-ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* state) {
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
   return answer<ncclResult_t>([&] {
-    ncclComm& communicator = communicator_of(handle);
+    ncclComm& communicator = communicator_of(comm);
     try {
       if (communicator.pending && machine().random() % 2 == 0 && communicator.pending())
         communicator.pending = nullptr;
@@ -188,13 +188,13 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* state) {
       last_refusal<ncclResult_t>() = communicator.failure = refusal;
       communicator.pending = nullptr;
     }
-    *state = communicator.pending ? ncclInProgress : static_cast<ncclResult_t>(communicator.failure.status);
+    *error = communicator.pending ? ncclInProgress : static_cast<ncclResult_t>(communicator.failure.status);
   });
 }
 
-ncclResult_t ncclCommFinalize(ncclComm_t handle) {
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   return answer<ncclResult_t>([&] {
-    ncclComm& communicator = ready(handle);
+    ncclComm& communicator = ready(comm);
     require(!std::exchange(communicator.finalized, true), ncclInvalidArgument,
             "the communicator was finalized before");
     finish_or_defer(communicator, [task = communicator.latest.task] {
@@ -203,39 +203,38 @@ ncclResult_t ncclCommFinalize(ncclComm_t handle) {
   });
 }
 
-ncclResult_t ncclCommDestroy(ncclComm_t handle) {
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   return answer<ncclResult_t>([&] {
-    const ncclComm& communicator = ready(handle);
+    const ncclComm& communicator = ready(comm);
     wait_until([&] { return communicator.channel.use_count() == 1 || is_idle(communicator.device); });
     if (communicator.channel.use_count() > 1)
       fault("ncclCommDestroy would hang: a graph that uses the communicator still exists");
-    Communicators::destroy(handle);
+    Communicators::destroy(comm);
   });
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t handle) {
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
   return answer<ncclResult_t>([&] {
-    if (handle == nullptr) return;
-    Channel& channel = *communicator_of(handle).channel;
+    if (comm == nullptr) return;
+    Channel& channel = *communicator_of(comm).channel;
     channel.aborted = true;
     // MPI may still use the buffers of an unfinished exchange.
     immortal<std::vector<std::unique_ptr<Exchange>>>().push_back(std::move(channel.exchange));
-    Communicators::destroy(handle);
+    Communicators::destroy(comm);
   });
 }
 
-ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDataType_t type,
-                           ncclRedOp_t reduction, ncclComm_t communicator, cudaStream_t stream) {
-  return start({Collective::Kind::all_reduce, input, output, count, type, reduction}, communicator, stream);
+ncclResult_t ncclAllReduce(const void* send, void* recv, size_t count, ncclDataType_t type, ncclRedOp_t op,
+                           ncclComm_t communicator, cudaStream_t stream) {
+  return start({Collective::Kind::all_reduce, send, recv, count, type, op}, communicator, stream);
 }
 
-ncclResult_t ncclBroadcast(const void* input, void* output, size_t count, ncclDataType_t type, int root,
+ncclResult_t ncclBroadcast(const void* send, void* recv, size_t count, ncclDataType_t type, int root,
                            ncclComm_t communicator, cudaStream_t stream) {
-  return start({Collective::Kind::broadcast, input, output, count, type, ncclSum, root}, communicator,
-               stream);
+  return start({Collective::Kind::broadcast, send, recv, count, type, ncclSum, root}, communicator, stream);
 }
 
-ncclResult_t ncclAllGather(const void* input, void* output, size_t count, ncclDataType_t type,
+ncclResult_t ncclAllGather(const void* send, void* recv, size_t count, ncclDataType_t type,
                            ncclComm_t communicator, cudaStream_t stream) {
-  return start({Collective::Kind::all_gather, input, output, count, type}, communicator, stream);
+  return start({Collective::Kind::all_gather, send, recv, count, type}, communicator, stream);
 }

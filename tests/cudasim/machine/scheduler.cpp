@@ -26,8 +26,8 @@ bool step(uint64_t ranking) {
   auto& [ready, unfinished] = immortal<Queue>();
   std::ranges::stable_sort(ready, {}, [&](const TaskRef& task) { return scramble(ranking + task->lane); });
   for (auto position = ready.begin(); position != ready.end(); ++position) {
-    const TaskRef task = *position;
-    if (!attempt(*task)) continue;
+    if (!attempt(**position)) continue;
+    const TaskRef task = std::move(*position);
     ready.erase(position);
     --unfinished[task->device];
     for (const TaskRef& successor : task->successors) {

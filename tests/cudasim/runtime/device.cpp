@@ -31,7 +31,7 @@ cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); 
 
 cudaError_t cudaPeekAtLastError() { return last_error; }
 
-const char* cudaGetErrorString(cudaError_t status) { return explain(status); }
+const char* cudaGetErrorString(cudaError_t error) { return explain(error); }
 
 cudaError_t cudaRuntimeGetVersion(int* version) {
   *version = CUDART_VERSION;
@@ -55,30 +55,30 @@ cudaError_t cudaSetDevice(int device) {
   });
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int device) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   return runtime_call([&] {
     require_device(device);
     const Architecture& architecture = machine().architecture;
-    *gpu = {};
-    std::snprintf(gpu->name, sizeof(gpu->name), "simulated sm_%d", architecture.capability);
-    gpu->major = architecture.capability / 10;
-    gpu->minor = architecture.capability % 10;
-    gpu->multiProcessorCount = architecture.multiprocessors;
-    gpu->maxThreadsPerMultiProcessor = architecture.threads_per_multiprocessor;
-    gpu->maxBlocksPerMultiProcessor = architecture.blocks_per_multiprocessor;
-    gpu->sharedMemPerBlock = kDefaultSharedBytes;
-    gpu->sharedMemPerBlockOptin = architecture.shared_bytes_by_opt_in;
-    gpu->l2CacheSize = architecture.l2_bytes;
-    gpu->totalGlobalMem = kDeviceBytes;
-    gpu->warpSize = 32;
-    gpu->maxThreadsPerBlock = 1024;
-    gpu->pciBusID = device;
+    *prop = {};
+    std::snprintf(prop->name, sizeof(prop->name), "simulated sm_%d", architecture.capability);
+    prop->major = architecture.capability / 10;
+    prop->minor = architecture.capability % 10;
+    prop->multiProcessorCount = architecture.multiprocessors;
+    prop->maxThreadsPerMultiProcessor = architecture.threads_per_multiprocessor;
+    prop->maxBlocksPerMultiProcessor = architecture.blocks_per_multiprocessor;
+    prop->sharedMemPerBlock = kDefaultSharedBytes;
+    prop->sharedMemPerBlockOptin = architecture.shared_bytes_by_opt_in;
+    prop->l2CacheSize = architecture.l2_bytes;
+    prop->totalGlobalMem = kDeviceBytes;
+    prop->warpSize = 32;
+    prop->maxThreadsPerBlock = 1024;
+    prop->pciBusID = device;
   });
 }
 
-cudaError_t cudaDeviceGetStreamPriorityRange(int* lowest, int* highest) {
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   return runtime_call([&] {
-    if (lowest != nullptr) *lowest = 0;
-    if (highest != nullptr) *highest = -5;
+    if (least != nullptr) *least = 0;
+    if (greatest != nullptr) *greatest = -5;
   });
 }

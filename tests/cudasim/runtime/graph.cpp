@@ -65,12 +65,12 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mode) {
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
   return runtime_call([&] {
-    CUstream_st& stream = stream_of(handle);
-    require(!stream.legacy, cudaErrorStreamCaptureUnsupported, "the legacy default stream can't be captured");
-    require(!stream.tail.capture, cudaErrorIllegalState, "the stream is already capturing");
-    stream.tail.capture = std::make_shared<Capture>(Capture{.origin = &stream, .mode = mode});
+    CUstream_st& queue = stream_of(stream);
+    require(!queue.legacy, cudaErrorStreamCaptureUnsupported, "the legacy default stream can't be captured");
+    require(!queue.tail.capture, cudaErrorIllegalState, "the stream is already capturing");
+    queue.tail.capture = std::make_shared<Capture>(Capture{.origin = &queue, .mode = mode});
   });
 }
 
@@ -84,20 +84,20 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
   });
 }
 
-cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   *graph = nullptr;
   return runtime_call([&] {
-    const Position end = stream_of(handle).tail;
+    const Position end = stream_of(stream).tail;
     const auto& capture = end.capture;
     require(capture != nullptr, cudaErrorIllegalState, "the stream is not capturing");
-    if (capture->origin != handle)
+    if (capture->origin != stream)
       capture->invalidate(cudaErrorStreamCaptureUnmatched, "the capture began on another stream");
     require(capture->mode == cudaStreamCaptureModeRelaxed || capture->thread == std::this_thread::get_id(),
             cudaErrorStreamCaptureWrongThread, "the capture began on another thread");
 
     capture->ended = true;
-    for (CUstream_st* stream : Streams::all()) {
-      if (stream->tail.capture == capture) stream->tail = {stream->tail.task};
+    for (CUstream_st* queue : Streams::all()) {
+      if (queue->tail.capture == capture) queue->tail = {queue->tail.task};
     }
     std::vector<Node> nodes = std::move(capture->nodes);
     require(capture->invalidated_by.empty(), cudaErrorStreamCaptureInvalidated,
@@ -112,30 +112,29 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return runtime_call([&] { Graphs::destroy(graph); });
 }
 
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                 unsigned long long /*flags*/) {
-  return runtime_call([&] { *executable = Executables::create({Graphs::get(graph).nodes}); });
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long /*flags*/) {
+  return runtime_call([&] { *exec = Executables::create({Graphs::get(graph).nodes}); });
 }
 
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  return runtime_call([&] { Executables::destroy(executable); });
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t exec) {
+  return runtime_call([&] { Executables::destroy(exec); });
 }
 
-cudaError_t cudaGraphLaunch(cudaGraphExec_t handle, cudaStream_t stream_handle) {
+cudaError_t cudaGraphLaunch(cudaGraphExec_t exec, cudaStream_t stream) {
   return runtime_call([&] {
-    CUgraphExec_st& executable = Executables::get(handle);
-    CUstream_st& stream = stream_for_launch(stream_handle);
-    refuse_if_capturing(stream, "cudaGraphLaunch");
+    CUgraphExec_st& executable = Executables::get(exec);
+    CUstream_st& queue = stream_for_launch(stream);
+    refuse_if_capturing(queue, "cudaGraphLaunch");
     ++machine().counters.graph_launches;
 
     // Launches of one graph never overlap, even on different streams.
-    enqueue(stream, {}, {executable.last_launch});
+    enqueue(queue, {}, {executable.last_launch});
     std::vector<TaskRef> tasks;
     for (const Node& node : executable.nodes) {
-      std::vector<TaskRef> after{stream.tail.task};
+      std::vector<TaskRef> after{queue.tail.task};
       for (const size_t earlier : node.after) after.push_back(tasks[earlier]);
-      tasks.push_back(schedule(node.work, stream.device, node.lane, after));
+      tasks.push_back(schedule(node.work, queue.device, node.lane, after));
     }
-    executable.last_launch = stream.tail.task = schedule({}, stream.device, stream.lane, tasks);
+    executable.last_launch = queue.tail.task = schedule({}, queue.device, queue.lane, tasks);
   });
 }

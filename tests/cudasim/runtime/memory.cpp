@@ -73,21 +73,21 @@ void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, CUstrea
 
 using namespace cudasim;
 
-cudaError_t cudaMalloc(void** memory, size_t bytes) {
-  return allocate_in(Place::device, "cudaMalloc", memory, bytes);
+cudaError_t cudaMalloc(void** ptr, size_t size) {
+  return allocate_in(Place::device, "cudaMalloc", ptr, size);
 }
 
-cudaError_t cudaMallocHost(void** memory, size_t bytes) {
-  return allocate_in(Place::pinned, "cudaMallocHost", memory, bytes);
+cudaError_t cudaMallocHost(void** ptr, size_t size) {
+  return allocate_in(Place::pinned, "cudaMallocHost", ptr, size);
 }
 
-cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
-  return allocate_in(Place::pinned, "cudaHostAlloc", memory, bytes);
+cudaError_t cudaHostAlloc(void** host, size_t size, unsigned /*flags*/) {
+  return allocate_in(Place::pinned, "cudaHostAlloc", host, size);
 }
 
-cudaError_t cudaFree(void* memory) { return release_from(Place::device, "cudaFree", memory); }
+cudaError_t cudaFree(void* ptr) { return release_from(Place::device, "cudaFree", ptr); }
 
-cudaError_t cudaFreeHost(void* memory) { return release_from(Place::pinned, "cudaFreeHost", memory); }
+cudaError_t cudaFreeHost(void* ptr) { return release_from(Place::pinned, "cudaFreeHost", ptr); }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return runtime_call([&] {
@@ -96,30 +96,30 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   });
 }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  return runtime_call([&] { copy(to, from, bytes, kind, stream_of(stream)); });
+  return runtime_call([&] { copy(dst, src, count, kind, stream_of(stream)); });
 }
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind kind) {
   return runtime_call([&] {
     refuse_if_unsafe_in_capture("cudaMemcpy");
     CUstream_st& legacy = stream_of(nullptr);
-    copy(to, from, bytes, kind, legacy);
+    copy(dst, src, count, kind, legacy);
     // A copy to the device may still be under way when the call returns, unless its source is pinned.
-    const bool waits = place_of(to) != Place::device || place_of(from) == Place::pinned;
+    const bool waits = place_of(dst) != Place::device || place_of(src) == Place::pinned;
     wait_until([waits, task = legacy.tail.task] { return !waits || is_done(task); });
   });
 }
 
-cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t stream) {
+cudaError_t cudaMemsetAsync(void* ptr, int value, size_t count, cudaStream_t stream) {
   return runtime_call([&] {
-    if (bytes == 0) return;
-    require(place_of(memory) != Place::pageable, cudaErrorInvalidValue, "the GPU can't set pageable memory");
-    require_within_allocation(memory, bytes);
+    if (count == 0) return;
+    require(place_of(ptr) != Place::pageable, cudaErrorInvalidValue, "the GPU can't set pageable memory");
+    require_within_allocation(ptr, count);
     enqueue(stream_of(stream), {"a memset", [=] {
-                                  expose_operand(memory, bytes, "the destination");
-                                  std::memset(memory, value, bytes);
+                                  expose_operand(ptr, count, "the destination");
+                                  std::memset(ptr, value, count);
                                   return true;
                                 }});
   });

@@ -120,13 +120,13 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   });
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return runtime_call([&] {
-    CUstream_st& stream = stream_of(handle);
-    refuse_if_capturing(stream, "cudaStreamSynchronize");
+    CUstream_st& queue = stream_of(stream);
+    refuse_if_capturing(queue, "cudaStreamSynchronize");
     refuse_if_unsafe_in_capture("cudaStreamSynchronize");
-    if (stream.legacy) enqueue(stream, {});
-    wait_for(stream.tail.task);
+    if (queue.legacy) enqueue(queue, {});
+    wait_for(queue.tail.task);
   });
 }
 
@@ -147,26 +147,26 @@ cudaError_t cudaDeviceSynchronize() {
   });
 }
 
-cudaError_t cudaStreamWaitEvent(cudaStream_t handle, cudaEvent_t event, unsigned flags) {
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
   return runtime_call([&] {
     require(flags == 0, cudaErrorNotSupported, "the simulator has no external event nodes");
-    CUstream_st& stream = stream_of(handle);
+    CUstream_st& queue = stream_of(stream);
     const Position& position = Events::get(event).position;
     if (event->time == nullptr) return;
     if (position.capture) {
       require(!position.capture->ended, cudaErrorInvalidValue,
               "the event was recorded in a capture that has ended");
-      if (stream.legacy)
+      if (queue.legacy)
         position.capture->invalidate(cudaErrorStreamCaptureImplicit,
                                      "the legacy default stream can't join a capture");
-      if (!stream.tail.capture) stream.tail = {stream.tail.task, position.capture, position.node};
-      if (stream.tail.capture != position.capture)
-        stream.tail.capture->invalidate(cudaErrorStreamCaptureMerge, "two captures can't be merged");
-    } else if (stream.tail.capture) {
-      stream.tail.capture->invalidate(cudaErrorStreamCaptureIsolation,
-                                      "a capturing stream can't wait for an event from outside its capture");
+      if (!queue.tail.capture) queue.tail = {queue.tail.task, position.capture, position.node};
+      if (queue.tail.capture != position.capture)
+        queue.tail.capture->invalidate(cudaErrorStreamCaptureMerge, "two captures can't be merged");
+    } else if (queue.tail.capture) {
+      queue.tail.capture->invalidate(cudaErrorStreamCaptureIsolation,
+                                     "a capturing stream can't wait for an event from outside its capture");
     }
-    enqueue(stream, {}, position);
+    enqueue(queue, {}, position);
   });
 }
 
@@ -180,18 +180,18 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return runtime_call([&] { Events::destroy(event); });
 }
 
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return runtime_call([&] {
-    CUstream_st& stream = stream_of(handle);
-    require(Events::get(event).device == stream.device, cudaErrorInvalidResourceHandle,
+    CUstream_st& queue = stream_of(stream);
+    require(Events::get(event).device == queue.device, cudaErrorInvalidResourceHandle,
             "the event and the stream belong to different devices");
     const auto time = std::make_shared<CUevent_st::Clock::time_point>();
     const auto note_time = [time] {
       *time = CUevent_st::Clock::now();
       return true;
     };
-    if (!stream.tail.capture) enqueue(stream, event->timed ? Work{"an event", note_time} : Work{});
-    event->position = stream.tail;
+    if (!queue.tail.capture) enqueue(queue, event->timed ? Work{"an event", note_time} : Work{});
+    event->position = queue.tail;
     event->time = time;
   });
 }
@@ -212,13 +212,13 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   });
 }
 
-cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
   return runtime_call([&] {
     for (cudaEvent_t event : {start, end}) {
       require(uncaptured(event).timed && event->time != nullptr, cudaErrorInvalidResourceHandle,
               "the event has timing disabled, or was never recorded");
       require(is_done(event->position.task), cudaErrorNotReady, "the event hasn't happened yet");
     }
-    *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+    *ms = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
   });
 }

@@ -54,7 +54,9 @@ void check_bugs(const std::vector<Bug>& bugs, int seeds) {
     int caught = 0;
     for (int seed = 0; seed < seeds; ++seed) {
       INFO(bug.name << ", with the seed " << seed);
-      CHECK(failure_of(bug, false, seed) == "");
+      const std::string false_alarm = failure_of(bug, false, seed);
+      CAPTURE(false_alarm);
+      CHECK(false_alarm.empty());
       const std::string failure = failure_of(bug, true, seed);
       if (bug.on_every_seed || !failure.empty()) CHECK_THAT(failure, ContainsSubstring(bug.symptom));
       caught += failure.empty() ? 0 : 1;

@@ -116,13 +116,13 @@ void fresh_memory(bool planted) {
   expect(sum, {6.0F * 6 * 35 * 15});
 }
 
-template <bool kDynamic>
+template <bool Dynamic>
 void shared_memory_of_another_block(bool planted) {
   float* out = on_device(4);
   int* arrived = on_device(std::vector{0});
   const auto kernel = [=] {
     __shared__ float fixed;
-    float& shared = kDynamic ? *dynamic_shared<float>() : fixed;
+    float& shared = Dynamic ? *dynamic_shared<float>() : fixed;
     if (atomicAdd(arrived, 1) == 0 || !planted) shared = 1;
     out[blockIdx.x] = shared;
   };
@@ -130,11 +130,11 @@ void shared_memory_of_another_block(bool planted) {
   expect(out, std::vector(4, 1.0F));
 }
 
-/// Scales the element `kIndex`, or else the first, of `kCount`.
-template <int kCount, int kIndex>
+/// Scales the element `Index`, or else the first, of `Count`.
+template <int Count, int Index>
 void write_at(bool planted) {
-  float* values = on_device(std::vector(kCount, 1.0F));
-  run(1, 1, [=] { values[planted ? kIndex : 0] *= 2; });
+  float* values = on_device(std::vector(Count, 1.0F));
+  run(1, 1, [=] { values[planted ? Index : 0] *= 2; });
   expect(values, {2.0F});
 }
 
@@ -177,6 +177,27 @@ void pageable_pointer(bool planted) {
   if (*value == 0) throw std::runtime_error("wrong result");
 }
 
+/// Padding may hold any leftovers, and a long array mustn't hide the pointer that follows it.
+[[maybe_unused]] void pointer_among_padding(bool planted) {
+  struct Item {
+    char tag;
+    void* pointer;
+  };
+  struct Table {
+    Item items[40];
+    Item last;
+  } table;
+  // Seen as a word, each tag and its padding are an address on the stack.
+  const auto leftover = reinterpret_cast<uintptr_t>(&table) | 0xffU;
+  for (Item& item : table.items) {
+    item.pointer = nullptr;
+    std::memcpy(&item, &leftover, sizeof(leftover));
+  }
+  table.last = table.items[0];
+  table.last.pointer = planted ? &table : nullptr;
+  run(1, 1, [table] { static_cast<void>(table); });
+}
+
 void use_after_free(bool planted) {
   float* value = on_device(1);
   float* const* table = on_device(std::vector{value});
@@ -215,6 +236,9 @@ std::vector<Bug> kernel_bugs() {
       {"a misaligned load", "misaligned address", misaligned_load},
       {"a host read of device memory", "the host touched device memory", host_read},
       {"a pageable pointer in a struct", "pageable host memory", pageable_pointer},
+#if __has_builtin(__builtin_clear_padding)
+      {"a pageable pointer among padding", "pageable host memory", pointer_among_padding},
+#endif
       {"a use after free", "was freed", use_after_free},
       {"memory of another device", "memory of device 0", another_device},
       {"an empty grid", "invalid configuration", [=](bool planted) { run(planted ? 0 : 1, 1, nothing); }},
