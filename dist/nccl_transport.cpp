@@ -104,7 +104,9 @@ class NcclTransport final : public Transport {
   /// Waits until a call has taken effect: until then, its work may not be in the stream.
   void settle(ncclResult_t result, const std::string& what) const {
     const bool settled = patience_.until([&] {
-      if (result == ncclInProgress) result = status();
+      if (result != ncclInProgress) return true;
+      std::this_thread::yield();  // NCCL's thread does the rest, perhaps on this core.
+      result = status();
       return result != ncclInProgress;
     });
     if (!settled) patience_.give_up("NCCL in " + what);

@@ -14,19 +14,16 @@ Patience::Patience(double timeout) : timeout_(timeout) {
 bool Patience::until(const std::function<bool()>& done) const {
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
-  // Waking from a sleep takes longer than most waits between ranks that keep step, so those spin.
-  const Seconds spin(spins_ ? 5e-3 : 20e-6);
+  // A message's round trip is shorter than the shortest sleep, so a wait starts by spinning. It never yields:
+  // that would hand any other busy process a whole time slice.
+  const Seconds spin(spins_ ? 300e-6 : 10e-6);
   const Seconds longest_sleep(500e-6);
 
   const auto start = Clock::now();
   while (!done()) {
     const Seconds waited = Clock::now() - start;
     if (waited.count() > timeout_) return done();
-    if (waited < spin) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::min(waited / 32, longest_sleep));
-    }
+    if (waited > spin) std::this_thread::sleep_for(std::min(waited / 32, longest_sleep));
   }
   return true;
 }
