@@ -12,6 +12,7 @@
 #include <filesystem>
 
 #include <wick/apps/trainer/run_folder.h>
+#include <wick/data/file.h>
 #include <wick/data/safetensors.h>
 #include <wick/kernels/runtime/check.h>
 
@@ -23,6 +24,7 @@ namespace fs = std::filesystem;
 constexpr const char* kModel = "/model.safetensors";
 constexpr const char* kMetrics = "/metrics.jsonl";
 constexpr const char* kRecord = "/run.json";
+constexpr const char* kTraceStem = "trace-rank";
 
 std::string time_now(const char* format) {
   const std::time_t now = std::time(nullptr);
@@ -30,6 +32,12 @@ std::string time_now(const char* format) {
   std::string text(32, '\0');
   text.resize(std::strftime(text.data(), text.size(), format, localtime_r(&now, &local)));
   return text;
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  check(!error, "can't make the folder {}: {}", path, error.message());
 }
 
 /// JSON has no NaN.
@@ -71,7 +79,7 @@ void clear(const std::string& folder) {
   fs::remove(folder + kModel);
   for (const auto& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with("trace-rank") && name.ends_with(".json")) fs::remove(entry);
+    if (name.starts_with(kTraceStem) && name.ends_with(".json")) fs::remove(entry);
   }
 }
 
@@ -82,12 +90,6 @@ std::string prepare_metrics(const std::string& folder, const Progress& progress)
 }
 
 }  // namespace
-
-void make_folder(const std::string& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  check(!error, "can't make the folder {}: {}", path, error.message());
-}
 
 std::string make_new_folder(const std::string& stem) {
   make_folder(fs::path(stem).parent_path());
@@ -114,6 +116,11 @@ std::shared_ptr<void> lock_folder(const std::string& path) {
   const bool taken = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   check(!taken, "another job is writing to {}", path);
   return handle;
+}
+
+void save_trace(const std::string& folder, int rank, const std::string& trace) {
+  make_folder(folder);
+  data::write_file(fmt::format("{}/{}{}.json", folder, kTraceStem, rank), trace);
 }
 
 RunFolder::RunFolder(const Run& run, const Learner& learner, const Progress& progress, const Figures& figures)

@@ -11,9 +11,6 @@
 
 namespace wick::trainer {
 
-/// Makes a folder and any above it.
-void make_folder(const std::string& path);
-
 /// Makes a folder that didn't exist, named by the stem and the time.
 std::string make_new_folder(const std::string& stem);
 
@@ -22,7 +19,10 @@ bool holds_a_run(const std::string& folder);
 /// Makes a folder, and keeps other jobs out of it for as long as the returned handle lives.
 [[nodiscard]] std::shared_ptr<void> lock_folder(const std::string& path);
 
-/// The files of a run, which only rank 0 has.
+/// For any rank. On another host than rank 0's, it makes the folder.
+void save_trace(const std::string& folder, int rank, const std::string& trace);
+
+/// The other files of a run, which only rank 0 has.
 class RunFolder {
  public:
   /// Drops whatever is newer than `progress`: for a run's beginning, all of an earlier run's files.

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cmath>
 
+#include <wick/apps/trainer/epoch_profile.h>
 #include <wick/apps/trainer/reporter.h>
 #include <wick/apps/trainer/training.h>
 #include <wick/core/random.h>
@@ -56,9 +57,7 @@ class Training {
       train_epoch();
       if (stop_) {
         checkpoint();
-        if (reporter_)
-          reporter_->say(
-              fmt::format("Stopped after step {}; --resume --out {} goes on", progress_.step, run_.folder));
+        say(fmt::format("Stopped after step {}; --resume --out {} goes on", progress_.step, run_.folder));
         return Outcome::stopped;
       }
       if (!epoch_over()) {  // --max-steps ended it.
@@ -91,9 +90,10 @@ class Training {
     loader_.begin_epoch(progress_.epoch, progress_.position);
     tick();
     if (reporter_) reporter_->begin_epoch(progress_);
+    EpochProfile profile(run_, [&](const std::string& table) { say(table); });
     // A GPU is still busy with the latest step, so `progress_` runs behind.
     for (int64_t started = progress_.step; started < settings_.max_steps && !epoch_over() && !stop_;) {
-      stepper_.start();
+      stepper_.start(profile.after_batch());
       if (stepper_.full()) take_result();
       if (++started % settings_.checkpoint_every == 0 && started < settings_.max_steps && !epoch_over()) {
         catch_up();
@@ -146,6 +146,10 @@ class Training {
     return fmt::format(
         "training has diverged: {} is not finite at step {}. No checkpoint was overwritten; try a lower --lr",
         what, progress_.step);
+  }
+
+  void say(const std::string& line) {
+    if (reporter_) reporter_->say(line);
   }
 
   /// If it fails, all ranks do.
