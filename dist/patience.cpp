@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include <wick/dist/patience.h>
 #include <wick/kernels/runtime/check.h>
@@ -19,9 +20,13 @@ bool Patience::until(const std::function<bool()>& done) const {
   const Seconds spin(spins_ ? 300e-6 : 10e-6);
   const Seconds longest_sleep(500e-6);
 
-  const auto start = Clock::now();
-  while (!done()) {
-    const Seconds waited = Clock::now() - start;
+  // A gap this long between two polls means that this process was suspended, which isn't the others' fault.
+  const Seconds longest_gap(0.25);
+
+  Seconds waited(0);
+  for (auto polled = Clock::now(); !done();) {
+    const auto before = std::exchange(polled, Clock::now());
+    waited += std::min<Seconds>(polled - before, longest_gap);
     if (waited.count() > timeout_) return done();
     if (waited > spin) std::this_thread::sleep_for(std::min(waited / 32, longest_sleep));
   }

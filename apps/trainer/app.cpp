@@ -34,6 +34,7 @@ int end_together(const Job& job, const std::exception& error, int exit_code) {
 /// Reports an error of which the other ranks may know nothing, and ends them.
 int end_alone(const Job& job, const std::exception& error) {
   if (!job.ranks || job.ranks->size() == 1) return end_together(job, error, 1);
+  if (job.ranks->local_size() < job.ranks->size()) see_launcher_out(std::chrono::seconds(7));
   // Often they have the same error, or one that follows from it. The lowest rank goes first, and mpirun ends
   // the others within this wait, so the job leaves one message.
   restore_signals();

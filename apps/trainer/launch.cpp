@@ -1,7 +1,11 @@
+#include <poll.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
@@ -14,11 +18,11 @@ namespace {
 
 bool launched() { return std::getenv("PMIX_RANK") != nullptr || std::getenv("PMI_RANK") != nullptr; }
 
-std::string own_path() {
+/// The file of a process's program; empty if that can't be read.
+std::string program_of(pid_t process) {
   std::string path(PATH_MAX, '\0');
-  const ssize_t length = readlink("/proc/self/exe", path.data(), path.size());
-  check(length > 0, "--nproc can't find this program's file: {}", std::strerror(errno));
-  return path.substr(0, length);
+  const ssize_t length = readlink(fmt::format("/proc/{}/exe", process).c_str(), path.data(), path.size());
+  return path.substr(0, std::max<ssize_t>(length, 0));
 }
 
 }  // namespace
@@ -31,7 +35,8 @@ void start_ranks(int64_t count, const std::vector<std::string>& command) {
   std::vector<std::string> words = {"mpirun",          "-n",     std::to_string(count), "--bind-to", "none",
                                     "--oversubscribe", "--quiet"};
   if (geteuid() == 0) words.emplace_back("--allow-run-as-root");
-  words.push_back(own_path());
+  words.push_back(program_of(getpid()));
+  if (words.back().empty()) words.back() = command[0];
   for (size_t index = 1; index < command.size(); ++index) {
     if (command[index] == ":") {
       words.back() += "=:";  // Alone, mpirun would take this value for the start of another program.
@@ -51,6 +56,23 @@ void start_ranks(int64_t count, const std::vector<std::string>& command) {
 void check_rank_count(int64_t count, int ranks) {
   check(count == 0 || count == ranks, "--nproc is {}, but the launcher started {}; leave one of them out",
         count, ranks);
+}
+
+void see_launcher_out(std::chrono::milliseconds patience) {
+  // These two serve one job each. Any other parent may have more to do.
+  const std::string parent = program_of(getppid());
+  if (!parent.ends_with("/orterun") && !parent.ends_with("/orted")) return;
+  // Unlike a process's number, this handle can't come to mean another process.
+  const auto launcher = static_cast<int>(syscall(SYS_pidfd_open, getppid(), 0));
+  if (launcher < 0 || fork() != 0) return;
+
+  setsid();  // The launcher kills this rank's process group, and waits for its pipes to close.
+  pollfd ended = {.fd = dup2(launcher, 0), .events = POLLIN};
+  closefrom(1);
+  if (poll(&ended, 1, static_cast<int>(patience.count())) == 0) {
+    syscall(SYS_pidfd_send_signal, ended.fd, SIGKILL, nullptr, 0);  // In this state, SIGTERM crashes it.
+  }
+  _exit(0);
 }
 
 }  // namespace wick::trainer

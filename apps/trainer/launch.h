@@ -1,7 +1,8 @@
 #pragma once
 
-// --nproc
+// An app's dealings with mpirun.
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -14,5 +15,10 @@ void start_ranks(int64_t count, const std::vector<std::string>& command);
 
 /// Throws if a count was asked for and the job has another.
 void check_rank_count(int64_t count, int ranks);
+
+/// For a rank that is about to abort its job. When a link is cut, Open MPI's launcher on each side outlives
+/// its ranks until TCP gives up, which takes many minutes. So this leaves a process behind that kills this
+/// rank's launcher if it is still there after `patience`.
+void see_launcher_out(std::chrono::milliseconds patience);
 
 }  // namespace wick::trainer

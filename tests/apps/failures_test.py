@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import signal
+import time
 
 from files import checkpoint_checksum
 from harness import AppTest, main, mpirun, needs_mpi
@@ -32,6 +33,23 @@ class Ranks(AppTest):
     def test_a_stopped_rank(self):
         for rank in (0, 1):
             self.fails(self.hit(rank, signal.SIGSTOP), f"rank {1 - rank}: ", f"within {DEADLINE} s")
+
+    def test_a_job_that_is_suspended_as_a_whole_goes_on(self):
+        run = self.start("tiny", *ENDLESS, "--timeout", DEADLINE, ranks=2)
+        run.wait_for_steps(3)
+        first, second = run.ranks()
+        # Rank 0 is in the middle of a wait throughout.
+        for pid, number, pause in [
+            (second, signal.SIGSTOP, 0.2),
+            (first, signal.SIGSTOP, DEADLINE),
+            (first, signal.SIGCONT, 0.2),
+            (second, signal.SIGCONT, 0),
+        ]:
+            os.kill(pid, number)
+            time.sleep(pause)
+        run.wait_for_steps(run.steps_so_far() + 3)
+        run.child.send_signal(signal.SIGUSR1)
+        self.succeeds(run)
 
     def test_an_error_on_one_rank(self):
         out = self.new_path()

@@ -1,8 +1,11 @@
 """Two hosts, each a network namespace of this test's own, joined by a virtual cable."""
 
+import contextlib
 import os
 import shutil
+import signal
 import subprocess
+import time
 import unittest
 
 from harness import AppTest, main, needs_mpi
@@ -15,6 +18,17 @@ def ip(*words):
     return subprocess.run(["ip", *words], check=True, capture_output=True, text=True).stdout
 
 
+def processes_in(host):
+    return [int(pid) for pid in ip("netns", "pids", host).split()]
+
+
+def remove(host):
+    for pid in processes_in(host):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    ip("netns", "delete", host)
+
+
 @needs_mpi
 @unittest.skipUnless(os.geteuid() == 0 and shutil.which("ip"), "network namespaces need root and iproute2")
 class Hosts(AppTest):
@@ -25,7 +39,7 @@ class Hosts(AppTest):
                 ip("netns", "add", host)
             except subprocess.CalledProcessError as error:
                 self.skipTest(f"network namespaces can't be made here: {error.stderr.strip()}")
-            self.addCleanup(ip, "netns", "delete", host)
+            self.addCleanup(remove, host)
         first, second = self.hosts
         ip("-n", first, "link", "add", "cable", "type", "veth", "peer", "name", "cable", "netns", second)
         for host, address in zip(self.hosts, ADDRESSES, strict=True):
@@ -65,9 +79,12 @@ class Hosts(AppTest):
         run.wait_until(lambda: len(run.ranks()) == 2)
         self.assertEqual([ip("netns", "identify", str(pid)).strip() for pid in run.ranks()], self.hosts)
         ip("-n", self.hosts[1], "link", "set", "cable", "down")
+        cut = time.monotonic()
         self.ends_in_time(run, DEADLINE + 10)
-        self.fails(run, "rank 0: ", f"within {DEADLINE} s")
-        self.assertEqual([ip("netns", "pids", host) for host in self.hosts], ["", ""])
+        self.fails(run, "rank 0: ", f"within {DEADLINE} s", code=run.wait())
+        while any(map(processes_in, self.hosts)):
+            self.assertLess(time.monotonic() - cut, DEADLINE + 10, "a launcher is left")
+            time.sleep(0.05)
 
 
 if __name__ == "__main__":

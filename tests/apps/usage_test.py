@@ -8,7 +8,7 @@ import unittest
 from files import Folder
 from harness import APPS, BIN, AppTest, main, mpirun, needs_mpi
 
-NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "WICK_SIM_DEVICES": 0}
 
 
 class Flags(AppTest):
