@@ -58,7 +58,7 @@ Tensor epilogue(Tensor input, const Epilogue& steps);
 ///
 ///     after(normalize(before(input + input_bias)) × weight + bias + residual)
 struct BatchNormArguments {
-  Tensor running_mean, running_var;  ///< Read in evaluation; in training, updated if defined.
+  Tensor running_mean, running_var;  ///< Read in evaluation; in training, updated if defined. Dense.
   Tensor num_batches_tracked;        ///< One int64, counted up in training if defined.
   Tensor weight, bias;
   bool training = false;

@@ -25,8 +25,10 @@ void check_arguments(const char* name, const Tensor& scores, const Tensor& label
   check(options.label_smoothing >= 0 && options.label_smoothing <= 1,
         "{}: label_smoothing must lie from 0 to 1, but is {}", name, options.label_smoothing);
   const Tensor& tally = options.tally;
-  check(!tally.defined() || (tally.numel() == 3 && tally.dtype() == DType::float32 && tally.is_contiguous()),
-        "{}: the tally must be three dense float32", name);
+  if (!tally.defined()) return;
+  check(tally.numel() == 3 && tally.dtype() == DType::float32 && tally.is_contiguous(),
+        "{}: the tally must be three dense float32, but is {} {} with the strides {}", name, tally.dtype(),
+        tally.shape(), tally.strides());
 }
 
 Tensor classify(const char* name, const Tensor& input, bool logits, const Tensor& given_labels,

@@ -59,7 +59,9 @@ class Fuser {
       BatchNormArguments arguments = norm->arguments(x);
       arguments.input_bias = steps.bias;
       arguments.before = steps.activation;
-      if (next_ == end_ && (!residual_.defined() || residual_.shape() == x.shape())) {
+      const bool fits =
+          !residual_.defined() || (residual_.shape() == x.shape() && residual_.dtype() == x.dtype());
+      if (next_ == end_ && fits) {
         arguments.residual = std::exchange(residual_, {});
         arguments.after = std::exchange(after_, Activation::none);
       } else {

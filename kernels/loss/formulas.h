@@ -36,7 +36,10 @@ WICK_HOST_DEVICE Tally loss_row(const Loss& op, const Team& team, int64_t row) {
     }
     const float rivals = team.sum([=, own = convert<float>(scores[label])](int j) {
       const float other = convert<float>(scores[j]);
-      return (j < label ? other < own : other <= own) ? 0.0F : 1.0F;
+      // As in argmax, the first NaN counts as the highest score.
+      const bool behind =
+          own != own ? j >= label || other == other : (j < label ? other < own : other <= own);
+      return behind ? 0.0F : 1.0F;
     });
     tally = {loss, rivals == 0 ? 1 : 0, 1};
   } else if (label != batch.ignored_label && team.leads()) {
