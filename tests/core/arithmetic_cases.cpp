@@ -77,6 +77,7 @@ std::vector<Case> binary(const std::string& pytorch, Tensor (*run)(const Tensor&
   table.push_back({input({3, 1, 5}), input({4, 1})});
   table.push_back({input({2, 1, 3, 1, 2, 1}), input({3, 1, 2, 1, 3})});
   std::vector<Case> cases;
+  cases.reserve(table.size());
   for (const std::vector<Input>& pair : table) {
     cases.push_back({
         .pytorch = pytorch,
@@ -164,6 +165,7 @@ std::vector<Case> matmuls() {
       {input({2, 3}).starting_with({kNaN, 1, 1, kInfinity}), input({3, 2})},
   };
   std::vector<Case> cases;
+  cases.reserve(table.size());
   for (const std::vector<Input>& inputs : table) {
     cases.push_back({
         .pytorch = "x[0] @ x[1]",

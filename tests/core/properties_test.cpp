@@ -44,6 +44,7 @@ class Dice {
 
 std::vector<double> values_of(const Array& array) {
   std::vector<double> values;
+  values.reserve(array.values.size());
   for (const test::Real& real : array.values) values.push_back(real.value());
   return values;
 }

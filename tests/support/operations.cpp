@@ -290,7 +290,8 @@ std::vector<Input> elementwise_inputs() {
       input({2, 8, 3, 5}, channels_last),
       input({2, 8, 3, 5}, unaligned),
       input({33'001}),
-      input({8}).starting_with({kNaN, kInfinity, -kInfinity, 0, -0.0}),
+      // Too few for PyTorch's vector code, whose ReLU6 gives NaN another gradient than its scalar code does.
+      input({6}).starting_with({kNaN, kInfinity, -kInfinity, 0, -0.0}),
   };
 }
 

@@ -52,7 +52,16 @@ def operation_results(**functions):
     """Results by key, for the test program that the command line names. Its cases may call `functions`."""
     if len(sys.argv) != 2:
         sys.exit("name the folder's test program, such as build/bin/wick-test-core")
-    listing = subprocess.run([sys.argv[1], "[describe]"], check=True, stdout=subprocess.PIPE, text=True).stdout
-    names = {"torch": torch, "F": torch.nn.functional, "Input": Input, "nan": math.nan, "inf": math.inf, **functions}
+    listing = subprocess.run(
+        [sys.argv[1], "[describe]"], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+    names = {
+        "torch": torch,
+        "F": torch.nn.functional,
+        "Input": Input,
+        "nan": math.nan,
+        "inf": math.inf,
+        **functions,
+    }
     cases = [line.split("\t")[1:] for line in listing.splitlines() if line.startswith("case\t")]
     return {key: run_case(eval(inputs, names), expression, names) for key, inputs, expression in cases}

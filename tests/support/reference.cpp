@@ -132,7 +132,9 @@ void for_each_index(const Shape& shape, const std::function<void(const Shape&)>&
   Shape index(shape.size());
   for (int64_t left = element_count(shape); left > 0; --left) {
     visit(index);
-    for (size_t dim = shape.size(); dim-- > 0 && ++index[dim] == shape[dim];) index[dim] = 0;
+    for (size_t dim = shape.size(); dim-- > 0; index[dim] = 0) {
+      if (++index[dim] < shape[dim]) break;
+    }
   }
 }
 

@@ -1,0 +1,247 @@
+#include <wick/core/arena.h>
+#include <wick/core/random.h>
+#include <wick/layers/layers.h>
+#include <wick/layers/sequential.h>
+#include <wick/tests/layers/training.h>
+#include <wick/tests/support/errors.h>
+#include <wick/tests/support/seeded.h>
+
+using namespace wick;
+using Names = std::vector<std::string>;
+
+namespace {
+
+Names names(const NamedTensors& tensors) {
+  Names result;
+  for (const NamedTensor& each : tensors) result.push_back(each.name);
+  return result;
+}
+
+nn::Sequential small_net(uint64_t seed = 0) {
+  manual_seed(seed);
+  return {nn::Conv2d(3, 4, 3),
+          nn::ReLU(),
+          {"norm", nn::BatchNorm2d(4)},
+          nn::Flatten(),
+          nn::Linear(16, 2, {.bias = false})};
+}
+
+/// A user's module, with a tensor of each kind and one layer under two names.
+class Tied final : public nn::Module {
+ public:
+  Tensor forward(Tensor input) override { return (*layer)((*layer)(std::move(input)))*gain + shift; }
+  using Module::register_buffer;
+
+  std::shared_ptr<nn::Linear> layer = register_module("first", nn::Linear(2, 2));
+  Tensor shift = register_buffer("shift", Tensor::zeros({2}));
+  Tensor gain = register_parameter("gain", Tensor::ones({2}));
+
+  Tied() { register_module("second", layer); }
+};
+
+/// Checks that a model computes the same with fusion as without, in training and in evaluation.
+void check_fusion(const std::function<nn::Sequential()>& make, const Shape& shape) {
+  const Device device = EACH_DEVICE();
+  const bool training = GENERATE(true, false);
+  const auto run = [&](bool fused) {
+    manual_seed(1);
+    nn::Sequential model = make();
+    model.to(device).train(training);
+    nn::set_fusion(fused);
+    NamedTensors results =
+        test::forward_and_backward(model, test::seeded(shape, 2, {.device = device}).requires_grad_());
+    nn::set_fusion(true);
+    return results;
+  };
+  CHECK(test::all_close(run(true), run(false), 1e-5));
+}
+
+}  // namespace
+
+TEST_CASE("keys are PyTorch's, in its order") {
+  const nn::Sequential model = small_net();
+  CHECK(names(model.named_parameters()) ==
+        Names{"0.weight", "0.bias", "norm.weight", "norm.bias", "4.weight"});
+  CHECK(names(model.named_buffers()) ==
+        Names{"norm.running_mean", "norm.running_var", "norm.num_batches_tracked"});
+  CHECK(names(model.state_dict()) == Names{"0.weight", "0.bias", "norm.weight", "norm.bias",
+                                           "norm.running_mean", "norm.running_var",
+                                           "norm.num_batches_tracked", "4.weight"});
+  CHECK(names(nn::BatchNorm1d(3, {.affine = false}).state_dict()) ==
+        Names{"running_mean", "running_var", "num_batches_tracked"});
+  CHECK_THAT(model.summary(), ContainsSubstring("norm") && ContainsSubstring("Linear(16, 2"));
+}
+
+TEST_CASE("a shared layer's parameters are listed once, and saved under each name") {
+  Tied model;
+  CHECK(names(model.named_parameters()) == Names{"gain", "first.weight", "first.bias"});
+  CHECK(model.parameters().size() == 3);
+  CHECK(names(model.state_dict()) ==
+        Names{"gain", "shift", "first.weight", "first.bias", "second.weight", "second.bias"});
+  CHECK(model.gain.requires_grad());
+  CHECK_FALSE(model.shift.requires_grad());
+  CHECK_ERROR(model.register_buffer("gain", Tensor::zeros({1})), "gain");
+  CHECK_ERROR(model.register_buffer("a.b", Tensor::zeros({1})), "a.b");
+}
+
+TEST_CASE("a state dict shares the model's memory, but not its graph") {
+  const nn::Sequential model = small_net();
+  const Tensor saved = model.state_dict()[1].tensor;
+  CHECK_FALSE(saved.requires_grad());
+  saved.fill_(3);
+  CHECK(test::equal(model.parameters()[1], {3, 3, 3, 3}));
+}
+
+TEST_CASE("weights load from any device, layout and dtype, with or without `module.`") {
+  nn::Sequential model = small_net(1);
+  model.to(EACH_DEVICE());
+  const std::string prefix = GENERATE("", "module.");
+  NamedTensors expected = small_net(2).state_dict();
+  NamedTensors state;
+  for (auto& [name, tensor] : expected) {
+    const Tensor stored = tensor.contiguous().to(DType::bfloat16).to(test::devices().back());
+    state.insert(state.begin(), {prefix + name, stored});
+    tensor = stored.to(tensor.dtype());
+  }
+  const nn::Module::Mismatch mismatch = model.load_state_dict(state);
+  CHECK(mismatch.missing.size() + mismatch.unexpected.size() == 0);
+  CHECK(test::all_close(model.state_dict(), expected, 0));
+}
+
+TEST_CASE("a model whose own keys start with `module.` loads its own state") {
+  nn::Sequential model{{"module", nn::Linear(2, 2)}};
+  const NamedTensors state = nn::Sequential{{"module", nn::Linear(2, 2)}}.state_dict();
+  model.load_state_dict(state);
+  CHECK(test::all_close(model.state_dict(), state, 0));
+}
+
+TEST_CASE("a load that doesn't fit lists every mismatch and changes nothing") {
+  nn::Sequential model = small_net(1);
+  NamedTensors state = small_net(2).state_dict();
+  state[1].name = "0.offset";
+  SECTION("strict") {
+    state[2].tensor = Tensor::zeros({5});
+    CHECK_ERROR(model.load_state_dict(state), "0.bias", "0.offset", "norm.weight", "[5]", "[4]");
+    CHECK(test::all_close(model.state_dict(), small_net(1).state_dict(), 0));
+  }
+  SECTION("not strict, where only a wrong shape is an error") {
+    const nn::Module::Mismatch mismatch = model.load_state_dict(state, false);
+    CHECK(mismatch.missing == Names{"0.bias"});
+    CHECK(mismatch.unexpected == Names{"0.offset"});
+    CHECK(test::equal(model.parameters()[0], state[0].tensor));
+    state[2].tensor = Tensor::zeros({1});
+    CHECK_ERROR(model.load_state_dict(state, false), "norm.weight", "[1]");
+  }
+}
+
+TEST_CASE("train, eval, zero_grad and apply reach every layer") {
+  nn::Sequential model{small_net(), nn::Dropout()};
+  int training = 0;
+  const auto count = [&training](nn::Module& each) { training += each.training() ? 1 : 0; };
+  model.eval().apply(count);
+  CHECK(training == 0);
+  model.train().apply(count);
+  CHECK(training == 8);
+
+  model(test::seeded({2, 3, 4, 4}, 1)).sum().backward();
+  CHECK(model.parameters().front().grad().defined());
+  model.zero_grad();
+  for (const Tensor& parameter : model.parameters()) CHECK_FALSE(parameter.grad().defined());
+}
+
+TEST_CASE("a model moves with the handles that its layers keep, until it is packed") {
+  if (!cuda_available()) return;
+  Tied model;
+  const Tensor input = test::seeded({3, 2}, 1);
+  const Tensor on_cpu = model(input);
+  model.to(Device::cuda);
+  CHECK(model.shift.device() == Device::cuda);
+  CHECK(test::close(model(input.to(Device::cuda)), on_cpu, {.absolute = 1e-2}));
+
+  const auto arena = Arena::pack(model.parameters());
+  CHECK_NOTHROW(model.to(Device::cuda));
+  CHECK_ERROR(model.to(Device::cpu), "optimizer");
+  for (const NamedTensor& each : model.state_dict()) CHECK(each.tensor.device() == Device::cuda);
+}
+
+TEST_CASE("layers refuse wrong sizes by name") {
+  CHECK_ERROR(nn::Conv2d(4, 6, 3, {.groups = 4}), "Conv2d", "groups");
+  CHECK_ERROR(nn::Conv2d(4, 6, 3, {.groups = 0}), "Conv2d", "groups");
+  CHECK_ERROR(nn::Conv2d(4, 6, 0), "Conv2d");
+  CHECK_ERROR(nn::Linear(-1, 3), "-1");
+  CHECK_ERROR(nn::Dropout(2), "2");
+  CHECK_ERROR(nn::BatchNorm2d(4)(Tensor::zeros({2, 4})), "BatchNorm", "[2, 4]");
+  CHECK_ERROR(nn::BatchNorm1d(4)(Tensor::zeros({2, 4, 3, 3})), "BatchNorm", "[2, 4, 3, 3]");
+  CHECK_ERROR(nn::BatchNorm1d(4)(Tensor::zeros({2, 5})), "[2, 5]");
+  CHECK_ERROR((nn::Sequential{{"same", nn::ReLU()}, {"same", nn::ReLU()}}), "same");
+}
+
+TEST_CASE("fusing an epilogue's layers changes no result") {
+  check_fusion(
+      []() -> nn::Sequential {
+        return {nn::Conv2d(3, 8, 3), nn::ReLU(), nn::MaxPool2d(2), nn::Dropout(0.25),
+                // Orders that one pass doesn't cover.
+                nn::Conv2d(8, 5, 1), nn::MaxPool2d(2, {.stride = 1}), nn::GELU(), nn::Dropout(0.25),
+                nn::MaxPool2d(2), nn::Dropout(0), nn::Dropout(0.1), nn::Flatten(), nn::Linear(20, 16),
+                nn::GELU(), nn::ReLU6(), nn::Dropout(0.5), nn::Linear(16, 3)};
+      },
+      {3, 3, 12, 12});
+}
+
+TEST_CASE("fusing BatchNorm's neighbours changes no result") {
+  check_fusion(
+      []() -> nn::Sequential {
+        return {nn::Conv2d(3, 8, 3),
+                nn::ReLU(),
+                nn::BatchNorm2d(8),
+                nn::Conv2d(8, 5, 3, {.bias = false}),
+                nn::BatchNorm2d(5),
+                nn::ReLU6(),
+                nn::MaxPool2d(2),
+                nn::GELU(),
+                nn::BatchNorm2d(5),
+                nn::GELU(),
+                nn::BatchNorm2d(5),
+                nn::AvgPool2d(2),
+                nn::AdaptiveAvgPool2d(1),
+                nn::Flatten(),
+                nn::Linear(5, 8),
+                nn::BatchNorm1d(8, {.affine = false}),
+                nn::ReLU(),
+                nn::Dropout(0.5)};
+      },
+      {6, 3, 12, 12});
+}
+
+TEST_CASE("a linear layer's bias stays on the last dimension when the next layer works on channels") {
+  SECTION("BatchNorm") {
+    check_fusion([]() -> nn::Sequential { return {nn::Linear(3, 4), nn::BatchNorm1d(4)}; }, {5, 4, 3});
+  }
+  SECTION("images") {
+    check_fusion([]() -> nn::Sequential { return {nn::Linear(3, 4), nn::ReLU(), nn::MaxPool2d(2)}; },
+                 {2, 4, 4, 3});
+  }
+}
+
+TEST_CASE("a float32 residual isn't narrowed to fit a 16-bit block") {
+  nn::Sequential block{nn::BatchNorm1d(3)};
+  const Tensor residual = test::seeded({4, 3}, 1);
+  const Tensor input = test::seeded({4, 3}, 2, {.dtype = DType::bfloat16});
+  CHECK(test::equal(block.forward(input, residual, Activation::none), block(input) + residual));
+}
+
+TEST_CASE("a residual is added after the layers and before the last activation") {
+  const Device device = EACH_DEVICE();
+  nn::Sequential block = GENERATE(nn::Sequential{}, nn::Sequential{nn::Conv2d(8, 8, 1)},
+                                  nn::Sequential{nn::Conv2d(8, 8, 1), nn::BatchNorm2d(8)},
+                                  nn::Sequential{nn::BatchNorm2d(8), nn::GELU()});
+  block.to(device);
+  const auto run = [&](const std::function<Tensor(const Tensor&)>& sum) {
+    const Tensor input = test::seeded({2, 8, 3, 3}, 1, {.device = device, .requires_grad = true});
+    const Tensor output = sum(input);
+    output.backward(test::seeded(output.shape(), 2, {.device = device}));
+    return NamedTensors{{"output", output}, {"gradient", input.grad()}};
+  };
+  CHECK(test::all_close(run([&](const Tensor& x) { return block.forward(x, x, Activation::relu); }),
+                        run([&](const Tensor& x) { return nn::relu(block(x) + x); }), 1e-5));
+}

@@ -1,0 +1,87 @@
+"""Records PyTorch's results for this folder's tests. From the repository's root:
+
+python -m tests.layers.pytorch_results build/bin/wick-test-layers
+"""
+
+import torch
+import torch.nn.functional as F
+
+from scripts.pytorch.recipes import RECIPES
+from tests.support.operations import operation_results
+from tests.support.results import seeded, write_results
+
+
+def batch_norm(
+    values, mean, variance, count, weight, bias, input_bias, residual, before, training, momentum, eps
+):
+    if input_bias is not None:
+        values = values + input_bias.view(-1, *[1] * (values.dim() - 2))
+    if training and count is not None:
+        count += 1
+    output = F.batch_norm(before(values), mean, variance, weight, bias, bool(training), momentum, eps)
+    return output if residual is None else output + residual
+
+
+def nll_loss(scores, labels, label_smoothing, ignore_index, reduction):
+    """PyTorch's takes no smoothing, which is the share of the loss that goes to all classes alike."""
+    losses = [
+        F.nll_loss(each, labels, ignore_index=ignore_index, reduction=reduction)
+        for each in (scores, scores.mean(1, keepdim=True).expand_as(scores))
+    ]
+    return torch.lerp(*losses, label_smoothing) if label_smoothing else losses[0]
+
+
+def loss(function, scores, labels, tally, reduction, smoothing, ignored):
+    """Adds the tally, and wick's rule that the mean of no samples is 0."""
+    counted = labels != ignored
+    options = {"label_smoothing": smoothing, "ignore_index": ignored}
+    if tally is not None:
+        summed = function(scores.detach(), labels, reduction="sum", **options)
+        tally += torch.stack([summed, (counted & (scores.argmax(1) == labels)).sum(), counted.sum()])
+    if reduction == "mean" and not counted.any():
+        reduction = "sum"
+    return function(scores, labels, reduction=reduction, **options)
+
+
+def checksum(text):
+    value = 0
+    for letter in text.encode():
+        value = (value * 131 + letter) % 999_999_937
+    return value
+
+
+def model_results(name, recipe):
+    """What models_test.cpp computes, on the same seeds."""
+    torch.manual_seed(3)
+    model = recipe.model().double()
+    state = model.state_dict()
+    named = [*model.named_parameters(), *model.named_buffers()]
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = 0
+    results = {
+        "keys": [checksum("".join(f"{key} {list(tensor.shape)}\n" for key, tensor in named))],
+        "parameters": [sum(parameter.numel() for parameter in model.parameters())],
+        "weights": [sum(tensor.flatten()[tensor.numel() * 2 // 3] for tensor in state.values())],
+    }
+    images = seeded([3, 1, 28, 28] if recipe.dataset == "mnist" else [3, 3, 32, 32], 1).double()
+    logits = model(images)
+    F.cross_entropy(logits, torch.tensor([7, 0, 3])).backward()
+    results["training logits"] = logits[:, :4]
+    results["gradient norms"] = [
+        parameter.grad.norm() for parameter in model.parameters() if parameter.dim() > 1
+    ][:9]
+    results["evaluation logits"] = model.eval()(images)[:, :4]
+    return {f"{name} {what}": values for what, values in results.items()}
+
+
+def main():
+    results = {}
+    for name, recipe in RECIPES.items():
+        results |= model_results(name, recipe)
+    results |= operation_results(batch_norm=batch_norm, loss=loss, nll_loss=nll_loss)
+    write_results(__file__, results, digits=10)
+
+
+if __name__ == "__main__":
+    main()
