@@ -25,3 +25,5 @@ wick_app(wick-cifar100-mobilenet cifar100_mobilenet.cpp)
 wick_find_sources(tool_sources tool)
 wick_app(wick-tool ${tool_sources})
 set_target_properties(wick-tool PROPERTIES OUTPUT_NAME wick)
+
+add_subdirectory(bench)

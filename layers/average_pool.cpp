@@ -16,7 +16,8 @@ Tensor spread_or_average(const Tensor& tensor, const AverageAxis& rows, const Av
                           columns,        backward,       source.data()};
   Tensor target = empty_like(source, {op.batch, op.channels, op.target_height(), op.target_width()});
   op.target = target.data();
-  kernels::run(source.device(), op);
+  backward ? kernels::run(source.device(), kernels::AveragePoolGradient{op})
+           : kernels::run(source.device(), op);
   return target;
 }
 

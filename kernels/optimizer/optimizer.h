@@ -42,7 +42,7 @@ struct UpdateGroup {
 /// Stores a few words that travel as a kernel's argument. Unlike a copy from the host, this never waits for
 /// the GPU, which may itself be waiting for other ranks.
 struct StoreWords {
-  static constexpr const char* name = "optimizer settings";
+  static constexpr const char* name = "optimizer_settings";
   static constexpr int kCapacity = 256;
 
   uint64_t* to;
@@ -70,7 +70,7 @@ struct Segment {
 
 /// Sums the squares of each segment's gradients. In double, a sum is finite exactly if its gradients are.
 struct SumSquares {
-  static constexpr const char* name = "gradient norm";
+  static constexpr const char* name = "gradient_norm";
 
   const float* gradients;
   const Segment* segments;
@@ -108,7 +108,7 @@ struct Correction {
 /// What a step works out once, ahead of its elements: whether it is skipped, the gradients' factors, the next
 /// loss scale, and Adam's counts and corrections.
 struct PrepareUpdate {
-  static constexpr const char* name = "optimizer prepare";
+  static constexpr const char* name = "optimizer_prepare";
 
   const double* sums = nullptr;  ///< SumSquares' results.
   int sum_count = 0;
@@ -129,7 +129,7 @@ struct PrepareUpdate {
 
 /// Updates the segments' weights and running averages.
 struct Update {
-  static constexpr const char* name = "optimizer update";
+  static constexpr const char* name = "optimizer_update";
 
   UpdateRule rule;
   float* weights;

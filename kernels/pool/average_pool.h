@@ -73,4 +73,9 @@ struct AveragePool {
   void cuda(const Stream& stream) const;
 };
 
+/// The same, under the name that a profile gives it when `backward` is set.
+struct AveragePoolGradient : AveragePool {
+  static constexpr const char* name = "average_pool_gradient";
+};
+
 }  // namespace wick::kernels
