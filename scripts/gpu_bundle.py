@@ -77,7 +77,10 @@ def libraries_of(program: Path) -> dict[str, str]:
 
 
 def pack_programs(source: Path, target: Path) -> None:
-    programs = [source / "wick-mnist", *sorted(source.glob("wick-test-*")), *source.glob("wick-bench")]
+    others = [
+        program for kind in ("cifar*", "test-*", "bench") for program in sorted(source.glob(f"wick-{kind}"))
+    ]
+    programs = [source / "wick-mnist", *others]
     libraries = {name: path for program in programs for name, path in libraries_of(program).items()}
     # Each program holds a copy of wick, which a large dictionary stores only once.
     filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": 64 << 20}]
@@ -105,6 +108,11 @@ def pack(contents: Contents, folder: Path) -> None:
         pack_programs(contents.programs, draft / ARCHIVE)
         for script in ("gpu-check", "gpu_bundle.py"):
             shutil.copy(Path(__file__).with_name(script), draft)
+        shutil.copytree(
+            Path(__file__).with_name("pytorch"),
+            draft / "pytorch",
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
         (draft / MANIFEST).write_text(json.dumps({"dataset": contents.dataset, "origin": contents.origin}))
         size = sum(file.stat().st_size for file in draft.rglob("*") if file.is_file())
         if size > MOST_BYTES:
