@@ -9,6 +9,7 @@
 #include <wick/data/formats/input_file.h>
 #include <wick/data/formats/published.h>
 #include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/parallel.h>
 
 namespace wick::data {
 namespace {
@@ -60,12 +61,12 @@ std::vector<InputFile> open_files(const Request& request, const Edition& edition
        (request.folder / edition.home).string());
 }
 
-void interleave(const uint8_t* planes, uint8_t* pixels) {
+constexpr auto kInterleave = [](const uint8_t* planes, uint8_t* pixels) {
   for (int64_t pixel = 0; pixel < kPlane; ++pixel) {
     for (int64_t channel = 0; channel < 3; ++channel)
       pixels[3 * pixel + channel] = planes[channel * kPlane + pixel];
   }
-}
+};
 
 Dataset read(const Request& request, const Edition& edition) {
   std::vector<InputFile> files = open_files(request, edition);
@@ -94,7 +95,8 @@ Dataset read(const Request& request, const Edition& edition) {
       const int label = record[edition.label_bytes - 1];
       check_label(file.path(), in_file, label, classes.size());
       labels.data<int64_t>()[sample] = label;
-      interleave(&record[edition.label_bytes], images.data<uint8_t>() + sample * kImageBytes);
+      kernels::vectorized(kInterleave, &record[edition.label_bytes],
+                          images.data<uint8_t>() + sample * kImageBytes);
     }
   }
   return {images, labels, std::move(classes)};

@@ -25,9 +25,9 @@ Dataset numbered(const Shape& shape) {
 /// The CRC-32 of each image's elements.
 std::vector<double> fingerprints(const Tensor& images) {
   const Tensor plain = images.to(Device::cpu).contiguous();
-  std::vector<double> result;
+  std::vector<double> result(plain.size(0));
   for (int64_t i = 0; i < plain.size(0); ++i) {
-    result.push_back(checksum(std::string_view(plain[i].data<char>(), plain[i].nbytes())));
+    result[i] = checksum(std::string_view(plain[i].data<char>(), plain[i].nbytes()));
   }
   return result;
 }
