@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <wick/data/safetensors.h>
+
+namespace wick::data {
+
+/// Reads safetensors, or a state dict that torch.save wrote, whichever the file holds. From a checkpoint it
+/// takes the state dict under "state_dict", "model" or the like. Names and dtypes stay as they are stored,
+/// but for those that load_safetensors() converts. Only safetensors have metadata. No code in a file runs.
+TensorFile load_weights(const std::string& path);
+
+struct WeightsOptions {
+  std::optional<DType> dtype;  ///< For the floating tensors, which by default keep their own.
+  Metadata metadata;           ///< A state dict has no room for it, so only safetensors keep it.
+};
+
+/// Replaces a file atomically: with safetensors if its name ends in .safetensors, and with a state dict for
+/// torch.load(weights_only=True) if it ends in .pt, .pth or .bin. Throws if a finite value would overflow.
+void save_weights(const std::string& path, const NamedTensors& tensors, const WeightsOptions& options = {});
+
+}  // namespace wick::data
