@@ -2,6 +2,7 @@
 
 #include <wick/data/checksum.h>
 #include <wick/data/dataset.h>
+#include <wick/data/images/originals.h>
 #include <wick/kernels/batch/batch.h>
 #include <wick/kernels/runtime/check.h>
 
@@ -37,25 +38,39 @@ int64_t check_labels(const Tensor& labels, int64_t classes) {
 }  // namespace
 
 Dataset::Dataset(const Tensor& images, const Tensor& labels, std::vector<std::string> classes)
-    : classes_(std::move(classes)) {
-  check_images(images);
-  check(!is_floating(labels.dtype()) && labels.shape() == Shape{images.size(0)},
+    : Dataset(nullptr, images, labels, std::move(classes)) {}
+
+Dataset::Dataset(std::shared_ptr<const Originals> originals, const Tensor& images, const Tensor& labels,
+                 std::vector<std::string> classes)
+    : originals_(std::move(originals)), classes_(std::move(classes)) {
+  if (images.defined() || !originals_) {
+    check_images(images);
+    images_ = images.contiguous(Layout::channels_last);
+  }
+  const int64_t count = streams() ? labels.numel() : images.size(0);
+  check(!is_floating(labels.dtype()) && labels.shape() == Shape{count},
         "data set: the labels are {} {}, but must be {} integers, one for each image", labels.dtype(),
-        labels.shape(), images.size(0));
-  images_ = images.contiguous(Layout::channels_last);
-  labels_ = labels.to(DType::int64).contiguous().to(images.device());
+        labels.shape(), count);
+  labels_ = labels.to(DType::int64).contiguous().to(streams() ? labels.device() : images.device());
   const int64_t reached = check_labels(labels_, classes_.empty() ? kMaxUnnamedClasses : std::ssize(classes_));
   while (std::ssize(classes_) < reached) classes_.push_back(std::to_string(classes_.size()));
 }
 
+Shape Dataset::shape() const {
+  if (!streams()) return images_.shape();
+  const Framing& framing = originals_->framing;
+  return {size(), framing.channels, framing.size, framing.size};
+}
+
 uint32_t Dataset::checksum() const {
+  if (streams()) return data::checksum(labels_, originals_->checksum);
   // Viewed in the order in which they are stored, the images need no copy.
   return data::checksum(labels_, data::checksum(images_.permute({0, 2, 3, 1})));
 }
 
 Dataset Dataset::to(Device device) const {
   Dataset moved = *this;
-  moved.images_ = images_.permute({0, 2, 3, 1}).to(device).permute({0, 3, 1, 2});
+  if (!streams()) moved.images_ = images_.permute({0, 2, 3, 1}).to(device).permute({0, 3, 1, 2});
   moved.labels_ = labels_.to(device);
   return moved;
 }

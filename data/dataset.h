@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -8,26 +9,38 @@
 
 namespace wick::data {
 
-/// Labelled images of one size, held as bytes. Copies share the memory.
+struct Originals;
+
+/// Labelled images of one size, held as bytes or streamed from their originals. Copies share the memory.
 class Dataset {
  public:
   /// Takes uint8 images [N, C, H, W] of one to four channels, and integer labels [N]. Channels-last images
   /// aren't copied. Without names, the classes are "0", "1", ... up to the largest label.
   Dataset(const Tensor& images, const Tensor& labels, std::vector<std::string> classes = {});
+  /// For images/framed.h. Without `images`, which are the framed originals, the set streams.
+  Dataset(std::shared_ptr<const Originals> originals, const Tensor& images, const Tensor& labels,
+          std::vector<std::string> classes);
 
-  int64_t size() const { return images_.size(0); }
-  /// uint8 [N, C, H, W], channels-last.
+  int64_t size() const { return labels_.size(0); }
+  /// [N, C, H, W], whether the images are held or not.
+  Shape shape() const;
+  bool streams() const { return !images_.defined(); }
+  /// uint8 [N, C, H, W], channels-last. Undefined if the set streams.
   const Tensor& images() const { return images_; }
+  /// Null unless the set was made from originals.
+  const std::shared_ptr<const Originals>& originals() const { return originals_; }
   /// int64 [N], on the images' device.
   const Tensor& labels() const { return labels_; }
   const std::vector<std::string>& classes() const { return classes_; }
 
-  /// Covers every pixel and label, whatever files they came from.
+  /// Covers every pixel and label, whatever files they came from. A streamed set's covers its originals'
+  /// checksum in place of the pixels.
   uint32_t checksum() const;
 
   Dataset to(Device device) const;
 
  private:
+  std::shared_ptr<const Originals> originals_;
   Tensor images_, labels_;
   std::vector<std::string> classes_;
 };

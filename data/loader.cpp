@@ -104,6 +104,8 @@ Loader::Epoch Loader::epoch(int64_t number) {
 
 const Sampler& Loader::sampler() const { return state_->sampler; }
 
+bool Loader::capturable() const { return !state_->dataset.streams(); }
+
 int64_t Loader::position() const { return state_->position.value(); }
 
 void Loader::begin_epoch(int64_t number, int64_t position) {

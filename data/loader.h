@@ -25,9 +25,12 @@ struct LoaderOptions {
   Transform transform;
   Device device = Device::cpu;
   DType dtype = DType::float32;  ///< Of the images: float32, float16 or bfloat16.
+  /// Threads that decode ahead while the loader streams. With none, next() does. The batches are the same.
+  int workers = 4;
 };
 
-/// Draws batches from a data set that it keeps on the device, each with one kernel.
+/// Draws batches from a data set that it keeps on the device, each with one kernel. It streams the images
+/// instead if the set does, or if the transform has a random_resized_crop().
 ///
 ///     for (const auto& batch : loader.epoch(e)) { ... }
 ///
@@ -47,6 +50,9 @@ class Loader {
 
   const Sampler& sampler() const;
 
+  /// Whether next() and skip() can be captured. They can unless the loader streams.
+  bool capturable() const;
+
   // One step at a time.
 
   /// Goes to any position of an epoch, even one reached with another batch size or number of ranks. Steps
@@ -62,10 +68,11 @@ class Loader {
   /// Draws the next batch; throws when done(). A step that accumulates several batches asks for their
   /// global_samples() first, and passes that each time. By default the batch is a step by itself.
   ///
-  /// It can be captured, and each replay then draws the next batch of the same size.
+  /// If it is captured, each replay draws the next batch of the same size. If a streamed file is bad, it
+  /// throws and stays where it was.
   Batch next(int64_t step_samples = 0);
 
-  /// Passes over the next batch. It can be captured too.
+  /// Passes over the next batch.
   void skip();
 
  private:

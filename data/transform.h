@@ -24,6 +24,12 @@ constexpr Augmentation random_rotation(float degrees) {
   return {.kind = Augmentation::Kind::rotation, .degrees = degrees};
 }
 
+/// torchvision's `RandomResizedCrop(size, scale=(least_area, 1))`. It must come first. Where the data set has
+/// originals, it cuts from those, in place of their framing.
+constexpr Augmentation random_resized_crop(int size, float least_area = 0.08F) {
+  return {.kind = Augmentation::Kind::resized_crop, .size = size, .least_area = least_area};
+}
+
 /// How stored bytes become a network's input: the augmentations in order, then `(byte / 255 - mean) / std`.
 struct Transform {
   std::vector<Augmentation> augment;  ///< At most four.

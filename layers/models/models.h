@@ -1,7 +1,7 @@
 #pragma once
 
-// The apps' networks. Each takes [N, C, H, W] images to [N, classes] logits, and has its PyTorch original's
-// keys and, after the same seed, its initial weights.
+// The library's networks. Each takes [N, C, H, W] images to [N, classes] logits, and has its PyTorch
+// original's keys and, after the same seed, its initial weights; a ResNet's have only the same distribution.
 
 #include <wick/layers/sequential.h>
 
@@ -22,5 +22,12 @@ nn::Sequential thin_net(int classes = 10, int width = 32);
 
 /// MobileNetV2 for 3×32×32 images, with `width` times the paper's channels.
 nn::Sequential mobilenet_v2(int classes = 100, double width = 3);
+
+/// torchvision's ResNets, made for 3×224×224 images.
+nn::Sequential resnet18(int classes = 1000);
+nn::Sequential resnet50(int classes = 1000);
+
+/// ResNet-18 for 3×32×32 images: its first convolution is 3×3 with stride 1, and no pooling follows.
+nn::Sequential resnet18_cifar(int classes = 10);
 
 }  // namespace wick::models

@@ -1,0 +1,37 @@
+#pragma once
+
+// These give the bytes that torchvision gives for a PIL image: bilinear, and antialiased.
+
+#include <cstdint>
+
+#include <wick/data/images/image.h>
+
+namespace wick::data {
+
+/// How pictures of any size and colour become a model's square input: torchvision's `Resize(resize)`, then
+/// `CenterCrop(size)`.
+struct Framing {
+  int size = 224;
+  int resize = 0;    ///< What the shorter side becomes: at least `size`, for which 0 stands.
+  int channels = 3;  ///< 1 or 3.
+};
+
+/// Throws unless the sizes and channels are possible.
+void check_framing(const Framing& framing);
+
+Image frame(Image image, const Framing& framing);
+
+/// Converts between grey (1) and RGB (3). A second or fourth channel is alpha, and is dropped.
+Image with_channels(Image image, int channels);
+
+struct Box {
+  int top, left, height, width;
+};
+
+/// Scales a part of a picture to a square.
+Image resized_crop(const Image& image, const Box& box, int size);
+
+/// The part that `RandomResizedCrop(scale=(least_area, 1))` takes, drawn for a position in an epoch.
+Box random_box(int height, int width, double least_area, uint64_t seed, int64_t epoch, int64_t position);
+
+}  // namespace wick::data
