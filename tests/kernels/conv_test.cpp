@@ -156,6 +156,21 @@ TEST_CASE("each CPU method of convolution gives the sums of every shape that it 
   }
 }
 
+TEST_CASE("the CPU's fast paths are right at the edges of random images", "[simd]") {
+  const test::Threads threads(2);
+  std::mt19937 random(7);
+  const auto draw = [&](int low, int high) { return low + static_cast<int>(random() % (high - low + 1)); };
+  for (int round = 0; round < 40; ++round) {
+    const bool depthwise = round % 2 == 0;
+    const int stride = depthwise ? draw(1, 2) : 1;
+    const auto window = [&] {
+      return depthwise ? Window{draw(1, 20), 3, stride, 1} : Window{draw(3, 12), 3, 1, draw(0, 2)};
+    };
+    const ConvShape shape = {DType::float32, draw(1, 3), 16, 16, depthwise ? 16 : 1, window(), window()};
+    check_directions(shape, Device::cpu, round % 3, 4e-6, [](const auto& op) { op.cpu(); });
+  }
+}
+
 TEST_CASE("convolution takes any dtype, alignment and size") {
   const Device device = EACH_DEVICE();
   const DType dtype = GENERATE(DType::float32, DType::float16, DType::bfloat16);
