@@ -151,9 +151,9 @@ void Bucketer::fail_unused() const {
   constexpr int most_named = 8;
   std::string names;
   int count = 0;
-  for (auto parameter = parameters_.rbegin(); parameter != parameters_.rend(); ++parameter) {
-    if (parameter->bucket < 0 || parameter->ready || ++count > most_named) continue;
-    names += (count == 1 ? "" : ", ") + parameter->name;
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.bucket < 0 || parameter.ready || ++count > most_named) continue;
+    names += (count == 1 ? "" : ", ") + parameter.name;
   }
   if (count > most_named) names += fmt::format(" and {} more", count - most_named);
   fail("rank {}: backward didn't reach {}; freeze what isn't trained, or set find_unused_parameters",

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <span>
 
 #include <wick/dist/host_reduce.h>
@@ -25,7 +26,7 @@ void reduce_tile(T* result, std::span<const void* const> sources, int64_t start,
   for (int64_t i = 0; i < length; ++i) partial[i] = convert<Value>(first[i]);
   for (const void* source : sources.subspan(1)) {
     if (reduction == Reduction::max) {
-      fold(source, [](Value a, Value b) { return b > a || b != b ? b : a; });
+      fold(source, [](Value a, Value b) { return b > a || std::isnan(b) ? b : a; });
     } else {
       fold(source, [](Value a, Value b) { return a + b; });
     }

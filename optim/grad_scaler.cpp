@@ -62,7 +62,10 @@ NamedTensors GradScaler::state_dict() const {
   return {{"scale", scale_}, {"growth_tracker", counts_[kGoodSteps]}, {"skipped_steps", skipped_steps()}};
 }
 
-void GradScaler::load_state_dict(const NamedTensors& state) { copy_state("GradScaler", state_dict(), state); }
+void GradScaler::load_state_dict(const NamedTensors& state) {
+  check_state("GradScaler", state_dict(), state);
+  copy_state(state_dict(), state);
+}
 
 std::string GradScaler::describe() const {
   if (!enabled()) return "GradScaler(enabled=false)";

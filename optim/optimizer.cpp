@@ -208,12 +208,16 @@ NamedTensors Optimizer::state_dict() const {
 
 void Optimizer::load_state_dict(const NamedTensors& state) {
   const NamedTensors own = state_dict();
-  copy_state(state_->name(), own, state);
-  const char* momentum_name = names_of(state_->rule).momentum;
+  check_state(state_->name(), own, state);
+  std::vector<UpdateSettings> settings = state_->settings;
   for (int group = 0; group < groups(); ++group) {
-    set_lr(unpack_double(find_tensor(own, group_key(group, "lr"))), group);
-    set_momentum(unpack_double(find_tensor(own, group_key(group, momentum_name))), group);
+    settings[group].lr = read_double(state, group_key(group, "lr"));
+    settings[group].momentum = read_double(state, group_key(group, names_of(state_->rule).momentum));
+    check_settings(state_->rule, settings[group]);
   }
+  copy_state(own, state);
+  state_->settings = settings;
+  for (int group = 0; group < groups(); ++group) state_->store(group);
 }
 
 std::string Optimizer::describe() const {

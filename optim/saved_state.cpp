@@ -6,6 +6,15 @@
 #include <wick/optim/saved_state.h>
 
 namespace wick::optim {
+namespace {
+
+Tensor find_tensor(const NamedTensors& state, std::string_view name) {
+  const auto found =
+      std::find_if(state.begin(), state.end(), [&](auto& entry) { return entry.name == name; });
+  return found == state.end() ? Tensor() : found->tensor;
+}
+
+}  // namespace
 
 Tensor pack_count(int64_t count) {
   Tensor tensor = Tensor::empty({}, {.dtype = DType::int64});
@@ -15,15 +24,15 @@ Tensor pack_count(int64_t count) {
 
 Tensor pack_double(double value) { return pack_count(std::bit_cast<int64_t>(value)); }
 
-double unpack_double(const Tensor& bits) { return std::bit_cast<double>(*bits.data<int64_t>()); }
-
-Tensor find_tensor(const NamedTensors& state, std::string_view name) {
-  const auto found =
-      std::find_if(state.begin(), state.end(), [&](auto& entry) { return entry.name == name; });
-  return found == state.end() ? Tensor() : found->tensor;
+int64_t read_count(const NamedTensors& saved, std::string_view name) {
+  return *find_tensor(saved, name).to(Device::cpu).data<int64_t>();
 }
 
-void copy_state(std::string_view owner, const NamedTensors& own, const NamedTensors& saved) {
+double read_double(const NamedTensors& saved, std::string_view name) {
+  return std::bit_cast<double>(read_count(saved, name));
+}
+
+void check_state(std::string_view owner, const NamedTensors& own, const NamedTensors& saved) {
   for (const auto& [name, tensor] : own) {
     const Tensor source = find_tensor(saved, name);
     check(source.defined(), "{}: the saved state has no {}", owner, name);
@@ -35,6 +44,9 @@ void copy_state(std::string_view owner, const NamedTensors& own, const NamedTens
     check(find_tensor(own, entry.name).defined(), "{}: the saved state has an unexpected {}", owner,
           entry.name);
   }
+}
+
+void copy_state(const NamedTensors& own, const NamedTensors& saved) {
   const NoGrad no_grad;
   for (const auto& [name, tensor] : own) tensor.copy_(find_tensor(saved, name));
 }

@@ -13,13 +13,15 @@ Tensor pack_count(int64_t count);
 
 /// A double's bits as one int64 on the host: no dtype would hold its value exactly.
 Tensor pack_double(double value);
-double unpack_double(const Tensor& bits);
 
-/// The tensor of this name; undefined if there is none.
-Tensor find_tensor(const NamedTensors& state, std::string_view name);
+/// These read an entry that check_state() has passed, from any device.
+int64_t read_count(const NamedTensors& saved, std::string_view name);
+double read_double(const NamedTensors& saved, std::string_view name);
 
-/// Copies a saved state into the tensors of its owner's. Throws, having copied nothing, unless both have the
-/// same keys, shapes and dtypes.
-void copy_state(std::string_view owner, const NamedTensors& own, const NamedTensors& saved);
+/// Throws unless a saved state has the keys, shapes and dtypes of its owner's.
+void check_state(std::string_view owner, const NamedTensors& own, const NamedTensors& saved);
+
+/// Copies a state that check_state() has passed into the tensors of its owner's.
+void copy_state(const NamedTensors& own, const NamedTensors& saved);
 
 }  // namespace wick::optim

@@ -125,12 +125,15 @@ NamedTensors Scheduler::state_dict() const {
 }
 
 void Scheduler::load_state_dict(const NamedTensors& state) {
-  const NamedTensors own = state_dict();
-  copy_state(description_, own, state);
+  check_state(description_, state_dict(), state);
+  const int64_t steps = read_count(state, "last_epoch");
+  check(steps >= 0, "{}: the saved last_epoch is {}, which is below 0", description_, steps);
+  Scheduler loaded = *this;  // The schedule may refuse the step.
   for (size_t group = 0; group < base_lrs_.size(); ++group) {
-    base_lrs_[group] = unpack_double(own[group + 1].tensor);
+    loaded.base_lrs_[group] = read_double(state, fmt::format("base_lrs.{}", group));
   }
-  move_to(*own.front().tensor.data<int64_t>());
+  loaded.move_to(steps);
+  *this = std::move(loaded);
 }
 
 LinearLR::LinearLR(Optimizer& optimizer, const Warmup& warmup)

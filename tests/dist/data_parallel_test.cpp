@@ -239,7 +239,7 @@ TEST_CASE("a backward that fails on all ranks can be tried again", "[job]") {
   const Toy toy(EACH_JOB_DEVICE());
   const DistributedDataParallel ddp(toy.parameters, {}, toy.job, kBucketEach);
   if (toy.job->size() > 1)
-    CHECK_THROWS_WITH(toy.pass(1, {2}), ContainsSubstring("backward didn't reach a, b;"));
+    CHECK_THROWS_WITH(toy.pass(1, {2}), ContainsSubstring("backward didn't reach b, a;"));
 
   const Tensor hidden = toy[0].sum();
   hidden.register_hook([](const Tensor& /*gradient*/) -> Tensor { throw OutOfMemory("no room"); });

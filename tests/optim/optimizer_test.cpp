@@ -61,6 +61,7 @@ std::vector<double> reference(const Parameters& initial, int index, const Update
     for (size_t i = 0; i < elements.size(); ++i) rule(elements[i], gradients[i]);
   }
   std::vector<double> weights;
+  weights.reserve(elements.size());
   for (const Element& element : elements) weights.push_back(element.weight);
   return weights;
 }
@@ -254,6 +255,9 @@ TEST_CASE("another optimizer's state is refused, and changes nothing") {
                     "Adam: the saved state.1.exp_avg is float32 [6], but float32 [5] is needed");
   CHECK_THROWS_WITH(load_from(optim::Adam(make_parameters(Device::cpu, {{2, 3, 2, 2}, {5}, {1}}))),
                     "Adam: the saved state has an unexpected state.2.exp_avg");
+  NamedTensors damaged = optim::Adam(make_parameters(Device::cpu), {.lr = 0.5}).state_dict();
+  damaged.back().tensor.fill_(-1);
+  CHECK_THROWS_WITH(optimizer.load_state_dict(damaged), ContainsSubstring("beta1 must be finite"));
   CHECK(same_state(optimizer.state_dict(), before));
 }
 

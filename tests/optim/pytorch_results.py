@@ -81,7 +81,9 @@ def train_scaled():
     """Adam with clipping and scaling, whose gradients are infinite in step 3."""
     parameters = make_parameters()
     optimizer = OPTIMIZERS["adam"](parameters)
-    scaler = torch.amp.GradScaler("cpu", init_scale=1000, growth_factor=3, backoff_factor=0.25, growth_interval=2)
+    scaler = torch.amp.GradScaler(
+        "cpu", init_scale=1000, growth_factor=3, backoff_factor=0.25, growth_interval=2
+    )
     scales = []
     for step in range(STEPS):
         optimizer.zero_grad()
