@@ -21,7 +21,7 @@ struct Extent {
 };
 
 /// Windows over the source's pixels, one for each of the target's.
-struct Sweep {
+struct Pass {
   const float* source;
   const float* target;
   Extent from, to;
@@ -31,12 +31,22 @@ struct Sweep {
   int band_height() const { return std::min(to.height, static_cast<int>(ceil_div(32, to.width))); }
   int64_t bands() const { return batch * ceil_div(to.height, band_height()); }
   int shares() const { return share_count(bands(), int64_t{band_height()} * to.width * channels); }
+
+  /// For about the rows of the source or the target that a band is the first to touch.
+  Prefetcher prefetcher(const float* images, Extent extent, int64_t band, int parts) const {
+    const auto start = [&](int64_t index) {
+      const int64_t rows = int64_t{batch} * extent.height;
+      return images +
+             std::min(index * rows / bands() + (images == source ? 1 : 0), rows) * extent.width * channels;
+    };
+    return {start(band), start(band + 1), parts};
+  }
 };
 
 /// Calls `visit(window, offset in the target)` along a row, for one vector of channels. Windows are `Stride`
 /// apart, over a source whose pixels are `Spread` apart with zeros between them.
 template <class V, int Stride, int Spread, class Visit>
-WICK_INLINE inline void slide(const Sweep& s, int64_t image, int y, int channel, const Visit& visit) {
+WICK_INLINE inline void slide(const Pass& s, int64_t image, int y, int channel, const Visit& visit) {
   static constexpr float zeros[kMostLanes] = {};
   const auto exists = [](int at, int extent) { return at >= 0 && at % Spread == 0 && at / Spread < extent; };
   const float* rows[3];
@@ -68,28 +78,18 @@ WICK_INLINE inline void slide(const Sweep& s, int64_t image, int y, int channel,
 
 /// Calls `body<V>(channel, share's index, for_each_window)` for each vector of channels in each band.
 template <int Stride, int Spread, class Body>
-void sweep(const Sweep& sweep, const Body& body) {
-  for_each_share(sweep.bands(), sweep.shares(), [&](Share share) {
-    with_vectors([=, s = sweep]<class V>() WICK_INLINE {
+void sweep(const Pass& pass, const Body& body) {
+  for_each_share(pass.bands(), pass.shares(), [&](Share share) {
+    with_vectors([=, s = pass]<class V>() WICK_INLINE {
       const int height = s.band_height();
       const int64_t per_image = s.bands() / s.batch;
-      // Where a band's new rows start in a tensor.
-      const auto start = [&](int64_t band, Extent extent, int numerator, int denominator, int lead) {
-        const int64_t top = band % per_image * height;
-        const int64_t row =
-            top == 0 ? 0 : std::min<int64_t>(extent.height, top * numerator / denominator + lead);
-        return std::min<int64_t>(band / per_image * extent.height + row, int64_t{s.batch} * extent.height) *
-               extent.width * s.channels;
-      };
       for (int64_t band = share.begin; band < share.end; ++band) {
         const int64_t image = band / per_image;
         const int top = static_cast<int>(band % per_image) * height;
         const int bottom = std::min(top + height, s.to.height);
         const int vectors = s.channels / kLanes<V>;
-        Prefetcher next_source(s.source + start(band + 1, s.from, Stride, Spread, Stride == 1),
-                               s.source + start(band + 2, s.from, Stride, Spread, Stride == 1), vectors);
-        Prefetcher next_target(s.target + start(band + 1, s.to, 1, 1, 0),
-                               s.target + start(band + 2, s.to, 1, 1, 0), vectors);
+        Prefetcher next_source = s.prefetcher(s.source, s.from, band + 1, vectors);
+        Prefetcher next_target = s.prefetcher(s.target, s.to, band + 1, vectors);
         for (int channel = 0; channel < s.channels; channel += kLanes<V>) {
           next_source.advance();
           next_target.advance();
@@ -107,7 +107,7 @@ Extent outputs(const ConvShape& s) { return {s.rows.output(), s.columns.output()
 
 /// Fills the target with its windows' weighted sums.
 template <int Stride, int Spread>
-void filter(const Sweep& s, const float* weight, bool flipped, float* target) {
+void filter(const Pass& s, const float* weight, bool flipped, float* target) {
   const Buffer transposed(sizeof(float) * kTaps * s.channels, Device::cpu);
   auto* taps = transposed.data<float>();
   copy_matrix(kTaps, s.channels, {weight, 1, kTaps}, taps, s.channels);
@@ -140,8 +140,8 @@ void input_gradient(const ConvInputGradient& op) {
 
 void weight_gradient(const ConvWeightGradient& op) {
   const ConvShape& s = op.shape;
-  const Sweep windows{floats(op.input), floats(op.output_gradient), inputs(s), outputs(s), s.batch,
-                      s.in_channels};
+  const Pass windows{floats(op.input), floats(op.output_gradient), inputs(s), outputs(s), s.batch,
+                     s.in_channels};
   const ShareArrays totals(windows.shares(), weight_size(s));
   for (int share = 0; share < windows.shares(); ++share) totals.zero(share);
   const auto body = [&totals, dy = windows.target, channels = s.in_channels]<class V>(
