@@ -21,10 +21,10 @@ struct VectorTeam {
 
   template <class Term>
   float sum(Term term) const {
-    float total = 0;
+    double total = 0;  // A few lanes of float would lose digits over a long row.
 #pragma omp simd reduction(+ : total)
     for (int column = 0; column < columns; ++column) total += term(column);
-    return total;
+    return static_cast<float>(total);
   }
 
   /// Passes over NaN.

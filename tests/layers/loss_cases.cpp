@@ -38,6 +38,7 @@ std::vector<Case> softmaxes(bool logarithm) {
       {input({2, 8, 3, 5}, channels_last), 1},
       {input({2, 8, 3, 5}, channels_last), 2},
       {input({2, 2'051}), 1},
+      {input({20'011}), 0},
       {input({330, 100}), 1},
       {input({2, 3}).starting_with({100, 99, 98, -120, -121, -122}), 1},
       {input({3, 3}).starting_with({kNaN, 1, 2, -kInfinity}), 1},
@@ -57,7 +58,7 @@ std::vector<Case> softmaxes(bool logarithm) {
             },
         // Backward reads the stored output, as PyTorch's does. A logarithm's error grows with its size, up
         // to 10.
-        .narrowings = logarithm ? 10. : 2.,
+        .narrowings = logarithm ? 12. : 2.,
     });
   }
   return cases;

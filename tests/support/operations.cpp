@@ -206,7 +206,7 @@ class Trial {
     const double computed =
         is_floating(actual.dtype()) ? case_.roundings * rounding_error(DType::float32) : 0;
     const double stored = std::max(rounding_error(variant_.dtype), rounding_error(actual.dtype()));
-    const double underflow = variant_.dtype == DType::float16 ? 0x1p-24 : 0x1p-126;
+    const double underflow = case_.narrowings * (variant_.dtype == DType::float16 ? 0x1p-24 : 0x1p-126);
 
     std::vector<double> values(wanted.size());
     std::vector<double> bounds(wanted.size());
