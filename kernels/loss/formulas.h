@@ -74,8 +74,7 @@ WICK_HOST_DEVICE void loss_gradient_row(const LossGradient& op, const Team& team
   };
   if (!batch.logits) return team.each([=](int j) { gradient[j] = convert<T>(-scale * wanted(j)); });
   const Normalizer normalize = Normalizer::of(team, scores);
-  team.each(
-      [=](int j) { gradient[j] = convert<T>(scale * (exponential(normalize(scores[j])) - wanted(j))); });
+  team.each([=](int j) { gradient[j] = convert<T>(scale * (normalize.probability(scores[j]) - wanted(j))); });
 }
 
 }  // namespace wick::kernels

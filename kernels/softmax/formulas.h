@@ -9,17 +9,24 @@ namespace wick::kernels {
 /// What turns a row's scores into log-probabilities. Kept as two terms, since their sum would round away the
 /// smaller.
 struct Normalizer {
-  float largest = 0, log_sum = 0;
+  float largest = 0, sum = 1, log_sum = 0;
 
   template <class Team, class T>
   WICK_HOST_DEVICE static Normalizer of(const Team& team, const T* scores) {
     const float largest = team.max([=](int j) { return convert<float>(scores[j]); });
-    return {largest, logf(team.sum([=](int j) { return exponential(convert<float>(scores[j]) - largest); }))};
+    const float sum = team.sum([=](int j) { return exponential(convert<float>(scores[j]) - largest); });
+    return {largest, sum, logf(sum)};
   }
 
   template <class T>
   WICK_HOST_DEVICE float operator()(T score) const {
     return convert<float>(score) - largest - log_sum;
+  }
+
+  /// More exact than the exponential of the logarithm, whose rounding error grows with the row's length.
+  template <class T>
+  WICK_HOST_DEVICE float probability(T score) const {
+    return exponential(convert<float>(score) - largest) * (1 / sum);
   }
 };
 
@@ -31,7 +38,7 @@ WICK_HOST_DEVICE void softmax_row(const Softmax& op, const Team& team, int64_t r
   if (op.logarithm) {
     team.each([=](int j) { y[j] = convert<T>(normalize(x[j])); });
   } else {
-    team.each([=](int j) { y[j] = convert<T>(exponential(normalize(x[j]))); });
+    team.each([=](int j) { y[j] = convert<T>(normalize.probability(x[j])); });
   }
 }
 

@@ -56,8 +56,7 @@ std::vector<Case> softmaxes(bool logarithm) {
               for (Real& value : result.values) value = logarithm ? value : exp(value);
               return result;
             },
-        // Backward reads the stored output, as PyTorch's does. A logarithm's error grows with its size, up
-        // to 10.
+        // Backward reads the stored output, as PyTorch's does. A logarithm's error grows with its size.
         .narrowings = logarithm ? 12. : 2.,
     });
   }

@@ -171,6 +171,8 @@ TEST_CASE("an empty batch has loss 0, and gives every parameter a gradient of ze
 TEST_CASE("a steady step on the CPU takes no tensor memory from the system, and keeps none") {
   const Network network = GENERATE(from_range(networks()));
   CAPTURE(network.name);
+  const test::Strict strict;
+  context().set_caching(true);
   Descent descent(network.narrow(), network.images(4));
   descent.step();
   descent.step();

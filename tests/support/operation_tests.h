@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdlib>
+
 #include <wick/kernels/runtime/context.h>
 #include <wick/tests/support/catch.h>
 #include <wick/tests/support/operations.h>
@@ -16,7 +18,8 @@ class Strict {
     set_num_threads(3);
   }
   ~Strict() {
-    context().set_caching(true);
+    const char* no_cache = std::getenv("WICK_NO_CACHE");
+    context().set_caching(no_cache == nullptr || no_cache[0] != '1');
     math_settings() = settings_;
     set_num_threads(threads_);
   }
