@@ -6,10 +6,10 @@ include(GNUInstallDirs)
 # The API. These headers are installed, with those that they include.
 set(headers
   core/autocast.h core/autograd.h core/captured_step.h core/profiler.h core/random.h core/tensor.h
-  data/checksum.h data/file.h data/loader.h data/safetensors.h
+  data/checksum.h data/file.h data/images/folder.h data/loader.h data/safetensors.h
   dist/data_parallel.h dist/exchange.h
   optim/grad_scaler.h optim/optimizer.h optim/scheduler.h
-  layers/functional.h layers/layers.h layers/models/models.h layers/sequential.h)
+  layers/functional.h layers/layers.h layers/models/catalog.h layers/models/models.h layers/sequential.h)
 if(WICK_HAS_MPI)
   list(APPEND headers dist/mpi.h)
 endif()

@@ -15,6 +15,7 @@ add_library(wick::wick ALIAS wick)
 wick_compile_settings(wick)
 set_target_properties(wick PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(wick PUBLIC $<BUILD_INTERFACE:${WICK_INCLUDE_DIR}>)
+target_include_directories(wick SYSTEM PRIVATE ${WICK_STB_INCLUDE_DIR})
 # Neither flag changes a result; without them, loops with a square root or a select aren't vectorized.
 target_compile_options(wick PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math>)
 target_link_libraries(wick PRIVATE

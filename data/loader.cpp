@@ -2,9 +2,12 @@
 #include <cmath>
 
 #include <wick/core/counter.h>
+#include <wick/data/images/batch_stream.h>
+#include <wick/data/images/framed.h>
 #include <wick/data/loader.h>
 #include <wick/kernels/batch/batch.h>
 #include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/memory.h>
 #include <wick/kernels/runtime/run.h>
 
@@ -32,10 +35,23 @@ void check_augmentation(const Augmentation& augmentation, kernels::ImageSize inp
   }
 }
 
+/// The size of the images that the kernel reads.
+kernels::ImageSize stored_size(const Dataset& dataset, const Transform& transform) {
+  const auto crop = transform.resized_crop();
+  if (!crop) return {static_cast<int>(dataset.shape()[2]), static_cast<int>(dataset.shape()[3])};
+  check(crop->size >= 1 && crop->size <= kernels::kMaxImageSide,
+        "random_resized_crop: the size is {}, but must be from 1 to {}", crop->size, kernels::kMaxImageSide);
+  check(crop->least_area > 0 && crop->least_area <= 1,
+        "random_resized_crop: the least area is {}, but must lie above 0 and be at most 1", crop->least_area);
+  return {crop->size, crop->size};
+}
+
 void set_transform(AssembleBatch& kernel, const Transform& transform) {
   check(transform.augment.size() <= kernels::kMaxAugmentations,
         "loader: {} augmentations, but the most is {}", transform.augment.size(), kernels::kMaxAugmentations);
   for (const Augmentation& augmentation : transform.augment) {
+    check(augmentation.kind != Augmentation::Kind::resized_crop || kernel.augmentation_count == 0,
+          "random_resized_crop: it must be the first augmentation");
     check_augmentation(augmentation, kernel.size());
     kernel.augmentations[kernel.augmentation_count++] = augmentation;
   }
@@ -59,7 +75,9 @@ void set_transform(AssembleBatch& kernel, const Transform& transform) {
 }  // namespace
 
 struct Loader::State {
-  Dataset dataset;
+  Tensor images;  // Undefined if there is a stream.
+  Tensor labels;
+  std::unique_ptr<BatchStream> stream;
   Sampler sampler;
   Tensor order;  // Rewritten in place, since captured steps hold its address.
   Counter epoch;
@@ -71,25 +89,31 @@ Loader::Loader(const Dataset& dataset, const LoaderOptions& options) {
   check(is_floating(options.dtype), "loader: images can be float32, float16 or bfloat16, not {}",
         options.dtype);
   state_ = std::make_unique<State>(State{
-      .dataset = dataset.to(options.device),
+      .labels = dataset.labels().to(options.device),
       .sampler = Sampler(dataset.size(), options.sampling),
       .order = Tensor::empty({dataset.size()}, {.dtype = DType::int64, .device = options.device}),
       .epoch = Counter(),
       .position = Counter(),
   });
-  const Tensor& images = state_->dataset.images();
-  state_->kernel = {
-      .stored_images = images.data<uint8_t>(),
-      .stored_labels = state_->dataset.labels().data<int64_t>(),
+  AssembleBatch& kernel = state_->kernel;
+  kernel = {
+      .stored_labels = state_->labels.data<int64_t>(),
       .order = state_->order.data<int64_t>(),
       .stored_count = dataset.size(),
-      .stored_size = {static_cast<int>(images.size(2)), static_cast<int>(images.size(3))},
-      .channels = static_cast<int>(images.size(1)),
+      .stored_size = stored_size(dataset, options.transform),
+      .channels = static_cast<int>(dataset.shape()[1]),
+      .streamed = dataset.streams() || options.transform.resized_crop(),
       .rank = options.sampling.rank,
       .ranks = options.sampling.ranks,
       .dtype = options.dtype,
   };
-  set_transform(state_->kernel, options.transform);
+  set_transform(kernel, options.transform);
+  if (kernel.streamed) {
+    state_->stream = std::make_unique<BatchStream>(
+        originals_of(dataset), kernel.stored_size.pixels() * kernel.channels, sampler(), options);
+  } else {
+    state_->images = dataset.to(options.device).images();
+  }
   begin_epoch(0);
 }
 
@@ -104,7 +128,7 @@ Loader::Epoch Loader::epoch(int64_t number) {
 
 const Sampler& Loader::sampler() const { return state_->sampler; }
 
-bool Loader::capturable() const { return !state_->dataset.streams(); }
+bool Loader::capturable() const { return !state_->stream; }
 
 int64_t Loader::position() const { return state_->position.value(); }
 
@@ -112,12 +136,14 @@ void Loader::begin_epoch(int64_t number, int64_t position) {
   check(number >= 0 && position >= 0, "loader: cannot begin epoch {} at position {}", number, position);
   state_->epoch.set(number);
   state_->position.set(position);
-  const Tensor& order = state_->order;
-  copy_bytes(order.data(), order.device(), sampler().order(number).data(), Device::cpu, order.nbytes());
+  std::vector<int64_t> order = sampler().order(number);
+  copy_bytes(state_->order.data(), state_->order.device(), order.data(), Device::cpu, state_->order.nbytes());
+  if (state_->stream) state_->stream->begin_epoch(number, std::move(order));
 }
 
 Batch Loader::next(int64_t step_samples) {
   check(!done(), "loader: epoch {} has no more batches", state_->epoch.value());
+  check(capturable() || !context().capturing(), "loader: it streams, so drawing a batch cannot be captured");
   const int64_t batch_samples = global_samples();
   if (step_samples == 0) step_samples = batch_samples;
   check(step_samples >= batch_samples, "loader: a step of {} samples cannot hold a global batch of {}",
@@ -133,6 +159,7 @@ Batch Loader::next(int64_t step_samples) {
       .labels = Tensor::empty({kernel.samples}, {.dtype = DType::int64, .device = device}),
       .weight = static_cast<double>(kernel.ranks * kernel.samples) / static_cast<double>(step_samples),
   };
+  kernel.stored_images = state_->stream ? state_->stream->take(position()) : state_->images.data<uint8_t>();
   kernel.images = batch.images.data();
   kernel.labels = batch.labels.data<int64_t>();
   kernel.epoch = state_->epoch.take(0);

@@ -50,7 +50,7 @@ class Loader {
 
   const Sampler& sampler() const;
 
-  /// Whether next() and skip() can be captured. They can unless the loader streams.
+  /// Whether next() can be captured. It can unless the loader streams.
   bool capturable() const;
 
   // One step at a time.
@@ -72,7 +72,7 @@ class Loader {
   /// throws and stays where it was.
   Batch next(int64_t step_samples = 0);
 
-  /// Passes over the next batch.
+  /// Passes over the next batch. It can be captured too.
   void skip();
 
  private:

@@ -3,6 +3,7 @@
 // Data sets and inputs of one size, made from pictures of any.
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct Decoding {
 /// A data set of pictures from anywhere.
 Dataset framed_dataset(Originals originals, const Tensor& labels, std::vector<std::string> classes,
                        const Decoding& decoding = {});
+
+/// What a set was made from, or else its own images.
+std::shared_ptr<const Originals> originals_of(const Dataset& dataset);
 
 /// The same samples at another size or with other channels, such as CIFAR-10 for a model of 224×224.
 Dataset reframe(const Dataset& dataset, const Framing& framing, const Decoding& decoding = {});

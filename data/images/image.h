@@ -17,6 +17,9 @@ struct Image {
 constexpr int64_t kMaxImageFileBytes = int64_t{1} << 30;
 constexpr int64_t kMaxImagePixels = int64_t{1} << 27;
 
+/// Throws unless there are one to four channels, and as many bytes as the sizes say.
+void check_image(const Image& image);
+
 /// Decodes a JPEG, PNG, BMP, GIF, PGM or PPM file, whatever its name, to grey (1 channel) or RGB (3). Alpha
 /// is dropped, and 16-bit samples keep their high byte. Throws, naming the file, if it is bad or cut short.
 Image read_image(const std::string& path);

@@ -27,6 +27,7 @@ struct AssembleBatch {
   int64_t stored_count = 0;
   ImageSize stored_size{};
   int channels = 0;
+  bool streamed = false;  ///< Whether `stored_images` are just this batch's, in its order.
 
   // The batch's samples are at the positions start + rank, start + rank + ranks, ... of the epoch.
   Count epoch;
@@ -64,8 +65,8 @@ struct AssembleBatch {
     return order[position < stored_count ? position : position % stored_count];
   }
 
-  WICK_HOST_DEVICE const uint8_t* stored_image(int64_t index) const {
-    return stored_images + index * stored_size.pixels() * channels;
+  WICK_HOST_DEVICE const uint8_t* stored_image(int64_t sample, int64_t index) const {
+    return stored_images + (streamed ? sample : index) * stored_size.pixels() * channels;
   }
 
   /// One of the maps of the Warp at a position.

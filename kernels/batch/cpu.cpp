@@ -65,7 +65,7 @@ void assemble(const AssembleBatch& batch) {
     for (int64_t sample = share.begin; sample < share.end; ++sample) {
       const int64_t position = batch.position(sample);
       const int64_t index = batch.index_at(position);
-      const uint8_t* image = batch.stored_image(index);
+      const uint8_t* image = batch.stored_image(sample, index);
       T* out = static_cast<T*>(batch.images) + sample * elements;
       batch.labels[sample] = batch.stored_labels[index];
 

@@ -22,7 +22,7 @@ __global__ void assemble_batch(AssembleBatch batch, ImageSize size, int tiles) {
   const int pixels = std::min(size.pixels() - first, int{kTile});
   const int64_t position = batch.position(sample);
   const int64_t index = batch.index_at(position);
-  const uint8_t* image = batch.stored_image(index);
+  const uint8_t* image = batch.stored_image(sample, index);
 
   const uint8_t* bytes = nullptr;
   if (batch.augmentation_count == 0) {

@@ -71,18 +71,26 @@ WICK_HOST_DEVICE PixelMap rotated(ImageSize input, double degrees) {
           FixedLine::rounded(sine, cosine, sine * x + cosine * y + 0.5 * input.height), input};
 }
 
+/// Random bits as a number from 0 up to 1.
+WICK_HOST_DEVICE float uniform(uint32_t bits) { return static_cast<float>(bits >> 8) * 0x1p-24F; }
+
+/// Random bits as one of the numbers from 0 to `count` - 1.
+WICK_HOST_DEVICE int below(int count, uint32_t bits) {
+  return static_cast<int>(uint64_t{bits} * count >> 32);
+}
+
 /// The map that an augmentation makes of its random bits.
 WICK_HOST_DEVICE PixelMap drawn_map(const Augmentation& augmentation, ImageSize input, Words bits) {
-  const float uniform = static_cast<float>(bits.x >> 8) * 0x1p-24F;
+  if (augmentation.kind == Augmentation::Kind::resized_crop) return shifted(input, 0, 0);
   if (augmentation.kind == Augmentation::Kind::flip) {
-    return uniform < augmentation.probability ? mirrored(input) : shifted(input, 0, 0);
+    return uniform(bits.x) < augmentation.probability ? mirrored(input) : shifted(input, 0, 0);
   }
   if (augmentation.kind == Augmentation::Kind::rotation) {
-    return rotated(input, (2.0 * uniform - 1) * augmentation.degrees);
+    return rotated(input, (2.0 * uniform(bits.x) - 1) * augmentation.degrees);
   }
   const auto corner = [&](uint32_t word, int side) {
     const int places = side + 2 * augmentation.padding - augmentation.size + 1;
-    return static_cast<int>(uint64_t{word} * places >> 32) - augmentation.padding;
+    return below(places, word) - augmentation.padding;
   };
   return shifted(input, corner(bits.x, input.width), corner(bits.y, input.height));
 }

@@ -5,6 +5,7 @@
 #include <wick/core/captured_step.h>
 #include <wick/data/checksum.h>
 #include <wick/data/loader.h>
+#include <wick/tests/data/batches.h>
 #include <wick/tests/data/pytorch_results.h>
 #include <wick/tests/support/catch.h>
 #include <wick/tests/support/compare.h>
@@ -13,43 +14,12 @@
 namespace wick::data {
 namespace {
 
-/// Seeded images, each labelled with its index.
-Dataset numbered(const Shape& shape) {
-  std::vector<double> labels(shape[0]);
-  for (size_t i = 0; i < labels.size(); ++i) labels[i] = static_cast<double>(i);
-  const auto pixels = test::seeded_values(test::element_count(shape), 1, 0, 256);
-  return {Tensor::from(pixels, shape, {.dtype = DType::uint8}),
-          Tensor::from(labels, {shape[0]}, {.dtype = DType::int64})};
-}
-
-/// The CRC-32 of each image's elements.
-std::vector<double> fingerprints(const Tensor& images) {
-  const Tensor plain = images.to(Device::cpu).contiguous();
-  std::vector<double> result(plain.size(0));
-  for (int64_t i = 0; i < plain.size(0); ++i) {
-    result[i] = checksum(std::string_view(plain[i].data<char>(), plain[i].nbytes()));
-  }
-  return result;
-}
-
 std::vector<double> epoch_labels(Loader& loader, int64_t epoch) {
   std::vector<double> labels;
   for (const auto& batch : loader.epoch(epoch)) {
     for (const double label : batch.labels.to_vector()) labels.push_back(label);
   }
   return labels;
-}
-
-/// Shuffles, and augments in every way.
-LoaderOptions busy(Device device, int64_t batch_size, int rank = 0, int ranks = 1) {
-  return {.sampling = {.batch_size = batch_size, .shuffle = true, .seed = 7, .rank = rank, .ranks = ranks},
-          .transform = {.augment = {random_crop(8, 2), random_flip(), random_rotation(15)}, .seed = 7},
-          .device = device};
-}
-
-void check_same(const Batch& actual, const Batch& expected) {
-  CHECK(test::equal(actual.images, expected.images));
-  CHECK(test::equal(actual.labels, expected.labels));
 }
 
 struct TransformCase {

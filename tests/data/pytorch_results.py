@@ -13,14 +13,14 @@ SEED, EPOCH, SAMPLES = 0x1234567890, 3, 24
 
 
 def draw(position, step):
-    """The first two words of Philox4x32-10, counted as kernels/runtime/philox.h counts augmentations."""
+    """The words of Philox4x32-10, counted as kernels/runtime/philox.h counts augmentations."""
     x, y, z, w = step, position, EPOCH, 1 << 24
     low, high = SEED % 2**32, SEED >> 32
     for _ in range(10):
         first, second = 0xD2511F53 * x, 0xCD9E8D57 * z
         x, y, z, w = second >> 32 ^ y ^ low, second % 2**32, first >> 32 ^ w ^ high, first % 2**32
         low, high = (low + 0x9E3779B9) % 2**32, (high + 0xBB67AE85) % 2**32
-    return x, y
+    return x, y, z, w
 
 
 def uniform(word):
@@ -51,7 +51,7 @@ def transformed(shape, steps):
         # PIL would take a fourth channel for alpha, so each is a picture of its own.
         planes = [F.to_pil_image(plane) for plane in pixels]
         for number, step in enumerate(steps):
-            planes = [step(plane, *draw(position, number)) for plane in planes]
+            planes = [step(plane, *draw(position, number)[:2]) for plane in planes]
         image = F.normalize(torch.cat([F.to_tensor(plane) for plane in planes]), mean, std)
         yield zlib.crc32(image.numpy().tobytes())
 

@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <utility>
+
+#include <wick/data/checksum.h>
+#include <wick/data/images/framed.h>
+#include <wick/data/images/workers.h>
+#include <wick/data/loader.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::data {
+namespace {
+
+/// uint8 [N, C, H, W], channels-last, as N, H, W, C on the host.
+Tensor host_pixels(const Tensor& images) { return images.permute({0, 2, 3, 1}).to(Device::cpu); }
+
+/// Reads from host pixels without calling on Tensor, so that workers may.
+std::function<Image(int64_t)> reader_of(const Tensor& pixels) {
+  const auto side = [&](int dim) { return static_cast<int>(pixels.size(dim)); };
+  return [owner = pixels, first = pixels.data<uint8_t>(), height = side(1), width = side(2),
+          channels = side(3)](int64_t index) {
+    const int64_t bytes = int64_t{height} * width * channels;
+    return Image{height, width, channels, {first + index * bytes, first + (index + 1) * bytes}};
+  };
+}
+
+}  // namespace
+
+Dataset framed_dataset(Originals originals, const Tensor& labels, std::vector<std::string> classes,
+                       const Decoding& decoding) {
+  const Framing framing = originals.framing;
+  const int64_t count = labels.numel();
+  check_framing(framing);
+  Tensor images;
+  if (count <= decoding.memory / (int64_t{framing.size} * framing.size * framing.channels)) {
+    images = Tensor::empty({count, framing.channels, framing.size, framing.size},
+                           {.dtype = DType::uint8, .layout = Layout::channels_last});
+    for_each_index(count, decoding.workers, [&, bytes = images.data<uint8_t>()](int64_t index) {
+      const Image image = frame(originals.read(index), framing);
+      std::ranges::copy(image.pixels, bytes + index * image.pixels.size());
+    });
+  }
+  originals.checksum =
+      checksum(to_string({framing.size, std::max(framing.resize, framing.size), framing.channels}),
+               originals.checksum);
+  return {std::make_shared<Originals>(std::move(originals)), images, labels, std::move(classes)};
+}
+
+std::shared_ptr<const Originals> originals_of(const Dataset& dataset) {
+  if (dataset.originals()) return dataset.originals();
+  const Tensor pixels = host_pixels(dataset.images());
+  return std::make_shared<Originals>(Originals{
+      .read = reader_of(pixels),
+      .framing = {.size = static_cast<int>(pixels.size(1)), .channels = static_cast<int>(pixels.size(3))},
+      .checksum = checksum(pixels)});
+}
+
+Dataset reframe(const Dataset& dataset, const Framing& framing, const Decoding& decoding) {
+  check_framing(framing);
+  const bool as_it_is =
+      !dataset.originals() && framing.resize <= framing.size &&
+      dataset.shape() == Shape{dataset.size(), framing.channels, framing.size, framing.size};
+  if (as_it_is) return dataset;
+  Originals originals = *originals_of(dataset);
+  originals.framing = framing;
+  return framed_dataset(std::move(originals), dataset.labels(), dataset.classes(), decoding)
+      .to(dataset.labels().device());
+}
+
+Image image_at(const Dataset& dataset, int64_t index) {
+  check(index >= 0 && index < dataset.size(), "data set: there is no sample {} among {}", index,
+        dataset.size());
+  if (dataset.streams()) return frame(dataset.originals()->read(index), dataset.originals()->framing);
+  return reader_of(host_pixels(dataset.images().slice(0, index, index + 1)))(0);
+}
+
+Tensor load_images(const std::vector<std::string>& paths, const Framing& framing, const Transform& transform,
+                   Device device, int workers) {
+  check(!paths.empty(), "load_images: no files were named");
+  const Dataset pictures =
+      framed_dataset({.read = [&](int64_t index) { return read_image(paths[index]); }, .framing = framing},
+                     Tensor::zeros({std::ssize(paths)}, {.dtype = DType::int64}), {},
+                     {.workers = workers, .memory = INT64_MAX});
+  Loader loader(pictures, {.sampling = {.batch_size = pictures.size()},
+                           .transform = {.mean = transform.mean, .std = transform.std},
+                           .device = device});
+  return loader.next().images;
+}
+
+}  // namespace wick::data
