@@ -26,6 +26,7 @@ class GpuCheckTest(unittest.TestCase):
         self.mock("compute-sanitizer", '[ "$WICK_NO_CACHE" = 1 ]')
         self.mock("wick-mnist", MNIST % 90)
         self.mock("wick-test-kernels", "true")
+        self.mock("wick-bench", "true")
 
     def mock(self, name, body):
         (self.bin / name).write_text(f"#!/bin/sh\n{body}\n")
@@ -33,7 +34,8 @@ class GpuCheckTest(unittest.TestCase):
 
     def run_script(self, *arguments, script=SCRIPT):
         environment = os.environ | {"PATH": f"{self.bin}:{os.environ['PATH']}"}
-        command = [sys.executable, "-B", script, *arguments]
+        # Without its site packages, no Python has PyTorch.
+        command = [sys.executable, "-B", "-S", script, *arguments]
         return subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
 
     def report(self, status, *arguments):
@@ -44,7 +46,9 @@ class GpuCheckTest(unittest.TestCase):
         return report
 
     def test_passes_when_all_steps_do(self):
-        self.assertRegex(self.report(0), "passed .* racecheck of wick-test-kernels")
+        report = self.report(0)
+        self.assertRegex(report, "passed .* racecheck of wick-test-kernels")
+        self.assertRegex(report, "skipped .* has no torch")
 
     def test_goes_on_past_a_failure(self):
         self.mock("wick-test-core", "echo the reason; exit 3")
