@@ -2,9 +2,11 @@
 #include <optional>
 
 #include <wick/core/captured_step.h>
+#include <wick/kernels/runtime/context.h>
 #include <wick/optim/grad_scaler.h>
 #include <wick/optim/scheduler.h>
 #include <wick/tests/optim/training.h>
+#include <wick/tests/support/operation_tests.h>
 
 #if WICK_CUDASIM
 #include <wick/tests/cudasim/cudasim.h>
@@ -68,6 +70,8 @@ TEST_CASE("what a replay would leave out can't be captured") {
 
 #if WICK_CUDASIM
 TEST_CASE("no update or change of rate waits for the GPU") {
+  const test::Strict restores_the_cache_setting;
+  context().set_caching(true);  // Without the cache, every free waits.
   Training training;
   const cudasim::Counters before = cudasim::counters();
   for (const int used : {2, 2, 1, 2}) {
