@@ -73,6 +73,15 @@ RunRecord describe(const Run& run, const Learner& learner, const Figures& figure
   return record;
 }
 
+/// That of the weights which a resumed run finds in its folder.
+std::optional<RunRecord::Result> earlier_result(const std::string& folder) {
+  try {
+    return read_run_record(folder + kRecord).result;
+  } catch (const Error&) {
+    return std::nullopt;  // A resume needs only the checkpoint.
+  }
+}
+
 /// Removes an earlier run's files, and no others.
 void clear(const std::string& folder) {
   remove_checkpoints(folder);
@@ -131,6 +140,7 @@ RunFolder::RunFolder(const Run& run, const Learner& learner, const Progress& pro
   if (!run.recipe.log_file.empty()) {
     log_.emplace(run.folder + "/" + run.recipe.log_file, progress.step == 0 ? 0 : kUnlimited);
   }
+  if (progress.step > 0) record_.result = earlier_result(run.folder);
   write_run_record(run.folder + kRecord, record_);
 }
 

@@ -95,7 +95,8 @@ class Training {
     for (int64_t started = progress_.step; started < settings_.max_steps && !epoch_over() && !stop_;) {
       stepper_.start(profile.after_batch());
       if (stepper_.full()) take_result();
-      if (++started % settings_.checkpoint_every == 0 && started < settings_.max_steps && !epoch_over()) {
+      started += 1;
+      if (started % settings_.checkpoint_every == 0 && started < settings_.max_steps && !epoch_over()) {
         catch_up();
         if (!stop_ && progress_.nonfinite_steps == 0) checkpoint();
       }

@@ -140,6 +140,20 @@ class Guards(AppTest):
             self.assert_same_run(self.train("tiny", *flags, "--resume", out=first.path), copy)
             self.assertEqual(first.description()["result"], copy.description()["result"])
 
+    def test_the_result_stands_until_there_are_new_weights(self):
+        first = self.train("tiny", "--epochs", 1)
+        result = first.description()["result"]
+        self.fails(self.start("tiny", "--resume", "--trap", 2, out=first.path), "trap")
+        self.assertEqual((first.description()["result"], first.description()["finished"]), (result, False))
+
+    def test_the_checkpoint_alone_is_enough(self):
+        out = self.new_path()
+        out.mkdir()
+        shutil.copy(self.train("tiny", "--epochs", 1).path / "checkpoint.safetensors", out)
+        resumed, whole = self.train("tiny", "--resume", out=out), self.train("tiny")
+        self.assertEqual(resumed.losses(), whole.losses(epoch=2))
+        self.assertEqual(resumed.model_bytes(), whole.model_bytes())
+
     def test_settings_that_would_change_the_run_are_refused(self):
         run = self.train("tiny")
         other_data = shutil.copytree(self.data, self.new_path())
