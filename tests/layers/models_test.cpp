@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 
 #include <wick/core/arena.h>
@@ -8,9 +9,11 @@
 #include <wick/kernels/runtime/allocator.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/layers.h>
+#include <wick/layers/models/catalog.h>
 #include <wick/layers/models/models.h>
 #include <wick/tests/layers/pytorch_results.h>
 #include <wick/tests/layers/training.h>
+#include <wick/tests/support/errors.h>
 #include <wick/tests/support/operation_tests.h>
 
 using namespace wick;
@@ -21,9 +24,10 @@ struct Network {
   std::string name;
   nn::Sequential (*full)();
   nn::Sequential (*narrow)() = full;  ///< Small enough for the simulator.
+  int side = 32;
 
   Tensor images(int64_t batch, Device device = Device::cpu) const {
-    return test::seeded(name == "mnist" ? Shape{batch, 1, 28, 28} : Shape{batch, 3, 32, 32}, 1,
+    return test::seeded(name == "mnist" ? Shape{batch, 1, 28, 28} : Shape{batch, 3, side, side}, 1,
                         {.device = device});
   }
 };
@@ -48,6 +52,27 @@ std::vector<Network> networks() {
       {"cifar10-thinnet", [] { return models::thin_net(); }, [] { return models::thin_net(10, 4); }},
       {"cifar100-mobilenet", [] { return models::mobilenet_v2(); }, narrow_mobilenet},
   };
+}
+
+/// A ResNet starts like torchvision's only in distribution, so both sides draw the same uniform weights.
+/// Positive biases keep fifty layers from magnifying rounding errors.
+nn::Sequential redrawn(nn::Sequential model) {
+  manual_seed(3);
+  for (const Tensor& parameter : model.parameters()) {
+    const bool positive = parameter.dim() == 1;
+    parameter.detach().uniform_(positive ? 0.0625 : -0.0625, positive ? 0.25 : 0.0625);
+  }
+  return model;
+}
+
+/// With the ResNets, which are too wide for the simulator. Their odd sizes test each stride's padding.
+std::vector<Network> all_networks() {
+  std::vector<Network> all = networks();
+  all.push_back({.name = "resnet18", .full = [] { return redrawn(models::resnet18()); }, .side = 65});
+  all.push_back({.name = "resnet50", .full = [] { return redrawn(models::resnet50()); }, .side = 65});
+  all.push_back(
+      {.name = "resnet18_cifar", .full = [] { return redrawn(models::resnet18_cifar()); }, .side = 17});
+  return all;
 }
 
 /// A checksum of the keys and shapes: the parameters' in order, and then the buffers'.
@@ -103,7 +128,7 @@ class Descent {
 }  // namespace
 
 TEST_CASE("the networks have PyTorch's keys, initial weights, outputs and gradients") {
-  const Network network = GENERATE(from_range(networks()));
+  const Network network = GENERATE(from_range(all_networks()));
   CAPTURE(network.name);
   const auto pytorch = [&](const char* what) { return test::kPyTorch[network.name + " " + what]; };
   manual_seed(3);
@@ -124,6 +149,46 @@ TEST_CASE("the networks have PyTorch's keys, initial weights, outputs and gradie
   // Among millions of activations, rounding puts a few on the other side of a ReLU's kink.
   CHECK(test::close(gradient_norms(model), pytorch("gradient norms"), {.relative = 2e-3}));
   CHECK(test::close(model.eval()(network.images(3)).slice(1, 0, 4), pytorch("evaluation logits")));
+}
+
+TEST_CASE("a ResNet's convolutions start normal, with a variance of 2 / fan-out") {
+  manual_seed(3);
+  for (const auto& [name, parameter] : models::resnet18().named_parameters()) {
+    if (parameter.dim() < 4) continue;
+    const std::string key = name;
+    CAPTURE(key);
+    const auto count = static_cast<double>(parameter.numel());
+    const Tensor standard =
+        parameter.detach() * std::sqrt(count / static_cast<double>(parameter.size(1)) / 2);
+    const Tensor squares = standard * standard;
+    const double four_errors = 4 / std::sqrt(count);
+    CHECK(standard.mean().item() == Approx(0).margin(four_errors));
+    CHECK(squares.mean().item() == Approx(1).margin(four_errors * std::sqrt(2)));
+    CHECK((squares * squares).mean().item() == Approx(3).margin(four_errors * std::sqrt(96)));
+  }
+}
+
+TEST_CASE("each model of the catalog takes the sizes that it states, and only its head knows the classes") {
+  const models::Architecture known = GENERATE(from_range(models::architectures()));
+  CAPTURE(known.name);
+  constexpr int classes = 7;  // No other layer has this size.
+  nn::Sequential model = models::architecture(known.name).make(classes);
+  std::vector<std::string> head;
+  for (const auto& [name, tensor] : model.state_dict()) {
+    if (tensor.dim() > 0 && tensor.size(0) == classes) head.push_back(name);
+  }
+  CHECK(head == known.head_keys());
+
+  const auto logits = [&](int side) { return model.eval()(Tensor::empty({0, known.channels, side, side})); };
+  for (const int side : {known.size, 2 * known.size, known.least_size, known.least_size - 1}) {
+    CAPTURE(side);
+    if (known.takes(side)) {
+      CHECK(logits(side).shape() == Shape{0, classes});
+    } else if (side > 0) {
+      CHECK_THROWS_AS(logits(side), Error);
+    }
+  }
+  CHECK_ERROR(models::architecture("resnet"), "no model named resnet;", known.name.c_str());
 }
 
 TEST_CASE("the networks compute the same on a GPU as on the CPU, dropout included") {

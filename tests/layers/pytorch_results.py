@@ -5,6 +5,7 @@ python -m tests.layers.pytorch_results build/bin/wick-test-layers
 
 import torch
 import torch.nn.functional as F
+import torchvision
 
 from scripts.pytorch.recipes import RECIPES
 from tests.support.operations import operation_results
@@ -50,10 +51,25 @@ def checksum(text):
     return value
 
 
-def model_results(name, recipe):
+def resnet18_cifar():
+    model = torchvision.models.resnet18(num_classes=10)
+    model.conv1 = torch.nn.Conv2d(3, 64, 3, padding=1, bias=False)
+    model.maxpool = torch.nn.Identity()
+    return model
+
+
+def redrawn(model):
+    """As `redrawn` in models_test.cpp."""
+    torch.manual_seed(3)
+    for parameter in model.parameters():
+        parameter.detach().uniform_(*((0.0625, 0.25) if parameter.dim() == 1 else (-0.0625, 0.0625)))
+    return model
+
+
+def model_results(name, make, channels=3, side=32):
     """What models_test.cpp computes, on the same seeds."""
     torch.manual_seed(3)
-    model = recipe.model().double()
+    model = make().double()
     state = model.state_dict()
     named = [*model.named_parameters(), *model.named_buffers()]
     for layer in model.modules():
@@ -64,7 +80,7 @@ def model_results(name, recipe):
         "parameters": [sum(parameter.numel() for parameter in model.parameters())],
         "weights": [sum(tensor.flatten()[tensor.numel() * 2 // 3] for tensor in state.values())],
     }
-    images = seeded([3, 1, 28, 28] if recipe.dataset == "mnist" else [3, 3, 32, 32], 1).double()
+    images = seeded([3, channels, side, side], 1).double()
     logits = model(images)
     F.cross_entropy(logits, torch.tensor([7, 0, 3])).backward()
     results["training logits"] = logits[:, :4]
@@ -78,7 +94,10 @@ def model_results(name, recipe):
 def main():
     results = {}
     for name, recipe in RECIPES.items():
-        results |= model_results(name, recipe)
+        results |= model_results(name, recipe.model, *((1, 28) if recipe.dataset == "mnist" else ()))
+    results |= model_results("resnet18", lambda: redrawn(torchvision.models.resnet18()), side=65)
+    results |= model_results("resnet50", lambda: redrawn(torchvision.models.resnet50()), side=65)
+    results |= model_results("resnet18_cifar", lambda: redrawn(resnet18_cifar()), side=17)
     results |= operation_results(batch_norm=batch_norm, loss=loss, nll_loss=nll_loss)
     write_results(__file__, results, digits=10)
 
