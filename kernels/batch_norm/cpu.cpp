@@ -34,8 +34,10 @@ struct Lanes {
 }  // namespace
 
 void BatchNormMeasure::cpu() const {
+  if (terms.channels == 0) return;
   const Sweep sweep(terms.rows * terms.channels, terms.channels);
   const Buffer biases = sweep.repeat(terms.input_bias, 0);
+  const Buffer origins = sweep.repeat([&](int64_t channel) { return origin(terms, channel); });
   const Buffer counts = sweep.zeros();
   const Buffer means = sweep.zeros();
   const Buffer squares = sweep.zeros();
@@ -46,11 +48,13 @@ void BatchNormMeasure::cpu() const {
       part.for_each_run([&](Run run) {
         const float* x = read(run);
         const float* b = biases.data<float>() + run.lane;
+        const float* from = origins.data<float>() + run.lane;
         float* mean = means.data<float>() + part.own_lanes + run.lane;
         float* square = squares.data<float>() + part.own_lanes + run.lane;
         const float share = 1 / static_cast<float>(ceil_div(run.index + 1 - part.begin, part.period));
         WICK_INDEPENDENT
-        for (int i = 0; i < run.length; ++i) observe(before(x[i] + b[i]), share, mean[i], square[i]);
+        for (int i = 0; i < run.length; ++i)
+          observe(before(x[i] + b[i]) - from[i], share, mean[i], square[i]);
       });
       // The last period may be short, and so reach only the first lanes.
       const int64_t periods = (part.end - part.begin) / part.period;

@@ -41,12 +41,16 @@ __global__ void __launch_bounds__(kBlock) measure_kernel(BatchNormTerms terms, M
   const Column<N> column(terms.channels);
   const auto bias = column.values(terms.input_bias, 0);
   const Curve before(terms.before);
+  float from[N] = {};
+  for (int i = 0; i < N; ++i) {
+    if (column.active) from[i] = origin(terms, column.first + i);
+  }
   Moments own[N] = {};
   float count = 0;
   column.for_each_row(terms.rows, [&](int64_t row) {
     const auto x = load<N>(static_cast<const T*>(terms.input) + row * terms.channels + column.first);
     const float share = 1 / ++count;  // One division for all N channels.
-    for (int i = 0; i < N; ++i) observe(before(x[i] + bias[i]), share, own[i].mean, own[i].squares);
+    for (int i = 0; i < N; ++i) observe(before(x[i] + bias[i]) - from[i], share, own[i].mean, own[i].squares);
   });
   for (Moments& moments : own) moments.count = count;
   column.publish(own, partials, MergeMoments{});

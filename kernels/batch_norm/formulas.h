@@ -4,8 +4,20 @@
 
 #include <wick/kernels/activation/formulas.h>
 #include <wick/kernels/batch_norm/batch_norm.h>
+#include <wick/kernels/runtime/element.h>
 
 namespace wick::kernels {
+
+/// A channel's first value, from which its moments are measured. A running mean near 0 keeps the small
+/// corrections that one near 10000 would round away.
+WICK_HOST_DEVICE float origin(const BatchNormTerms& terms, int64_t channel) {
+  if (terms.rows == 0) return 0;
+  const auto first = [&]<class T>() { return convert<float>(static_cast<const T*>(terms.input)[channel]); };
+  const float x = terms.dtype == DType::float32   ? first.operator()<float>()
+                  : terms.dtype == DType::float16 ? first.operator()<Float16>()
+                                                  : first.operator()<BFloat16>();
+  return Curve<>(terms.before)(x + (terms.input_bias == nullptr ? 0 : terms.input_bias[channel]));
+}
 
 /// Welford's step: takes one more value, which is `share` of all so far, into a mean and its squares.
 WICK_HOST_DEVICE void observe(float value, float share, float& mean, float& squares) {
@@ -44,6 +56,7 @@ WICK_HOST_DEVICE void settle(const BatchNormTerms& terms, const RunningStatistic
 }
 
 WICK_HOST_DEVICE void finish(const BatchNormMeasure& op, int64_t channel, Moments own) {
+  own.mean += origin(op.terms, channel);
   if (op.moments == nullptr) return settle(op.terms, op.running, channel, own);
   op.moments[channel] = own;
 }
