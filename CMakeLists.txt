@@ -8,6 +8,7 @@ set(WICK_ONEDNN AUTO CACHE STRING "Use oneDNN: AUTO, ON or OFF")
 option(WICK_CUDASIM "Run the CUDA sources on the simulator in tests/cudasim" OFF)
 option(WICK_APPS "Build the trainer and the apps" ${PROJECT_IS_TOP_LEVEL})
 option(WICK_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(WICK_FUZZ "Build the fuzzer in tests/fuzz; the fuzz preset has the flags that it needs" OFF)
 option(WICK_WERROR "Treat warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)

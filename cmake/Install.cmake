@@ -6,7 +6,7 @@ include(GNUInstallDirs)
 # The API. These headers are installed, with those that they include.
 set(headers
   core/autocast.h core/autograd.h core/captured_step.h core/profiler.h core/random.h core/tensor.h
-  data/checksum.h data/file.h data/images/folder.h data/loader.h data/safetensors.h
+  data/checksum.h data/file.h data/images/folder.h data/loader.h data/weights.h
   dist/data_parallel.h dist/exchange.h
   optim/grad_scaler.h optim/optimizer.h optim/scheduler.h
   layers/functional.h layers/layers.h layers/models/catalog.h layers/models/models.h layers/sequential.h)
@@ -54,6 +54,6 @@ install(EXPORT wick-targets NAMESPACE wick:: DESTINATION ${package})
 configure_file(cmake/wick-config.cmake.in package/wick-config.cmake @ONLY)
 write_basic_package_version_file(package/wick-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package})
-install(FILES cmake/FindCUDNN.cmake cmake/FindNCCL.cmake cmake/FindOneDNN.cmake cmake/PlainLibrary.cmake
-        DESTINATION ${package}/modules)
+install(FILES cmake/FindCUDNN.cmake cmake/FindLibMD.cmake cmake/FindNCCL.cmake cmake/FindOneDNN.cmake
+              cmake/PlainLibrary.cmake DESTINATION ${package}/modules)
 install(FILES LICENSE TYPE DOC)

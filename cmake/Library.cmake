@@ -19,7 +19,8 @@ target_include_directories(wick SYSTEM PRIVATE ${WICK_STB_INCLUDE_DIR})
 # Neither flag changes a result; without them, loops with a square root or a select aren't vectorized.
 target_compile_options(wick PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math>)
 target_link_libraries(wick PRIVATE
-  OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB LibArchive::LibArchive fmt::fmt
+  nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 if(WICK_HAS_MPI)
   target_link_libraries(wick PRIVATE MPI::MPI_CXX)

@@ -50,9 +50,22 @@ enum class Split : uint8_t { train, test };
 /// The names that load_dataset() knows: mnist, fashion-mnist, cifar10 and cifar100.
 std::vector<std::string> dataset_names();
 
-/// Reads the first `limit` samples of a published set, from `folder` or from a folder inside it. The error
-/// for a missing set says which files to put where.
-Dataset load_dataset(const std::string& name, const std::string& folder, Split split,
+/// A set's files aren't there, as opposed to being bad. The message says which to put where.
+class MissingDataset : public Error {
+ public:
+  MissingDataset(const std::string& absence, const std::string& remedy)
+      : Error(absence + "; " + remedy), absence_size_(absence.size()) {}
+
+  /// The message without that remedy.
+  std::string absence() const { return {what(), absence_size_}; }
+
+ private:
+  size_t absence_size_;
+};
+
+/// Reads the first `limit` samples of a published set. `path` is its folder, its archive, or a folder above
+/// either.
+Dataset load_dataset(const std::string& name, const std::string& path, Split split,
                      int64_t limit = INT64_MAX);
 
 }  // namespace wick::data

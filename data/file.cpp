@@ -72,11 +72,6 @@ void write_file(const std::string& path, std::string_view bytes) {
   file.commit();
 }
 
-std::string read_file(const std::string& path) {
-  InputFile file(path);
-  std::string bytes(file.size(), '\0');
-  file.read(bytes.data(), file.size());
-  return bytes;
-}
+std::string read_file(const std::string& path) { return InputFile(path).read_all(); }
 
 }  // namespace wick::data

@@ -4,11 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <set>
+#include <numeric>
 #include <utility>
 
 #include <wick/data/file.h>
 #include <wick/data/formats/input_file.h>
+#include <wick/data/formats/stored_tensor.h>
 #include <wick/data/host_bytes.h>
 #include <wick/data/safetensors.h>
 #include <wick/kernels/runtime/check.h>
@@ -21,41 +22,6 @@ using Json = nlohmann::ordered_json;
 constexpr const char* kMetadataKey = "__metadata__";
 constexpr uint64_t kMaxHeaderBytes = 16 << 20;
 constexpr int64_t kLengthBytes = sizeof(uint64_t);
-
-void read_as_stored(InputFile& file, const Tensor& tensor) {
-  file.read(tensor.data(), static_cast<int64_t>(tensor.nbytes()));
-}
-
-template <class Stored, class Element>
-void read_converted(InputFile& file, const Tensor& tensor) {
-  std::vector<Stored> stored(tensor.numel());
-  file.read(stored.data(), static_cast<int64_t>(stored.size() * sizeof(Stored)));
-  std::ranges::transform(stored, tensor.data<Element>(),
-                         [](Stored value) { return static_cast<Element>(value); });
-}
-
-struct StoredType {
-  const char* name;
-  int64_t bytes;
-  DType dtype;
-  void (*read)(InputFile&, const Tensor&);
-};
-
-/// A dtype is saved as the first type that it is read from.
-constexpr StoredType kTypes[] = {
-    {"F32", 4, DType::float32, read_as_stored},
-    {"F16", 2, DType::float16, read_as_stored},
-    {"BF16", 2, DType::bfloat16, read_as_stored},
-    {"I64", 8, DType::int64, read_as_stored},
-    {"U8", 1, DType::uint8, read_as_stored},
-    {"BOOL", 1, DType::uint8, read_as_stored},
-    {"F64", 8, DType::float32, read_converted<double, float>},
-    {"I8", 1, DType::int64, read_converted<int8_t, int64_t>},
-    {"I16", 2, DType::int64, read_converted<int16_t, int64_t>},
-    {"I32", 4, DType::int64, read_converted<int32_t, int64_t>},
-    {"U16", 2, DType::int64, read_converted<uint16_t, int64_t>},
-    {"U32", 4, DType::int64, read_converted<uint32_t, int64_t>},
-};
 
 /// A tensor's line in the header.
 struct Entry {
@@ -110,17 +76,11 @@ Entry parse_entry(const std::string& path, size_t number, const std::string& nam
   const Shape place = sizes("data_offsets");
   const Json dtype = field("dtype");
   const auto* type =
-      std::ranges::find_if(kTypes, [&](const StoredType& known) { return dtype == known.name; });
-  check(type != std::end(kTypes), "{}: the tensor \"{}\" has the dtype {}, which wick cannot read", path,
-        name, dtype.dump());
+      std::ranges::find_if(kStoredTypes, [&](const StoredType& known) { return dtype == known.name; });
+  check(type != std::end(kStoredTypes), "{}: the tensor \"{}\" has the dtype {}, which wick cannot read",
+        path, name, dtype.dump());
 
-  // An empty tensor's other sizes make its strides, so they must not overflow either.
-  int64_t bytes = type->bytes;
-  for (const int64_t size : shape) {
-    check(!__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes),
-          "{}: the tensor \"{}\" has the impossible shape {}", path, name, shape);
-  }
-  if (std::ranges::count(shape, 0) > 0) bytes = 0;
+  const int64_t bytes = count_stored(path, name, shape) * type->bytes;
   check(place.size() == 2 && place[1] - place[0] == bytes,
         "{}: the tensor \"{}\" is {} {}, which takes {} bytes, but its data_offsets are {}", path, name,
         type->name, shape, bytes, place);
@@ -132,8 +92,7 @@ std::string make_header(const NamedTensors& tensors, const std::vector<size_t>& 
   Json header = Json::object();
   if (!metadata.empty()) header[kMetadataKey] = metadata;
   for (const auto& [name, tensor] : tensors) {
-    const auto* type = std::ranges::find(kTypes, tensor.dtype(), &StoredType::dtype);
-    header[name] = {{"dtype", type->name}, {"shape", tensor.shape()}};
+    header[name] = {{"dtype", stored_type(tensor.dtype()).name}, {"shape", tensor.shape()}};
   }
   size_t offset = 0;
   for (const size_t number : order) {
@@ -149,13 +108,9 @@ std::string make_header(const NamedTensors& tensors, const std::vector<size_t>& 
 }  // namespace
 
 void save_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata) {
-  std::set<std::string> names = {kMetadataKey};
-  std::vector<size_t> order;
-  for (const auto& [name, tensor] : tensors) {
-    check(names.insert(name).second, "cannot write {}: the name \"{}\" is taken", path, name);
-    check(tensor.defined(), "cannot write {}: the tensor \"{}\" is undefined", path, name);
-    order.push_back(order.size());
-  }
+  check_savable(path, tensors, {kMetadataKey});
+  std::vector<size_t> order(tensors.size());
+  std::iota(order.begin(), order.end(), 0);
   // With the widest elements first, all are aligned for a reader that maps the file.
   std::ranges::stable_sort(order, std::greater(),
                            [&](size_t number) { return size_of(tensors[number].tensor.dtype()); });
@@ -200,10 +155,11 @@ TensorFile load_safetensors(const std::string& path) {
   file.check_remaining(covered);
 
   result.tensors.resize(entries.size());
+  std::string stored;
   for (const Entry& entry : entries) {
-    const Tensor tensor = Tensor::empty(entry.shape, {.dtype = entry.type->dtype});
-    entry.type->read(file, tensor);
-    result.tensors[entry.number] = {entry.name, tensor};
+    stored.resize(entry.end - entry.begin);
+    file.read(stored.data(), std::ssize(stored));
+    result.tensors[entry.number] = {entry.name, entry.type->to_tensor(stored.data(), entry.shape)};
   }
   return result;
 }

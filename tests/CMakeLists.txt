@@ -7,7 +7,8 @@ endif()
 wick_find_sources(support_sources support)
 add_library(wick-test-support STATIC ${support_sources})
 wick_compile_settings(wick-test-support)
-target_link_libraries(wick-test-support PUBLIC wick::wick Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(wick-test-support PUBLIC wick::wick Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json
+  ZLIB::ZLIB)
 # Optimizing assertions costs more time than it saves.
 target_compile_options(wick-test-support PUBLIC -O0)
 # The operation tables spend their time in these.

@@ -31,6 +31,9 @@ struct RemoteFile {
   std::vector<std::string> unpacked;
 };
 
+/// A set's files, with the addresses and checksums that torchvision has for them.
+std::vector<RemoteFile> published_files(const std::string& name);
+
 /// A collective in which one rank of each host fetches those of its `files` that aren't in `folder`, while
 /// the others wait for as long as it takes. A file gets its name only once it has the published checksum.
 void download(dist::Communicator& ranks, const std::vector<RemoteFile>& files, const std::string& folder,

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <wick/data/formats/idx.h>
+#include <wick/data/formats/published.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::data {
@@ -18,7 +19,8 @@ int64_t read_big_endian(InputFile& file) {
 
 }  // namespace
 
-IdxFile::IdxFile(const std::string& path, int dimensions) : file_(path) {
+IdxFile::IdxFile(InputFile file, int dimensions) : file_(std::move(file)) {
+  const std::string& path = file_.path();
   file_.unpack_if_gzipped();
   const int64_t magic = file_.size() < 4 ? 0 : read_big_endian(file_);
   if (magic >> 8 != kUnsignedBytes) file_.reject("an IDX file of bytes", "it doesn't start as one");
@@ -31,6 +33,8 @@ IdxFile::IdxFile(const std::string& path, int dimensions) : file_(path) {
     check(size > 0 && elements <= INT64_MAX / size, "{} has the impossible sizes {}", path, shape_);
     elements *= size;
   }
+  check(elements <= kMaxSetBytes, "{} has the sizes {}, which are past the limit of {} bytes", path, shape_,
+        kMaxSetBytes);
   file_.check_remaining(elements);
 }
 

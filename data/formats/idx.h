@@ -11,8 +11,9 @@ namespace wick::data {
 class IdxFile {
  public:
   /// Reads and checks the header.
-  IdxFile(const std::string& path, int dimensions);
+  IdxFile(InputFile file, int dimensions);
 
+  const std::string& path() const { return file_.path(); }
   const Shape& shape() const { return shape_; }
 
   /// Reads the first `limit` items along the first dimension, as uint8. Call it once.

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -59,10 +61,26 @@ InputFile::InputFile(std::string path) : path_(std::move(path)) {
   if (!file_) fail_to_read(path_);
 }
 
-void InputFile::unpack_if_gzipped() {
-  if (!first_bytes().starts_with(kGzipStart)) return;
-  gzip_.reset(gzopen(path_.c_str(), "rbe"));
+InputFile::InputFile(std::string path, std::string_view bytes)
+    : path_(std::move(path)),
+      size_(std::ssize(bytes)),
+      file_(fdopen(memfd_create("wick", MFD_CLOEXEC), "w+b")) {
+  if (!file_ || (size_ > 0 && std::fwrite(bytes.data(), size_, 1, file_.get()) != 1) ||
+      seek(0, SEEK_SET) != 0) {
+    fail_to_read(path_);
+  }
+}
+
+bool InputFile::unpack_if_gzipped() {
+  if (!first_bytes().starts_with(kGzipStart)) return false;
+  const int copy = fcntl(fileno(file_.get()), F_DUPFD_CLOEXEC, 0);
+  if (lseek(copy, 0, SEEK_SET) == 0) gzip_.reset(gzdopen(copy, "rb"));
   if (!gzip_) fail_to_read(path_);
+  return true;
+}
+
+int64_t InputFile::seek(int64_t offset, int whence) {
+  return std::fseek(file_.get(), offset, whence) == 0 ? std::ftell(file_.get()) : -1;
 }
 
 void InputFile::check_remaining(int64_t bytes) const {
@@ -82,6 +100,12 @@ void InputFile::read(void* to, int64_t bytes) {
     check(more > 0, "{} is cut short", path_);
     done += more;
   }
+}
+
+std::string InputFile::read_all() {
+  std::string bytes(size_, '\0');
+  read(bytes.data(), size_);
+  return bytes;
 }
 
 void InputFile::check_end() {

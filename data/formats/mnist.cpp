@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include <wick/data/formats/csv.h>
 #include <wick/data/formats/idx.h>
-#include <wick/data/formats/published.h>
+#include <wick/data/formats/search.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::data {
@@ -22,102 +23,169 @@ constexpr std::pair<const char*, Opening> kOpenings[] = {
     {"fashion-mnist", {9, 2, 1, 1, 6, 1, 4, 6, 5, 7, 4, 5, 7, 3, 4, 1}},
 };
 
-/// Which set a file of labels is from; empty if it isn't a published one.
-std::string set_by_content(const fs::path& labels) {
-  try {
-    const Tensor first = IdxFile(labels, 1).read(Opening().size());
-    const uint8_t* bytes = first.data<uint8_t>();
-    for (const auto& [name, opening] : kOpenings) {
-      if (std::equal(bytes, bytes + first.numel(), opening.begin(), opening.end())) return name;
-    }
-    return {};
-  } catch (const Error&) {
-    return {};  // A bad file is reported if it turns out to be the one to read.
-  }
-}
+bool mentions(const std::string& name, const char* part) { return name.find(part) != std::string::npos; }
 
-/// Which set a folder is named after; empty if none.
-std::string set_by_name(const fs::path& folder) {
-  const fs::path whole = (fs::absolute(folder) / "").lexically_normal().parent_path();
-  const std::string name = plain_name(plain_name(whole) == "raw" ? whole.parent_path() : whole);
-  if (name.find("mnist") == std::string::npos) return {};
-  if (name.find("fashion") != std::string::npos || name.starts_with("fmnist")) return "fashion-mnist";
-  for (const char* other : {"kmnist", "emnist", "qmnist", "notmnist"}) {
+/// Which set a file, a folder or an archive is named after; empty if none.
+std::string set_by_name(const fs::path& path) {
+  if (path.empty()) return {};
+  const fs::path whole = (fs::absolute(path) / "").lexically_normal().parent_path();
+  const std::string name =
+      plain_name((whole.filename() == "raw" ? whole.parent_path() : whole).filename().string());
+  if (!mentions(name, "mnist")) return {};
+  if (mentions(name, "fashion") || name.starts_with("fmnist")) return "fashion-mnist";
+  for (const char* other : {"kmnist", "emnist", "qmnist", "notmnist", "signmnist"}) {
     if (name.starts_with(other)) return other;
   }
   return "mnist";
 }
 
-/// A file such as train-images-idx3-ubyte under any name that it goes by; empty if it isn't in the folder.
-fs::path find_file(const fs::path& folder, const std::string& name) {
-  std::string dotted = name;
-  dotted[name.find("-idx")] = '.';
-  for (const std::string& spelling : {name, dotted}) {
-    // Kaggle puts each file in a folder of the file's name.
-    for (const fs::path& path : {folder / spelling, folder / (spelling + ".gz"), folder / name / spelling}) {
-      if (is_file(path)) return path;
+/// One split's files on a shelf: a table, or else images and labels, of which one may be missing.
+struct Copy {
+  const Shelf* shelf;
+  const FoundFile *table, *images, *labels;
+
+  /// Which set it is of; empty if nothing says.
+  std::string set() const {
+    const std::string first = first_labels();
+    for (const auto& [name, opening] : kOpenings) {
+      if (first == std::string(opening.begin(), opening.end())) return name;
+    }
+    // "mnist" is part of all the others' names, so it says the least.
+    std::string set;
+    for (const fs::path& path :
+         {table != nullptr ? table->path : fs::path(), shelf->folder, shelf->archive}) {
+      if (const std::string name = set_by_name(path); !name.empty() && (set.empty() || set == "mnist"))
+        set = name;
+    }
+    return set;
+  }
+
+  std::string first_labels() const {
+    constexpr int64_t count = Opening().size();
+    try {
+      if (table != nullptr) return read_csv(table->open(), count).labels;
+      if (labels == nullptr) return {};
+      const Tensor first = IdxFile(labels->open(), 1).read(count);
+      return {first.data<char>(), first.nbytes()};
+    } catch (const Error&) {
+      return {};  // A bad file is reported if it turns out to be the one to read.
     }
   }
-  return {};
+};
+
+Tensor tensor_of(std::string bytes, const Shape& shape) {
+  const auto owner = std::make_shared<std::string>(std::move(bytes));
+  return Tensor::wrap(owner->data(), shape, {.dtype = DType::uint8}, owner);
 }
 
-Dataset read_pair(const std::string& images_path, const std::string& labels_path, int64_t limit,
-                  std::vector<std::string> classes) {
-  IdxFile images(images_path, 3);
-  IdxFile labels(labels_path, 1);
-  check(images.shape()[1] == 28 && images.shape()[2] == 28, "{} holds images of {}x{}, not 28x28",
-        images_path, images.shape()[1], images.shape()[2]);
-  check(images.shape()[0] == labels.shape()[0], "{} holds {} images, but {} holds {} labels", images_path,
-        images.shape()[0], labels_path, labels.shape()[0]);
-  const Tensor values = labels.read(limit);
-  for (int64_t sample = 0; sample < values.numel(); ++sample) {
-    check_label(labels_path, sample, values.data<uint8_t>()[sample], classes.size());
+Dataset checked_set(const Tensor& images, const Tensor& labels, const std::string& labels_path,
+                    const std::vector<std::string>& classes) {
+  for (int64_t sample = 0; sample < labels.numel(); ++sample) {
+    check_label(labels_path, sample, labels.data<uint8_t>()[sample], std::ssize(classes));
   }
-  return {images.read(limit).unsqueeze(1), values, std::move(classes)};
+  return {images.unsqueeze(1), labels, classes};
 }
+
+Dataset read_copy(const Copy& copy, int64_t limit, const std::vector<std::string>& classes) {
+  if (copy.table != nullptr) {
+    auto [labels, pixels] = read_csv(copy.table->open(), limit);
+    const int64_t count = std::ssize(labels);
+    return checked_set(tensor_of(std::move(pixels), {count, 28, 28}), tensor_of(std::move(labels), {count}),
+                       copy.table->path, classes);
+  }
+  IdxFile images(copy.images->open(), 3);
+  IdxFile labels(copy.labels->open(), 1);
+  check(images.shape()[1] == 28 && images.shape()[2] == 28, "{} holds images of {}x{}, not 28x28",
+        images.path(), images.shape()[1], images.shape()[2]);
+  check(images.shape()[0] == labels.shape()[0], "{} holds {} images, but {} holds {} labels", images.path(),
+        images.shape()[0], labels.path(), labels.shape()[0]);
+  return checked_set(images.read(limit), labels.read(limit), labels.path(), classes);
+}
+
+/// What one split's files are called.
+class FileNames {
+ public:
+  explicit FileNames(Split split) : train_(split == Split::train) {}
+
+  std::string images() const { return std::string(train_ ? "train" : "t10k") + "-images-idx3-ubyte"; }
+  std::string labels() const { return std::string(train_ ? "train" : "t10k") + "-labels-idx1-ubyte"; }
+
+  bool is_table(std::string name) const {
+    if (name.ends_with("gz")) name.resize(name.size() - 2);
+    return (name.ends_with("csv") || name.ends_with("tsv") || name.ends_with("txt")) &&
+           (train_ ? mentions(name, "train") : mentions(name, "test") || mentions(name, "t10k"));
+  }
+
+  bool is_wanted(const std::string& name) const {
+    return is_table(name) || name.starts_with(plain_name(images())) || name.starts_with(plain_name(labels()));
+  }
+
+  /// IDX files come first, since they are quicker to read.
+  std::vector<Copy> copies_on(const std::vector<Shelf>& shelves) const {
+    std::vector<Copy> copies, tables;
+    for (const Shelf& shelf : shelves) {
+      const auto find = [&](const std::string& name) {
+        return shelf.find({plain_name(name), plain_name(name + ".gz")});
+      };
+      const Copy pair{&shelf, nullptr, find(images()), find(labels())};
+      if (pair.images != nullptr || pair.labels != nullptr) copies.push_back(pair);
+      for (const auto& [name, file] : shelf.files) {
+        // Any data set has a train.csv.
+        if (is_table(name) &&
+            ((mentions(name, "mnist") && !mentions(name, "txt")) || is_wide_table(file.open())))
+          tables.push_back({&shelf, &file});
+      }
+    }
+    copies.insert(copies.end(), tables.begin(), tables.end());
+    return copies;
+  }
+
+ private:
+  bool train_;
+};
 
 /// `home` is torchvision's folder for the set.
-Dataset read(const Request& request, const char* home, std::vector<std::string> classes) {
-  const std::string stem = request.split == Split::train ? "train" : "t10k";
-  const std::string images_name = stem + "-images-idx3-ubyte";
-  const std::string labels_name = stem + "-labels-idx1-ubyte";
-
-  // A folder that is known to hold the set comes before one that only might.
-  std::vector<std::pair<fs::path, fs::path>> known, unmarked;
-  std::string near_miss;
-  for (const fs::path& folder : folders_to_search(request.folder, "mnist")) {
-    const fs::path images = find_file(folder, images_name);
-    const fs::path labels = find_file(folder, labels_name);
-    if (images.empty() && labels.empty()) continue;
-    std::string set = set_by_content(labels);
-    if (set.empty()) set = set_by_name(folder);
-
-    if (!set.empty() && set != request.name) {
-      if (near_miss.empty()) near_miss = fmt::format(" ({} holds {})", folder.string(), set);
-    } else if (images.empty() || labels.empty()) {
-      near_miss = fmt::format(" ({} lacks {})", folder.string(), images.empty() ? images_name : labels_name);
-    } else {
-      (set.empty() ? unmarked : known).emplace_back(images, labels);
+Dataset read_digits(const Request& request, const char* home, const std::vector<std::string>& classes) {
+  const FileNames names(request.split);
+  const auto promising = [](const std::string& name) {
+    return mentions(name, "mnist") || mentions(name, "digitrecognizer") || name.ends_with("ubyte");
+  };
+  const auto wanted = [&](const std::string& name) { return names.is_wanted(name); };
+  const auto read = [&](const std::vector<Shelf>& shelves, std::string& near_miss) -> std::optional<Dataset> {
+    // A copy that is known to be of the set comes before one that only might be.
+    std::optional<Copy> unmarked;
+    for (const Copy& copy : names.copies_on(shelves)) {
+      const std::string folder = copy.shelf->folder;
+      const std::string set = copy.set();
+      if (!set.empty() && set != request.name) {
+        if (near_miss.empty()) near_miss = fmt::format("{} holds {}", folder, set);
+      } else if (copy.table == nullptr && (copy.images == nullptr || copy.labels == nullptr)) {
+        near_miss =
+            fmt::format("{} lacks {}", folder, copy.images == nullptr ? names.images() : names.labels());
+      } else if (!set.empty()) {
+        return read_copy(copy, request.limit, classes);
+      } else if (!unmarked) {
+        unmarked = copy;
+      }
     }
-  }
-  if (!known.empty() || !unmarked.empty()) {
-    const auto& [images, labels] = known.empty() ? unmarked.front() : known.front();
-    return read_pair(images, labels, request.limit, std::move(classes));
-  }
-  fail("{} is not in {}{}; put {} and {}, gzipped or not, in {}", request.name, request.folder.string(),
-       near_miss, images_name, labels_name, (request.folder / home / "raw").string());
+    if (!unmarked) return {};
+    return read_copy(*unmarked, request.limit, classes);
+  };
+  const std::string remedy = fmt::format("put {} and {}, gzipped or not, in {}", names.images(),
+                                         names.labels(), (fs::path(request.path) / home / "raw").string());
+  return find_and_read(request, {promising, wanted, read, remedy});
 }
 
 }  // namespace
 
 Dataset read_mnist(const Request& request) {
-  return read(request, "MNIST", {"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"});
+  return read_digits(request, "MNIST", {"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"});
 }
 
 Dataset read_fashion_mnist(const Request& request) {
-  return read(request, "FashionMNIST",
-              {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag",
-               "Ankle boot"});
+  return read_digits(request, "FashionMNIST",
+                     {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker",
+                      "Bag", "Ankle boot"});
 }
 
 }  // namespace wick::data

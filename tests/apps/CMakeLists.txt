@@ -8,6 +8,7 @@ if(NOT WICK_APPS OR NOT Python3_FOUND)
 endif()
 
 wick_app(wick-tiny tiny.cpp)
+wick_app(wick-fetcher fetcher.cpp)
 
 if(WICK_CUDASIM)
   set(device cuda)

@@ -5,7 +5,7 @@
 
 #include <wick/data/checksum.h>
 #include <wick/data/file.h>
-#include <wick/data/safetensors.h>
+#include <wick/data/weights.h>
 #include <wick/tests/data/pytorch_results.h>
 #include <wick/tests/support/catch.h>
 #include <wick/tests/support/compare.h>
@@ -130,13 +130,12 @@ TEST_CASE("a saved file's elements are aligned") {
                     std::string("\0\0\x80\x3f\7", 5)));
 }
 
-TEST_CASE("a file from the safetensors package is read") {
+TEST_CASE("every dtype is read from the safetensors package's file, and from PyTorch's") {
   const test::TemporaryFolder folder;
-  std::string bytes;
-  for (const double byte : kPyTorch["safetensors"]) bytes += static_cast<char>(static_cast<int>(byte));
-  write_file(folder / "a", bytes);
-  const TensorFile file = load_safetensors(folder / "a");
-  CHECK(file.metadata == Metadata{{"format", "pt"}});
+  const bool is_state_dict = GENERATE(false, true);
+  write_file(folder / "a", python_file(is_state_dict ? "dtypes" : "safetensors"));
+  const TensorFile file = load_weights(folder / "a");
+  CHECK(file.metadata == (is_state_dict ? Metadata() : Metadata{{"format", "pt"}}));
 
   const auto list = [](const std::vector<double>& values, DType dtype) {
     return Tensor::from(values, {std::ssize(values)}, {.dtype = dtype});
@@ -156,7 +155,7 @@ TEST_CASE("a file from the safetensors package is read") {
       {"u32", list({UINT32_MAX}, DType::int64)},
       {"empty", Tensor::zeros({0, 3})},
   };
-  CHECK(file.tensors.size() == expected.size());
+  CHECK(file.tensors.size() == expected.size() - (is_state_dict ? 2 : 0));  // It has no u16 and u32.
   for (const auto& [name, tensor] : file.tensors) CHECK(test::equal(tensor, expected.at(name)));
 }
 

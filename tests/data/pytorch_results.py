@@ -1,7 +1,12 @@
 """Records what PyTorch, torchvision and safetensors give for the tests of this folder."""
 
+import argparse
+import gzip
+import io
+import pickle
 import zlib
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch.utils.data import DistributedSampler
@@ -88,6 +93,51 @@ STORED = {
     "empty": torch.zeros(0, 3),
 }
 
+
+def saved(value, **options):
+    file = io.BytesIO()
+    torch.save(value, file, **options)
+    return file.getvalue()
+
+
+def state_dicts():
+    """Files of torch.save, by name."""
+    whole = torch.arange(24.0)
+    views = torch.nn.BatchNorm1d(1, affine=False).state_dict()
+    views |= {
+        "whole": whole,
+        "slice": whole[3:12:4],
+        "transposed": whole[:6].view(2, 3).T,
+        "expanded": whole[5].expand(2, 2),
+        "channels last": whole[:8].view(1, 2, 2, 2).contiguous(memory_format=torch.channels_last),
+        "größe": torch.nn.Parameter(whole[:2].half()),
+    }
+    extras = {"epoch": 2**40, "args": argparse.Namespace(lr=0.1, tags={"a"}), "best": np.float64(0.5)}
+    return {
+        "views": saved(views),
+        "views, old format": saved(views, _use_new_zipfile_serialization=False),
+        "views, protocol 5": saved(views, pickle_protocol=5),
+        "views under state_dict": saved({"optimizer": {0: whole + 1}, "state_dict": views} | extras),
+        "views under model": saved({"model": views} | extras, _use_new_zipfile_serialization=False),
+        "dtypes": saved({name: value for name, value in STORED.items() if name not in ("u16", "u32")}),
+        "module": saved(torch.nn.Linear(1, 1, device="meta")),
+        "lone tensor": saved(whole),
+        "other checkpoint": saved({"epoch": 3, "generator": views}),
+        "complex": saved({"z": torch.zeros(1, dtype=torch.complex64)}),
+        "sparse": saved({"s": torch.eye(2).to_sparse()}),
+    }
+
+
+def cifar_pickles():
+    """Two images whose bytes count up modulo 251, with the labels 3 and 9."""
+    images = (np.arange(2 * 3072) % 251).astype(np.uint8).reshape(2, 3072)
+    for protocol in range(2, 6):
+        yield f"cifar {protocol}", pickle.dumps({b"labels": [3, 9], b"data": images}, protocol)
+    for protocol in (4, 5):
+        batch = {"labels": np.array([3, 9]), "data": np.asfortranarray(images)}
+        yield f"cifar {protocol}, by columns", pickle.dumps(batch, protocol)
+
+
 if __name__ == "__main__":
     results = {name: list(transformed(*case)) for name, case in TRANSFORMS.items()}
     results["order"] = shard(20, 1, 0, seed=42, epoch=2)
@@ -95,5 +145,7 @@ if __name__ == "__main__":
     for rank in range(3):
         results[f"10 padded on rank {rank}"] = shard(10, 3, rank, seed=0, epoch=0)
     results["2 padded on rank 4"] = shard(2, 5, 4, seed=0, epoch=0)
-    results["safetensors"] = list(safetensors.torch.save(STORED, {"format": "pt"}))
+    files = {"safetensors": safetensors.torch.save(STORED, {"format": "pt"})}
+    for name, content in (files | state_dicts() | dict(cifar_pickles())).items():
+        results[name] = list(gzip.compress(content, mtime=0))
     write_results(__file__, results, digits=10)

@@ -1,5 +1,8 @@
+#include <zlib.h>
+
 #include <algorithm>
 
+#include <wick/data/file.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/tests/support/seeded.h>
 #include <wick/tests/support/synthetic_data.h>
@@ -15,18 +18,18 @@ void write_idx_pair(const std::string& stem, int count, uint32_t seed) {
 }
 
 void write_cifar(const std::vector<std::string>& paths, int count, int classes, uint32_t seed) {
-  constexpr size_t image_bytes = size_t{3} * 32 * 32;
-  const SyntheticSamples samples = synthetic_samples(count, 3, 32, classes, seed);
-  size_t sample = 0;
+  const std::string records = cifar_records(synthetic_samples(count, 3, 32, classes, seed), classes);
+  const auto start = [&](size_t file) {
+    return count * file / paths.size() * (records.size() / std::max(count, 1));
+  };
   for (size_t file = 0; file < paths.size(); ++file) {
-    std::string records;
-    for (; sample < count * (file + 1) / paths.size(); ++sample) {
-      if (classes == 100) records += static_cast<char>(samples.labels[sample] / 5);  // The coarse label.
-      records += samples.labels[sample];
-      records.append(samples.pixels, sample * image_bytes, image_bytes);
-    }
-    put_file(paths[file], records);
+    put_file(paths[file], records.substr(start(file), start(file + 1) - start(file)));
   }
+}
+
+template <class Number>
+std::string little_endian(Number number) {
+  return {reinterpret_cast<const char*>(&number), sizeof(number)};
 }
 
 }  // namespace
@@ -54,6 +57,55 @@ std::string idx_file(const std::vector<int64_t>& shape, const std::string& eleme
     for (int shift = 24; shift >= 0; shift -= 8) header += static_cast<char>(size >> shift);
   }
   return header + elements;
+}
+
+std::string cifar_records(const SyntheticSamples& samples, int classes) {
+  constexpr size_t image_bytes = size_t{3} * 32 * 32;
+  std::string records;
+  for (size_t sample = 0; sample < samples.labels.size(); ++sample) {
+    if (classes == 100) records += static_cast<char>(samples.labels[sample] / 5);  // The coarse label.
+    records += samples.labels[sample];
+    records.append(samples.pixels, sample * image_bytes, image_bytes);
+  }
+  return records;
+}
+
+std::string cifar_pickle(const SyntheticSamples& samples, int classes) {
+  using namespace std::string_literals;
+  const auto text = [](const std::string& bytes) {
+    return "U" + little_endian<uint8_t>(bytes.size()) + bytes;
+  };
+  const std::string dtype = "cnumpy\ndtype\nq\6" + text("u1") + "K\0K\1\x87Rq\7(K\3"s + text("|") +
+                            "NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\0tb"s;
+  const std::string array = "cnumpy.core.multiarray\n_reconstruct\nq\3cnumpy\nndarray\nq\4K\0\x85"s +
+                            text("b") + "\x87Rq\5(K\1M" + little_endian<uint16_t>(samples.labels.size()) +
+                            "M\0\x0c\x86"s + dtype + "\x89T" +
+                            little_endian<uint32_t>(samples.pixels.size()) + samples.pixels + "tb";
+  std::string labels;
+  for (const char label : samples.labels) labels += {'K', label};
+  return "\x80\2}q\1(" + text("data") + "q\2" + array + text(classes == 100 ? "fine_labels" : "labels") +
+         "](" + labels + "e" + text("batch_label") + text("training batch 1 of 5") + "u.";
+}
+
+std::string csv_rows(const SyntheticSamples& samples, const std::string& separator,
+                     const std::string& line_end) {
+  const size_t pixels = samples.pixels.size() / samples.labels.size();
+  std::string rows;
+  for (size_t sample = 0; sample < samples.labels.size(); ++sample) {
+    rows += std::to_string(samples.labels[sample]);
+    for (const unsigned char pixel : samples.pixels.substr(sample * pixels, pixels))
+      rows += separator + std::to_string(pixel);
+    rows += line_end;
+  }
+  return rows;
+}
+
+std::string gzipped(const std::string& bytes) {
+  const TemporaryFolder folder;
+  gzFile file = gzopen((folder / "packed").c_str(), "wb");
+  gzwrite(file, bytes.data(), static_cast<unsigned>(bytes.size()));
+  gzclose(file);
+  return data::read_file(folder / "packed");
 }
 
 void write_dataset(const std::string& name, const std::string& folder, int train_count, int test_count) {

@@ -1,0 +1,135 @@
+#include <wick/apps/trainer/checkpoint_file.h>
+#include <wick/data/file.h>
+#include <wick/data/formats/cifar_batch.h>
+#include <wick/data/formats/csv.h>
+#include <wick/data/formats/idx.h>
+#include <wick/data/weights.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/tests/data/pytorch_results.h>
+#include <wick/tests/fuzz/targets.h>
+#include <wick/tests/support/synthetic_data.h>
+#include <wick/tests/support/temporary_folder.h>
+
+namespace wick::fuzz {
+namespace {
+
+using data::InputFile;
+using data::python_file;
+using Seeds = std::vector<std::string>;
+
+/// For the parsers that take a path.
+std::string scratch(const char* name) {
+  static const test::TemporaryFolder folder;
+  return folder / name;
+}
+
+std::string file_of(const std::string& bytes) {
+  test::put_file(scratch("input"), bytes);
+  return scratch("input");
+}
+
+/// Passes if either does.
+template <class Parse>
+void either(const Parse& parse, int first, int second) {
+  try {
+    parse(first);
+  } catch (const Error&) {
+    parse(second);
+  }
+}
+
+NamedTensors some_tensors() {
+  return {{"conv.weight", Tensor::from({1, 2, 3, 4}, {2, 1, 1, 2})},
+          {"half", Tensor::from({1, 2, 3}, {3}, {.dtype = DType::float16})},
+          {"count", Tensor::from({7}, {}, {.dtype = DType::int64})}};
+}
+
+std::string saved_as(const char* name) {
+  data::save_weights(scratch(name), some_tensors(), {.metadata = {{"model", "tiny"}}});
+  return data::read_file(scratch(name));
+}
+
+void parse_idx(const std::string& bytes) {
+  either([&](int rank) { data::IdxFile(InputFile("input", bytes), rank).read(INT64_MAX); }, 1, 3);
+}
+
+Seeds idx_seeds() {
+  const std::string images = test::idx_file({2, 2, 3}, "abcdefghijkl");
+  return {images, test::gzipped(images), test::idx_file({3}, "\1\2\3")};
+}
+
+void parse_cifar(const std::string& bytes) {
+  const auto parse = [&](int classes) {
+    data::CifarBatch batch(InputFile("input", bytes), classes);
+    std::vector<uint8_t> pixels(batch.size() * data::kCifarImageBytes);
+    std::vector<int64_t> labels(batch.size());
+    batch.read(batch.size(), pixels.data(), labels.data());
+  };
+  either(parse, 10, 100);
+}
+
+Seeds cifar_seeds() {
+  Seeds seeds = {python_file("cifar 2"), python_file("cifar 4"), python_file("cifar 5, by columns")};
+  for (const int classes : {10, 100}) {
+    const auto samples = test::synthetic_samples(1, 3, 32, classes, 0);
+    seeds.insert(seeds.end(), {test::cifar_records(samples, classes), test::cifar_pickle(samples, classes)});
+  }
+  return seeds;
+}
+
+void parse_csv(const std::string& bytes) {
+  data::is_wide_table(InputFile("input", bytes));
+  data::read_csv(InputFile("input", bytes), INT64_MAX);
+}
+
+Seeds csv_seeds() {
+  const test::SyntheticSamples black{std::string(data::kCsvPixels, '\0'), "\7"};
+  const std::string row = test::csv_rows(black);
+  std::string header = "label";
+  for (int pixel = 0; pixel < data::kCsvPixels; ++pixel) header += ",p";
+  std::string wide = "\xff\xfe";
+  for (const char letter : test::csv_rows(black, "\t", "\r\n")) wide += {letter, '\0'};
+  return {row + row, "\xef\xbb\xbf\"A, B\"\n," + header + "\n0," + row, test::csv_rows(black, ",0;", "\r"),
+          wide, test::gzipped(row)};
+}
+
+void parse_pickle(const std::string& bytes) { data::load_weights(file_of(bytes)); }
+
+/// A zip's checksums stop nearly all changes short of the pickle. The old format has none.
+Seeds pickle_seeds() {
+  return {python_file("views, old format"), python_file("views under model"), python_file("views"),
+          saved_as("seed.pt")};
+}
+
+void parse_safetensors(const std::string& bytes) { data::load_safetensors(file_of(bytes)); }
+
+Seeds safetensors_seeds() { return {python_file("safetensors"), saved_as("seed.safetensors")}; }
+
+/// The progress comes first, since no changed file would get past the checksum.
+void parse_checkpoint(const std::string& bytes) {
+  const std::string path = file_of(bytes);
+  trainer::parse_progress(path, data::load_safetensors(path).metadata).epochs_begun();
+  trainer::read_checkpoint_file(path);
+}
+
+Seeds checkpoint_seeds() {
+  trainer::write_checkpoint_file(scratch("seed"), some_tensors(), {{"run.app", "wick-mnist"}},
+                                 {.epoch = 2, .position = 640, .step = 948, .seconds = 1.5});
+  return {data::read_file(scratch("seed"))};
+}
+
+}  // namespace
+
+const std::vector<Target>& targets() {
+  static const std::vector<Target> all = {
+      {"idx", parse_idx, idx_seeds},
+      {"cifar", parse_cifar, cifar_seeds},
+      {"csv", parse_csv, csv_seeds},
+      {"pickle", parse_pickle, pickle_seeds},
+      {"safetensors", parse_safetensors, safetensors_seeds},
+      {"checkpoint", parse_checkpoint, checkpoint_seeds},
+  };
+  return all;
+}
+
+}  // namespace wick::fuzz
