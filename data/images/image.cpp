@@ -13,6 +13,10 @@
 #define STB_IMAGE_WRITE_STATIC
 #define STB_IMAGE_WRITE_IMPLEMENTATION
 #endif
+// Zeroed, since a damaged file can make stb_image read what it never filled.
+#define STBI_MALLOC(bytes) std::calloc(bytes, 1)
+#define STBI_REALLOC std::realloc
+#define STBI_FREE std::free
 #define STBI_ONLY_JPEG
 #define STBI_ONLY_PNG
 #define STBI_ONLY_GIF

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <charconv>
 #include <cstdlib>
 
@@ -30,15 +31,35 @@ uint32_t little_endian(std::string_view file, size_t at, size_t bytes) {
   return value;
 }
 
+/// Each of a segment's tables is a name, the counts of its codes of 1 to 16 bits, and their values. stb_image
+/// 2.27 overruns its arrays if there are more than 256.
+bool huffman_tables_fit(std::string_view file, size_t at, size_t end) {
+  while (at < end) {
+    size_t codes = 0;
+    for (size_t bits = 1; bits <= 16; ++bits) codes += byte_at(file, at + bits);
+    if (codes > 256) return false;
+    at += 17 + codes;
+  }
+  return true;
+}
+
 /// Segments are passed over by their lengths, since a thumbnail inside one has an end marker of its own.
 std::string_view jpeg_flaw(std::string_view file) {
-  for (size_t at = file.find('\xff', 2); at != std::string_view::npos; at = file.find('\xff', at)) {
+  constexpr uint32_t huffman_tables = 0xc4, start_of_scan = 0xda, end_of_image = 0xd9;
+  std::bitset<256> seen;
+  for (size_t at = file.find('\xff', 2); !seen[end_of_image]; at = file.find('\xff', at)) {
+    if (at == std::string_view::npos) return kCutShort;
     const uint32_t marker = byte_at(file, ++at);
-    if (marker == 0xd9) return {};
-    const bool bare = marker <= 1 || (marker >= 0xd0 && marker <= 0xd8) || marker == 0xff;
-    if (!bare) at += 1 + big_endian(file, at + 1, 2);
+    seen.set(marker);
+    if (marker <= 1 || (marker >= 0xd0 && marker <= end_of_image) || marker == 0xff) continue;  // No segment.
+    const size_t end = at + 1 + big_endian(file, at + 1, 2);
+    if (marker == huffman_tables && !huffman_tables_fit(file, at + 3, end))
+      return "is damaged: a Huffman table is too long";
+    at = end;
   }
-  return kCutShort;
+  if (!seen[start_of_scan]) return "is damaged: it ends before its pixels begin";
+  return seen[huffman_tables] ? ""sv
+                              : "is a JPEG without Huffman tables, such as a frame of a video; convert it";
 }
 
 /// A chunk is a length, a type, the data, and a checksum of the last two.

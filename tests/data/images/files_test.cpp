@@ -102,6 +102,10 @@ TEST_CASE("a bad file's error says what it holds") {
   CHECK_ERROR(read_bytes(patched("grey.jpg", frame + 1, "\xc9")), "photo.jpg has a JPEG header", "rare kind");
   const size_t scan = stored_file("grey.jpg").find("\xff\xda");
   CHECK_ERROR(read_bytes(patched("grey.jpg", scan + 4, "\7")), "photo.jpg is damaged");
+  CHECK_ERROR(read_bytes(patched("grey.jpg", scan + 1, "\xd9")), "photo.jpg is damaged", "before its pixels");
+  const size_t table = stored_file("grey.jpg").find("\xff\xc4");
+  CHECK_ERROR(read_bytes(patched("grey.jpg", table + 19, "\xff\xff")), "photo.jpg", "table is too long");
+  CHECK_ERROR(read_bytes(stored_file("grey.jpg").erase(table, scan - table)), "without Huffman tables");
 
   SECTION("sizes are checked before anything is allocated") {
     CHECK_ERROR(read_bytes(patched("grey.jpg", frame + 5, "\xff\xff\xff\xff")), "65535x65535", "134217728");
