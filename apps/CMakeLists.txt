@@ -30,3 +30,13 @@ wick_app(wick-tool ${tool_sources})
 set_target_properties(wick-tool PROPERTIES OUTPUT_NAME wick)
 
 add_subdirectory(bench)
+target_link_libraries(wick-tool PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(wick-tool PRIVATE $<$<CONFIG:Release>:-O1>)
+if(WICK_CUDASIM)
+  set(cuda_targets "simulated")
+else()
+  string(REPLACE ";" " " cuda_targets "for ${CMAKE_CUDA_ARCHITECTURES}")
+endif()
+set_property(SOURCE tool/doctor/doctor.cpp PROPERTY COMPILE_DEFINITIONS
+  "WICK_BUILD_TYPE=\"$<CONFIG>\"" "WICK_CUDA_TARGETS=\"${cuda_targets}\""
+  "WICK_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")

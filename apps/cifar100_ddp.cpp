@@ -9,7 +9,12 @@ int main(int argc, char** argv) {
   trainer::App app{
       .name = "wick-cifar100-ddp",
       .description = "Trains a small network with SyncBatchNorm on CIFAR-100.",
-      .settings = {.dataset = "cifar100", .epochs = 10, .batch_sizes = {64}, .rates = {0.01}, .seed = 0},
+      .settings = {.dataset = "cifar100",
+                   .epochs = 10,
+                   .batch_sizes = {64},
+                   .rates = {0.01},
+                   .seed = 0,
+                   .download = true},
   };
 
   return app.run(argc, argv, [&](const trainer::Job&) {

@@ -17,7 +17,8 @@ int main(int argc, char** argv) {
                    .epochs = 150,
                    .batch_sizes = {32, 64, 128},
                    .rates = {0.1, 0.01},
-                   .seed = 2023},
+                   .seed = 2023,
+                   .download = true},
       .flags = {{"--width", &width, "Times the paper's channels", {.min = 0.0625, .max = 16}}},
   };
 
@@ -26,6 +27,7 @@ int main(int argc, char** argv) {
 
     return trainer::Recipe{
         .name = "mobilenet_v2",
+        .width = width,
         .model = [&](int classes) { return models::mobilenet_v2(classes, width); },
         .optimizer = optim::SGDOptions{},
         .transform = {.augment = {data::random_crop(32, 4), data::random_flip(), data::random_rotation(15)},

@@ -9,7 +9,12 @@ int main(int argc, char** argv) {
   trainer::App app{
       .name = "wick-cifar10-cnn",
       .description = "Trains a small convolutional network on CIFAR-10.",
-      .settings = {.dataset = "cifar10", .epochs = 10, .batch_sizes = {32}, .rates = {0.001}, .seed = 42},
+      .settings = {.dataset = "cifar10",
+                   .epochs = 10,
+                   .batch_sizes = {32},
+                   .rates = {0.001},
+                   .seed = 42,
+                   .download = true},
   };
 
   return app.run(argc, argv, [&](const trainer::Job&) {

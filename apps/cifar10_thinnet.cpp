@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
   return app.run(argc, argv, [&](const trainer::Job&) {
     return trainer::Recipe{
         .name = "thin_net",
+        .width = static_cast<double>(width),
         .model = [&](int classes) { return models::thin_net(classes, static_cast<int>(width)); },
         .optimizer = optim::SGDOptions{.momentum = momentum},
         .sync_batch_norm = true,

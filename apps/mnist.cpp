@@ -18,8 +18,13 @@ int main(int argc, char** argv) {
   trainer::App app{
       .name = "wick-mnist",
       .description = "Trains a small convolutional network on MNIST.",
-      .settings =
-          {.dataset = "mnist", .epochs = 3, .batch_sizes = {64}, .rates = {1.0}, .seed = 1, .profile = true},
+      .settings = {.dataset = "mnist",
+                   .epochs = 3,
+                   .batch_sizes = {64},
+                   .rates = {1.0},
+                   .seed = 1,
+                   .profile = true,
+                   .download = true},
       .flags = {
           {"--gamma", &gamma, "Multiplies the rate after each epoch"},
           {"--accumulate-grad-batches", &accumulate, "Batches per update", {.min = 1, .max = 1 << 20}},
@@ -51,6 +56,7 @@ int main(int argc, char** argv) {
                   .epoch = "\nTest set: Average loss: {test_loss:.4f}, Accuracy: {correct}/{total} "
                            "({test_percent:.0f}%)\n",
                   .end = "TIME SPENT: {seconds:.3f}"},
+        .weights_file = "mnist_cnn.pt",
     };
   });
 }

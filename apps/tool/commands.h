@@ -1,12 +1,15 @@
 #pragma once
 
-// The subcommands of `wick`. Each takes the arguments after its name, and throws when it fails.
-
-#include <string>
-#include <vector>
+// The subcommands of `wick`. Each is a main(), whose second word is the subcommand's name.
 
 namespace wick::tool {
 
-void runs(const std::vector<std::string>& arguments);
+int train(int argc, const char* const* argv);
+int eval(int argc, const char* const* argv);
+int predict(int argc, const char* const* argv);
+int convert(int argc, const char* const* argv);
+int runs(int argc, const char* const* argv);
+int report(int argc, const char* const* argv);
+int doctor(int argc, const char* const* argv);
 
 }  // namespace wick::tool

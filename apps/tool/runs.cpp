@@ -1,25 +1,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include <wick/apps/tool/commands.h>
-#include <wick/apps/trainer/run_record.h>
-#include <wick/kernels/runtime/check.h>
+#include <wick/apps/tool/found_runs.h>
+#include <wick/apps/trainer/program.h>
+#include <wick/apps/trainer/terminal.h>
 
 namespace wick::tool {
 namespace {
 
-namespace fs = std::filesystem;
 using Row = std::vector<std::string>;
-
-struct FoundRun {
-  std::string folder;
-  trainer::RunRecord record;
-
-  /// A run without a result counts as the worst.
-  double accuracy() const { return record.result ? record.result->accuracy() : -1; }
-};
 
 struct Filter {
   trainer::Tags tags;
@@ -33,31 +24,6 @@ struct Filter {
   }
 };
 
-std::vector<FoundRun> find_runs(const std::string& root) {
-  check(fs::is_directory(root), "{} isn't a folder", root);
-  std::vector<FoundRun> found;
-  for (const auto& entry :
-       fs::recursive_directory_iterator(root, fs::directory_options::skip_permission_denied)) {
-    if (entry.path().filename() != "run.json") continue;
-    try {
-      found.push_back({entry.path().parent_path(), trainer::read_run_record(entry.path())});
-    } catch (const Error& error) {
-      fmt::print(stderr, "wick: left out, since {}\n", error.what());
-    }
-  }
-  return found;
-}
-
-/// Tags and folders are anyone's text, which mustn't steer the terminal or begin a row of its own.
-std::string printable(const std::string& text) {
-  std::string shown;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    shown += byte < ' ' || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
-  }
-  return shown;
-}
-
 Row to_row(const FoundRun& run) {
   const trainer::RunRecord& record = run.record;
   std::string tags;
@@ -70,7 +36,7 @@ Row to_row(const FoundRun& run) {
              record.commit.empty() ? "-" : record.commit.substr(0, 8),
              run.folder,
              tags};
-  std::ranges::transform(row, row.begin(), printable);
+  std::ranges::transform(row, row.begin(), trainer::printable);
   return row;
 }
 
@@ -90,28 +56,27 @@ void print_table(const std::vector<Row>& rows) {
 
 }  // namespace
 
-void runs(const std::vector<std::string>& arguments) {
+int runs(int argc, const char* const* argv) {
+  trainer::Settings settings{.device = "cpu"};
   std::string root = "runs";
   Filter filter;
-  const trainer::ParsedFlags parsed = trainer::parse_flags(
-      "wick runs", "Lists the runs in a folder and below it, by their test accuracy.",
+  const trainer::Program program{
+      "wick runs",
+      "Lists the runs in a folder and below it, by their test accuracy.",
+      settings,
       {{"DIR", &root, "Where to look"},
        {"--tag", &filter.tags, "Only runs with this tag"},
        {"--commit", &filter.commit, "Only runs whose git commit begins with this"},
        {"--min-result", &filter.least, "Only runs with at least this accuracy, in percent", {.max = 100}},
-       {"--max-result", &filter.most, "Only runs with at most this accuracy", {.max = 100}}},
-      arguments);
-  if (parsed.help) return fmt::print("{}", *parsed.help);
+       {"--max-result", &filter.most, "Only runs with at most this accuracy", {.max = 100}}}};
 
-  std::vector<FoundRun> found = find_runs(root);
-  std::ranges::sort(found, [](const FoundRun& a, const FoundRun& b) {
-    return a.accuracy() != b.accuracy() ? a.accuracy() > b.accuracy() : a.folder < b.folder;
+  return program.run(argc, argv, [&](const trainer::Job& job) {
+    std::vector<Row> rows = {{"RESULT", "EPOCH", "STATE", "APP", "COMMIT", "FOLDER", "TAGS"}};
+    for (const FoundRun& run : find_runs(job, {root})) {
+      if (filter.passes(run)) rows.push_back(to_row(run));
+    }
+    if (job.leads()) print_table(rows);
   });
-  std::vector<Row> rows = {{"RESULT", "EPOCH", "STATE", "APP", "COMMIT", "FOLDER", "TAGS"}};
-  for (const FoundRun& run : found) {
-    if (filter.passes(run)) rows.push_back(to_row(run));
-  }
-  print_table(rows);
 }
 
 }  // namespace wick::tool

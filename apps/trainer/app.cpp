@@ -1,101 +1,29 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cstdio>
-#include <exception>
-#include <thread>
 
 #include <wick/apps/trainer/app.h>
-#include <wick/apps/trainer/hardware.h>
-#include <wick/apps/trainer/launch.h>
-#include <wick/apps/trainer/signals.h>
+#include <wick/apps/trainer/program.h>
 #include <wick/apps/trainer/sweep.h>
-#include <wick/dist/exchange.h>
 
 namespace wick::trainer {
-namespace {
-
-/// Runs `work`, and turns a failure on any rank into the same UsageError on all.
-void check_usage(const Job& job, const std::function<void()>& work) {
-  try {
-    dist::fail_together(*job.ranks, work);
-  } catch (const dist::SharedError& error) {
-    throw UsageError(error.what());
-  }
-}
-
-/// Reports an error that all ranks have met at the same point.
-int end_together(const Job& job, const std::exception& error, int exit_code) {
-  if (!job.ranks || job.leads()) fmt::print(stderr, "{}: {}\n", job.program, error.what());
-  return exit_code;
-}
-
-/// Reports an error of which the other ranks may know nothing, and ends them.
-int end_alone(const Job& job, const std::exception& error) {
-  if (!job.ranks || job.ranks->size() == 1) return end_together(job, error, 1);
-  if (job.ranks->local_size() < job.ranks->size()) see_launcher_out(std::chrono::seconds(7));
-  // Often they have the same error, or one that follows from it. The lowest rank goes first, and mpirun ends
-  // the others within this wait, so the job leaves one message.
-  restore_signals();
-  std::this_thread::sleep_for(std::chrono::milliseconds(2500) * std::min(job.ranks->rank(), 2));
-  const std::string rank = fmt::format("rank {}: ", job.ranks->rank());
-  const std::string_view message = error.what();
-  fmt::print(stderr, "{}: {}{}\n", job.program, message.starts_with(rank) ? "" : rank, message);
-  job.ranks->abort(1);
-}
-
-}  // namespace
 
 int App::run(int argc, const char* const* argv, const std::function<Recipe(const Job&)>& make_recipe) {
-  std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
-  Job job{.program = name, .command = {argv, argv + argc}};
-  std::vector<Flag> all_flags = flags;
-  for (Flag& flag : common_flags(settings)) all_flags.push_back(std::move(flag));
+  Program program{name, description, settings, flags, true};
+  for (Flag& flag : common_flags(settings)) {
+    if (std::ranges::count(flags, flag.names, &Flag::names) == 0) program.flags.push_back(std::move(flag));
+  }
 
-  try {
-    // A wrong flag waits until the ranks have met, so that only one of them reports it.
-    ParsedFlags parsed;
-    std::exception_ptr wrong_flag;
-    const double default_timeout = settings.timeout;
-    try {
-      parsed = parse_flags(name, description, all_flags, {argv + 1, argv + argc});
-      if (!parsed.help) check_combinations(settings);
-    } catch (const UsageError&) {
-      wrong_flag = std::current_exception();
-    }
-    if (!wrong_flag && !parsed.help) start_ranks(settings.nproc, job.command);
-
-    catch_stop_signals();
-    job.ranks = dist::init({.timeout = wrong_flag ? default_timeout : settings.timeout});
-    check_usage(job, [&] {
-      if (wrong_flag) std::rethrow_exception(wrong_flag);
-      check_rank_count(settings.nproc, job.ranks->size());
-    });
-    if (parsed.help) {
-      if (job.leads()) fmt::print("{}", *parsed.help);
-      return 0;
-    }
-
-    for (std::string& note : choose_hardware(settings, job)) parsed.notes.push_back(std::move(note));
+  return program.run(argc, argv, [&](Job& job) {
     Recipe recipe;
     check_usage(job, [&] { recipe = make_recipe(job); });
     job.settings = settings;
-    job.flags = values_of(all_flags);
-    for (const std::string& note : parsed.notes) {
+    job.flags = values_of(program.flags);
+    for (const std::string& note : job.notes) {
       if (job.leads()) fmt::print("{}\n", note);
     }
-
     sweep(job, recipe);
-    job.ranks->close();
-    return 0;
-  } catch (const UsageError& error) {
-    return end_together(job, error, 2);
-  } catch (const dist::SharedError& error) {
-    return end_together(job, error, 1);
-  } catch (const std::exception& error) {
-    return end_alone(job, error);
-  }
+  });
 }
 
 }  // namespace wick::trainer

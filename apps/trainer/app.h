@@ -15,7 +15,7 @@ namespace wick::trainer {
 struct App {
   std::string name, description;
   Settings settings;        ///< The defaults, and once run() has read the flags, their values.
-  std::vector<Flag> flags;  ///< Its own, besides the common ones.
+  std::vector<Flag> flags;  ///< Its own. One with a common flag's names takes its place.
 
   /// The whole of main(): reads the flags, joins the job, asks for the recipe and trains it. Returns the exit
   /// code, having reported any error. It sets signal handlers, and may replace the process or end the job.

@@ -16,7 +16,8 @@ Score evaluate(const Run& run, Learner& learner) {
                     .rank = job.ranks->rank(),
                     .ranks = job.ranks->size()},
        .transform = {.mean = recipe.transform.mean, .std = recipe.transform.std},
-       .device = job.device});
+       .device = job.device,
+       .workers = static_cast<int>(job.settings.workers)});
 
   learner.replicas.broadcast_buffers();
   job.ranks->synchronize(job.device);
@@ -25,7 +26,7 @@ Score evaluate(const Run& run, Learner& learner) {
   const Tensor tally = Tensor::zeros({3}, {.device = job.device});
   for (const auto& batch : loader.epoch(0))
     nn::cross_entropy(model(batch.images), batch.labels, {.tally = tally});
-  model.train();
+  learner.train();
 
   job.ranks->synchronize(job.device);
   const Tensor on_host = tally.to(Device::cpu);

@@ -17,6 +17,11 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+/// Throws a UsageError unless the condition holds.
+inline void require(bool condition, const std::string& message) {
+  if (!condition) throw UsageError(message);
+}
+
 /// A limit that wasn't given.
 constexpr int64_t kUnlimited = INT64_MAX;
 
@@ -34,21 +39,27 @@ struct Ignored {};
 struct Refused {};
 
 /// A flag, and the variable that holds its default and receives its value. A bool is a switch. A list takes
-/// commas or spaces, and Tags one KEY=VALUE each time. Otherwise the last of a repeated flag counts.
+/// commas or spaces, and Tags one KEY=VALUE each time. Otherwise the last of a repeated flag counts. A
+/// positional list of texts takes all the words that are left, as they are.
 struct Flag {
   struct Options {
     double min = 0, max = 1e18;
     std::vector<std::string> choices;
     Scope scope = Scope::run;
+    bool repeats = false;  ///< Whether a list of numbers may have one twice.
   };
 
   std::string names;  ///< Such as "--out,--output-dir". A name without dashes is a positional argument.
-  std::variant<bool*, int64_t*, double*, std::string*, std::vector<int64_t>*, std::vector<double>*, Tags*,
-               Ignored, Refused>
+  std::variant<bool*, int64_t*, double*, std::string*, std::vector<int64_t>*, std::vector<double>*,
+               std::vector<std::string>*, Tags*, Ignored, Refused>
       variable;
   std::string help;
   Options options;
+
+  std::string first_name() const { return names.substr(0, names.find(',')); }
 };
+
+std::vector<Flag> join_flags(const std::vector<std::vector<Flag>>& groups);
 
 struct ParsedFlags {
   std::optional<std::string> help;  ///< The text to print, if --help was given.
@@ -62,12 +73,13 @@ ParsedFlags parse_flags(const std::string& program, const std::string& descripti
 /// What a flag's variable held.
 struct FlagValue {
   std::string name;  ///< The flag's first, without its dashes.
-  std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>> value;
+  std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>,
+               std::vector<std::string>>
+      value;
   Scope scope;
+  bool given = true;  ///< False for an empty text or list, and for a number out of the flag's range.
 
   std::string text() const;
-  /// False for an empty text or list, and for kUnlimited.
-  bool given() const { return !text().empty() && text() != std::to_string(kUnlimited); }
 };
 
 /// The present values of all flags that have a variable, Tags aside.

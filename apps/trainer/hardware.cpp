@@ -98,8 +98,7 @@ std::string choose_device(Settings& settings, Job& job) {
 void choose_precision(Settings& settings, Job& job) {
   if (settings.amp) settings.precision = job.device == Device::cuda ? "fp16" : "bf16";
   if (settings.precision.empty()) settings.precision = "fp32";
-  if (settings.precision == "fp16") job.precision = DType::float16;
-  if (settings.precision == "bf16") job.precision = DType::bfloat16;
+  job.precision = precision_named(settings.precision);
 }
 
 std::string counted(int64_t count, const char* noun) {
@@ -107,6 +106,10 @@ std::string counted(int64_t count, const char* noun) {
 }
 
 }  // namespace
+
+DType precision_named(const std::string& name) {
+  return name == "fp16" ? DType::float16 : name == "bf16" ? DType::bfloat16 : DType::float32;
+}
 
 std::vector<std::string> choose_hardware(Settings& settings, Job& job) {
   const std::string device = choose_device(settings, job);

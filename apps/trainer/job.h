@@ -21,7 +21,8 @@ struct Job {
 
   /// Both with the device, precision and threads that were chosen.
   Settings settings;
-  std::vector<FlagValue> flags;  ///< The app's own too.
+  std::vector<FlagValue> flags;    ///< The app's own too.
+  std::vector<std::string> notes;  ///< For whoever trains: which flags were ignored, and what was chosen.
 
   /// Whether this is the rank that prints and writes.
   bool leads() const { return ranks->rank() == 0; }

@@ -13,6 +13,9 @@ namespace wick::trainer {
 struct Learner {
   explicit Learner(const Run& run);
 
+  /// Puts the model in training mode, but for a frozen body's BatchNorms.
+  void train() const;
+
   /// Everything's tensors, as model.KEY, optimizer.KEY, scheduler.KEY and scaler.KEY.
   NamedTensors state_dict() const;
   void load_state_dict(const NamedTensors& state);
@@ -20,6 +23,7 @@ struct Learner {
   /// The key of a weight or buffer that isn't finite, if there is one.
   std::optional<std::string> diverged() const;
 
+  const Recipe& recipe;
   std::shared_ptr<nn::Module> model;
   dist::DistributedDataParallel replicas;
   optim::Optimizer optimizer;

@@ -24,18 +24,17 @@ LineFile::LineFile(std::string path, int64_t keep_bytes)
 
 LineFile::~LineFile() { close(descriptor_); }
 
-void LineFile::append(std::string line) {
-  line += '\n';
+void LineFile::append_whole(const std::string& bytes) {
   // A write comes up short only when space runs out, and the next then says why.
-  for (size_t done = 0; done < line.size();) {
-    const ssize_t written = write(descriptor_, line.data() + done, line.size() - done);
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t written = write(descriptor_, bytes.data() + done, bytes.size() - done);
     if (written < 0) {
       const int error = errno;
       fail_to_write(ftruncate(descriptor_, size_) == 0 ? error : errno);
     }
     done += written;
   }
-  size_ += std::ssize(line);
+  size_ += std::ssize(bytes);
 }
 
 int64_t LineFile::sync() {

@@ -14,7 +14,9 @@ class LineFile {
   LineFile(const LineFile&) = delete;
   LineFile& operator=(const LineFile&) = delete;
 
-  void append(std::string line);
+  void append(const std::string& line) { append_whole(line + '\n'); }
+  /// For records that aren't lines.
+  void append_whole(const std::string& bytes);
 
   /// Puts the lines on the disk, and returns their bytes.
   int64_t sync();

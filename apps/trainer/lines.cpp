@@ -4,13 +4,10 @@
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {
-namespace {
 
 double percent(int64_t part, int64_t whole) {
   return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
 }
-
-}  // namespace
 
 std::string fill(const std::string& pattern, const Figures& figures) {
   using fmt::arg;

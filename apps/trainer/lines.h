@@ -31,6 +31,9 @@ struct Figures {
   double seconds = 0;                    ///< Since the run began.
 };
 
+/// 0 of nothing.
+double percent(int64_t part, int64_t whole);
+
 std::string fill(const std::string& pattern, const Figures& figures);
 
 }  // namespace wick::trainer

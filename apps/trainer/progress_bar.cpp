@@ -26,13 +26,13 @@ bool writes_to_terminal() {
          (target.starts_with("/dev/pts/") || target.starts_with("/dev/tty"));
 }
 
+}  // namespace
+
 std::string clock_time(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
-
-}  // namespace
 
 ProgressBar::ProgressBar() : on_terminal_(writes_to_terminal()) {}
 

@@ -6,6 +6,9 @@
 
 namespace wick::trainer {
 
+/// Such as "3:07" or "1:03:07".
+std::string clock_time(double seconds);
+
 /// An epoch's loss, speed and time left: a bar below the printed lines on a terminal, or else a plain line.
 class ProgressBar {
  public:

@@ -3,12 +3,14 @@
 #include <concepts>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
 
 #include <wick/apps/trainer/flags.h>
 #include <wick/apps/trainer/lines.h>
+#include <wick/data/images/resize.h>
 #include <wick/data/transform.h>
 #include <wick/layers/module.h>
 #include <wick/optim/scheduler.h>
@@ -27,13 +29,25 @@ struct AnyModule {
 /// What an app trains, and how. The loss is the cross-entropy of the model's logits.
 struct Recipe {
   std::string name;  ///< The model's, for the metadata of its weights.
+  double width = 0;  ///< The model's too, if it has one.
   std::function<AnyModule(int classes)> model;
+
+  std::string head;          ///< The key of the model's last layer, for the next two.
+  bool new_head = false;     ///< Takes only the other layers from --weights.
+  bool freeze_body = false;  ///< Leaves the other layers as they are, BatchNorm's statistics too.
+
   /// The rate is the run's.
   std::variant<optim::SGDOptions, optim::AdamOptions, optim::AdamWOptions, optim::AdadeltaOptions> optimizer;
   /// Optional. It steps after each epoch.
   std::function<optim::Scheduler(optim::Optimizer&)> scheduler;
+  /// Instead, one that steps with each update. It is told how many an epoch has.
+  std::function<optim::Scheduler(optim::Optimizer&, int64_t epoch_steps)> step_scheduler;
+  double max_grad_norm = 0;  ///< 0 doesn't clip.
+  double label_smoothing = 0;
   bool sync_batch_norm = false;
 
+  /// Brings all images to one size. An image folder needs it.
+  std::optional<data::Framing> framing;
   /// Test images are only normalized. The seed is the run's.
   data::Transform transform;
   bool shuffle = true;
@@ -46,8 +60,9 @@ struct Recipe {
   bool dry_run = false;  ///< Ends each epoch after one update.
 
   Lines lines;
-  std::string log_file;  ///< If named, this file in the run's folder gets the printed lines too.
-  Tags tags;             ///< For run.json. Their values may use the fields that Lines do.
+  std::string log_file;      ///< If named, this file in the run's folder gets the printed lines too.
+  std::string weights_file;  ///< If named, such as "model.pt", this file there gets the weights too.
+  Tags tags;                 ///< For run.json. Their values may use the fields that Lines do.
 };
 
 }  // namespace wick::trainer

@@ -8,8 +8,7 @@ namespace {
 Figures first_figures(const Run& run, int64_t samples) {
   std::string settings;
   for (const FlagValue& flag : run.job.flags) {
-    if (flag.given())
-      settings += fmt::format("{}{}={}", settings.empty() ? "" : ", ", flag.name, flag.text());
+    if (flag.given) settings += fmt::format("{}{}={}", settings.empty() ? "" : ", ", flag.name, flag.text());
   }
   return {.settings = settings,
           .batch_size = run.batch_size,

@@ -23,6 +23,8 @@ struct Run {
   std::vector<dist::Setting> identity;
 
   int64_t global_batch() const { return batch_size * job.ranks->size(); }
+  /// Padding fills up a batch, and never begins one.
+  int64_t epoch_steps() const { return (train_set.size() - 1) / (global_batch() * recipe.accumulate) + 1; }
 };
 
 }  // namespace wick::trainer

@@ -1,6 +1,5 @@
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -11,9 +10,11 @@
 #include <ctime>
 #include <filesystem>
 
+#include <wick/apps/trainer/run_files.h>
 #include <wick/apps/trainer/run_folder.h>
+#include <wick/apps/trainer/weights.h>
 #include <wick/data/file.h>
-#include <wick/data/safetensors.h>
+#include <wick/data/weights.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {
@@ -21,9 +22,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kModel = "/model.safetensors";
-constexpr const char* kMetrics = "/metrics.jsonl";
-constexpr const char* kRecord = "/run.json";
 constexpr const char* kTraceStem = "trace-rank";
 
 std::string time_now(const char* format) {
@@ -40,8 +38,7 @@ void make_folder(const std::string& path) {
   check(!error, "can't make the folder {}: {}", path, error.message());
 }
 
-/// JSON has no NaN.
-std::string number(double value) { return std::isfinite(value) ? fmt::format("{}", value) : "null"; }
+double rounded(double seconds) { return std::round(seconds * 1e6) / 1e6; }
 
 /// The commit of the repository that the working directory is in, if any.
 std::string git_commit() {
@@ -56,6 +53,7 @@ RunRecord describe(const Run& run, const Learner& learner, const Figures& figure
   const Job& job = run.job;
   RunRecord record{.app = job.program,
                    .command = job.command,
+                   .directory = fs::current_path(),
                    .settings = job.flags,
                    .tags = job.settings.tags,
                    .model = learner.model->summary(),
@@ -76,16 +74,30 @@ RunRecord describe(const Run& run, const Learner& learner, const Figures& figure
 /// That of the weights which a resumed run finds in its folder.
 std::optional<RunRecord::Result> earlier_result(const std::string& folder) {
   try {
-    return read_run_record(folder + kRecord).result;
+    return read_run_record(folder + kRecordFile).result;
   } catch (const Error&) {
     return std::nullopt;  // A resume needs only the checkpoint.
   }
 }
 
+ModelCard card_of(const Run& run) {
+  const Recipe& recipe = run.recipe;
+  const Shape shape = run.train_set.shape();
+  const data::Framing as_stored{.size = static_cast<int>(shape[2]), .channels = static_cast<int>(shape[1])};
+  return {.model = recipe.name,
+          .width = recipe.width,
+          .classes = run.train_set.classes(),
+          .framing = recipe.framing.value_or(as_stored),
+          .mean = recipe.transform.mean,
+          .std = recipe.transform.std};
+}
+
 /// Removes an earlier run's files, and no others.
-void clear(const std::string& folder) {
+void clear(const Run& run) {
+  const std::string& folder = run.folder;
   remove_checkpoints(folder);
-  fs::remove(folder + kModel);
+  fs::remove(folder + kModelFile);
+  if (!run.recipe.weights_file.empty()) fs::remove(folder + "/" + run.recipe.weights_file);
   for (const auto& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     if (name.starts_with(kTraceStem) && name.ends_with(".json")) fs::remove(entry);
@@ -93,9 +105,9 @@ void clear(const std::string& folder) {
 }
 
 /// The checkpoints go first: without them a resume starts afresh, whatever else is left.
-std::string prepare_metrics(const std::string& folder, const Progress& progress) {
-  if (progress.step == 0) clear(folder);
-  return folder + kMetrics;
+std::string prepare_metrics(const Run& run, const Progress& progress) {
+  if (progress.step == 0) clear(run);
+  return run.folder + kMetricsFile;
 }
 
 }  // namespace
@@ -113,7 +125,7 @@ std::string make_new_folder(const std::string& stem) {
 
 bool holds_a_run(const std::string& folder) {
   const auto holds = [&](const char* file) { return access((folder + file).c_str(), F_OK) == 0; };
-  return holds(kModel) || holds(kMetrics) || holds(kRecord) || holds_a_checkpoint(folder);
+  return holds(kModelFile) || holds(kMetricsFile) || holds(kRecordFile) || holds_a_checkpoint(folder);
 }
 
 std::shared_ptr<void> lock_folder(const std::string& path) {
@@ -136,26 +148,27 @@ RunFolder::RunFolder(const Run& run, const Learner& learner, const Progress& pro
     : run_(run),
       learner_(learner),
       record_(describe(run, learner, figures)),
-      metrics_(prepare_metrics(run.folder, progress), progress.metrics_bytes) {
+      metrics_(prepare_metrics(run, progress), progress.metrics_bytes),
+      events_(run.folder, read_metrics(run.folder + kMetricsFile).records, progress.seconds) {
   if (!run.recipe.log_file.empty()) {
     log_.emplace(run.folder + "/" + run.recipe.log_file, progress.step == 0 ? 0 : kUnlimited);
   }
   if (progress.step > 0) record_.result = earlier_result(run.folder);
-  write_run_record(run.folder + kRecord, record_);
+  write_run_record(run.folder + kRecordFile, record_);
 }
 
 void RunFolder::record_step(const Figures& figures) {
-  metrics_.append(fmt::format(
-      R"({{"event":"step","epoch":{},"step":{},"loss":{},"accuracy":{},"elapsed":{:.6f}}})", figures.epoch,
-      figures.step, number(figures.loss), number(figures.accuracy), figures.seconds));
+  record(StepRecord{figures.epoch, figures.step, figures.loss, figures.accuracy, rounded(figures.seconds)});
 }
 
 void RunFolder::record_epoch(const Figures& figures, const Progress::Sums& sums) {
-  metrics_.append(fmt::format(
-      R"({{"event":"epoch","epoch":{},"step":{},"lr":{},"train_loss":{},"train_correct":{},"train_total":{},)"
-      R"("train_seconds":{:.6f},"test_loss":{},"test_correct":{},"test_total":{}}})",
-      figures.epoch, figures.step, number(learner_.optimizer.lr()), number(figures.train_loss), sums.correct,
-      sums.samples, sums.seconds, number(figures.test_loss), figures.correct, figures.total));
+  record(EpochRecord{figures.epoch, figures.step, learner_.optimizer.lr(), figures.train_loss, sums.correct,
+                     sums.samples, rounded(sums.seconds), figures.test_loss, figures.correct, figures.total});
+}
+
+void RunFolder::record(const Record& record) {
+  metrics_.append(to_json(record));
+  events_.add(record);
 }
 
 void RunFolder::log(const std::string& line) {
@@ -168,15 +181,13 @@ void RunFolder::save_checkpoint(Progress progress) {
 }
 
 void RunFolder::save_result(const Figures& figures, bool finished) {
-  const data::Transform& transform = run_.recipe.transform;
-  data::save_safetensors(run_.folder + kModel, learner_.model->state_dict(),
-                         {{"model", run_.recipe.name},
-                          {"classes", json_list(run_.train_set.classes())},
-                          {"mean", fmt::format("[{}]", fmt::join(transform.mean, ","))},
-                          {"std", fmt::format("[{}]", fmt::join(transform.std, ","))}});
+  const NamedTensors weights = learner_.model->state_dict();
+  data::save_weights(run_.folder + kModelFile, weights, {.metadata = to_metadata(card_of(run_))});
+  if (!run_.recipe.weights_file.empty())
+    data::save_weights(run_.folder + "/" + run_.recipe.weights_file, weights);
   record_.finished = finished;
   record_.result = {figures.epoch, figures.step, figures.test_loss, figures.correct, figures.total};
-  write_run_record(run_.folder + kRecord, record_);
+  write_run_record(run_.folder + kRecordFile, record_);
 }
 
 }  // namespace wick::trainer

@@ -8,6 +8,7 @@
 #include <wick/apps/trainer/line_file.h>
 #include <wick/apps/trainer/lines.h>
 #include <wick/apps/trainer/run_record.h>
+#include <wick/apps/trainer/tensorboard.h>
 
 namespace wick::trainer {
 
@@ -28,7 +29,7 @@ class RunFolder {
   /// Drops whatever is newer than `progress`: for a run's beginning, all of an earlier run's files.
   RunFolder(const Run& run, const Learner& learner, const Progress& progress, const Figures& figures);
 
-  // metrics.jsonl
+  // metrics.jsonl, and TensorBoard's scalars
   void record_step(const Figures& figures);
   void record_epoch(const Figures& figures, const Progress::Sums& sums);
 
@@ -41,10 +42,13 @@ class RunFolder {
   void save_result(const Figures& figures, bool finished);
 
  private:
+  void record(const Record& record);
+
   const Run& run_;
   const Learner& learner_;
   RunRecord record_;
   LineFile metrics_;
+  EventFile events_;
   std::optional<LineFile> log_;
 };
 

@@ -13,11 +13,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-/// Paths and tags needn't be UTF-8.
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
-
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json to_json(const std::vector<FlagValue>& flags) {
@@ -26,7 +21,7 @@ Json to_json(const std::vector<FlagValue>& flags) {
     std::string name = flag.name;
     std::ranges::replace(name, '-', '_');
     settings[name] =
-        flag.given() ? std::visit([](const auto& held) { return Json(held); }, flag.value) : Json();
+        flag.given ? std::visit([](const auto& held) { return Json(held); }, flag.value) : Json();
   }
   return settings;
 }
@@ -38,6 +33,28 @@ Json to_json(const RunRecord::Result& result) {
           {"test_total", result.test_total},
           {"epoch", result.epoch},
           {"step", result.step}};
+}
+
+std::string text_of(const Json& scalar) {
+  return scalar.is_null()                            ? ""
+         : scalar.is_boolean() || scalar.is_number() ? scalar.dump()
+                                                     : scalar.get<std::string>();
+}
+
+std::vector<FlagValue> settings_in(const Json& settings) {
+  std::vector<FlagValue> flags;
+  for (const auto& [key, value] : settings.get_ref<const Json::object_t&>()) {
+    std::string name = key;
+    std::ranges::replace(name, '_', '-');
+    std::string text;
+    for (const Json& element : value) text += (text.empty() ? "" : ",") + text_of(element);
+    if (value.is_boolean()) {
+      flags.push_back({name, value.get<bool>()});
+    } else if (!text.empty()) {
+      flags.push_back({name, text});
+    }
+  }
+  return flags;
 }
 
 Json versions() {
@@ -54,6 +71,7 @@ void write_run_record(const std::string& path, const RunRecord& record) {
                      {"finished", record.finished},
                      {"result", record.result ? to_json(*record.result) : Json()},
                      {"command", record.command},
+                     {"directory", record.directory},
                      {"settings", to_json(record.settings)},
                      {"tags", record.tags},
                      {"model", {{"parameters", record.parameters}, {"summary", record.model}}},
@@ -63,14 +81,26 @@ void write_run_record(const std::string& path, const RunRecord& record) {
                      {"git_commit", or_null(record.commit)},
                      {"ranks", record.ranks},
                      {"device", record.device}};
-  data::write_file(path, dump(json, 2) + "\n");
+  // Paths and tags needn't be UTF-8.
+  data::write_file(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 RunRecord read_run_record(const std::string& path) {
   try {
     const Json json = Json::parse(data::read_file(path));
-    RunRecord record{.app = json.at("app"), .tags = json.at("tags"), .finished = json.at("finished")};
-    if (const Json& commit = json.at("git_commit"); !commit.is_null()) record.commit = commit;
+    RunRecord record{.app = json.at("app"),
+                     .command = json.at("command"),
+                     .directory = json.at("directory"),
+                     .settings = settings_in(json.at("settings")),
+                     .tags = json.at("tags"),
+                     .model = json.at("model").at("summary"),
+                     .parameters = json.at("model").at("parameters"),
+                     .optimizer = json.at("optimizer"),
+                     .scheduler = text_of(json.at("scheduler")),
+                     .commit = text_of(json.at("git_commit")),
+                     .ranks = json.at("ranks"),
+                     .device = json.at("device"),
+                     .finished = json.at("finished")};
     if (const Json& result = json.at("result"); !result.is_null()) {
       const Json& loss = result.at("test_loss");
       record.result = {result.at("epoch"), result.at("step"), loss.is_null() ? NAN : loss.get<double>(),
@@ -82,7 +112,5 @@ RunRecord read_run_record(const std::string& path) {
     fail("{} isn't a run's record: {}", path, error.what());
   }
 }
-
-std::string json_list(const std::vector<std::string>& texts) { return dump(texts, -1); }
 
 }  // namespace wick::trainer

@@ -26,6 +26,7 @@ struct RunRecord {
 
   std::string app;
   std::vector<std::string> command;
+  std::string directory;  ///< The working one, from which the settings' paths start.
   std::vector<FlagValue> settings;
   Tags tags;
   std::string model;
@@ -41,10 +42,7 @@ struct RunRecord {
 /// Replaces the file atomically, adding the versions of wick and its libraries.
 void write_run_record(const std::string& path, const RunRecord& record);
 
-/// Reads what tells runs apart: the app, tags, commit, whether it finished, and the result.
+/// Settings that weren't given are left out. Of the others, numbers and lists come back as texts.
 RunRecord read_run_record(const std::string& path);
-
-/// Texts as a JSON array.
-std::string json_list(const std::vector<std::string>& texts);
 
 }  // namespace wick::trainer

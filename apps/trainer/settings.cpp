@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <wick/apps/trainer/settings.h>
 #include <wick/data/dataset.h>
 
@@ -11,13 +13,16 @@ std::vector<Flag> common_flags(Settings& settings) {
   Settings& s = settings;
   // clang-format off
   return {
-      {"--data", &s.data, "The folder with the data set", per_rank},
+      {"--data", &s.data, "The data set's folder or archive", per_rank},
       {"--dataset", &s.dataset, "mnist, fashion-mnist, cifar10 or cifar100", {.choices = data::dataset_names()}},
+      {"--download", &s.download, s.download ? "Fetches a set that is missing; the default" : "Fetches a set that is missing", per_rank},
+      {"--no-download", &s.no_download, "Never fetches a set", per_rank},
+      {"--mirror", &s.mirror, "A server to fetch from instead; by default $WICK_MIRROR", per_rank},
       {"--epochs,--epoch", &s.epochs, "Passes over the training set; 0 only evaluates", per_job},
       {"--batch-size,-b", &s.batch_sizes, "Samples per rank; a list sweeps", {.min = 1, .max = 1 << 24, .scope = Scope::job}},
       {"--lr", &s.rates, "The learning rate; a list sweeps", {.max = 1e38, .scope = Scope::job}},
       {"--seed", &s.seed, "Decides the initial weights, the order, dropout and augmentation"},
-      {"--weights", &s.weights, "A safetensors file to start from"},
+      {"--weights", &s.weights, "A safetensors or .pt file, or a run's folder, to start from"},
       {"--max-steps", &s.max_steps, "Ends after this many updates in all", count_per_job},
       {"--limit-train", &s.limit_train, "Uses only the first training samples", {.min = 1}},
       {"--limit-test", &s.limit_test, "Uses only the first test samples", {.min = 1}},
@@ -30,6 +35,7 @@ std::vector<Flag> common_flags(Settings& settings) {
       {"--gpu-ids", &s.gpu_ids, "The GPUs of a host's ranks, in order", {.max = 1023, .scope = Scope::rank}},
       {"--nproc", &s.nproc, "Starts this many ranks on this host", {.min = 1, .max = 1024, .scope = Scope::rank}},
       {"--threads", &s.threads, "Per rank; by default its share of the cores", {.min = 1, .max = 1024, .scope = Scope::rank}},
+      {"--workers,--num-workers,-j", &s.workers, "Threads per rank that decode and resize pictures", {.max = 1024, .scope = Scope::rank}},
       {"--precision", &s.precision, "fp32 (the default), bf16, or fp16 with a loss scaler", {.choices = {"fp32", "bf16", "fp16"}}},
       {"--amp", &s.amp, "fp16 on a GPU, and bf16 on a CPU", per_rank},
       {"--deterministic", &s.deterministic, "On a GPU: only repeatable engines, and no TF32", per_job},
@@ -51,20 +57,34 @@ std::vector<Flag> common_flags(Settings& settings) {
       {"--rank", Ignored{}, from_launcher},
       {"--local-rank", Ignored{}, from_launcher},
       {"--world-size", Ignored{}, from_launcher},
-      {"--download", Refused{}, "put the data set's files in the folder that --data names"},
-      {"--workers,--num-workers,-j", Refused{}, "one kernel makes each batch, so there are no loader workers"},
   };
   // clang-format on
 }
 
-void check_combinations(const Settings& settings) {
-  const auto refuse = [](bool wrong, const char* why) {
-    if (wrong) throw UsageError(why);
+std::vector<Flag> folder_flags(Settings& settings) {
+  Settings& s = settings;
+  // clang-format off
+  return {
+      {"--test-share", &s.test_share, "Of each class, for an image folder without test/ or val/", {.max = 1}},
+      {"--split-seed", &s.split_seed, "Decides which pictures those are"},
+      {"--skip-bad", &s.skip_bad, "Leaves out pictures that can't be read, and names them"},
+      {"--hold-mb", &s.hold_megabytes, "MiB of pictures to hold in memory; a larger set streams", {.max = 1 << 30, .scope = Scope::job}},
   };
-  refuse(settings.resume && settings.out.empty(), "--resume needs --out, the folder of the run");
-  refuse(settings.resume && settings.overwrite, "give either --resume or --overwrite");
-  refuse(settings.amp && !settings.precision.empty(), "give either --amp or --precision");
-  refuse(settings.no_cuda && settings.device == "cuda", "give either --no-cuda or --device cuda");
+  // clang-format on
+}
+
+std::vector<Flag> common_flags(Settings& settings, const std::vector<std::string>& names) {
+  std::vector<Flag> flags = join_flags({common_flags(settings), folder_flags(settings)});
+  std::erase_if(flags, [&](const Flag& flag) { return std::ranges::count(names, flag.first_name()) == 0; });
+  return flags;
+}
+
+void reconcile(Settings& settings) {
+  require(!settings.resume || !settings.out.empty(), "--resume needs --out, the folder of the run");
+  require(!settings.resume || !settings.overwrite, "give either --resume or --overwrite");
+  require(!settings.amp || settings.precision.empty(), "give either --amp or --precision");
+  require(!settings.no_cuda || settings.device != "cuda", "give either --no-cuda or --device cuda");
+  if (settings.no_download) settings.download = false;
 }
 
 }  // namespace wick::trainer

@@ -18,12 +18,19 @@ struct Settings {
   std::vector<double> rates = {0.01};
   int64_t seed = 0;
   bool profile = false;
+  bool download = false;
 
   // What is trained.
   std::string data = "data";
   std::string weights;
   int64_t max_steps = kUnlimited, limit_train = kUnlimited, limit_test = kUnlimited;
   bool no_dropout = false, no_augment = false, as_written = false;
+
+  // How it is read.
+  std::string mirror;
+  bool no_download = false, skip_bad = false;
+  int64_t workers = 4, hold_megabytes = 2048, split_seed = 0;
+  double test_share = 0.2;
 
   // Where and how.
   std::string device = "auto", precision;
@@ -43,7 +50,13 @@ struct Settings {
 
 std::vector<Flag> common_flags(Settings& settings);
 
-/// Throws a UsageError if flags contradict each other.
-void check_combinations(const Settings& settings);
+/// Those of them, and of folder_flags(), whose first names these are.
+std::vector<Flag> common_flags(Settings& settings, const std::vector<std::string>& names);
+
+/// For programs that also read image folders.
+std::vector<Flag> folder_flags(Settings& settings);
+
+/// Throws a UsageError if flags contradict each other, and lets those that undo a default do so.
+void reconcile(Settings& settings);
 
 }  // namespace wick::trainer

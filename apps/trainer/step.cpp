@@ -31,8 +31,8 @@ Stepper::Plan Stepper::plan(bool first, int64_t samples_left) const {
 
 void Stepper::start(const std::function<void()>& after_batch) {
   const Plan next = plan(loader_.position() == 0, loader_.sampler().length() - loader_.position());
-  const bool capturable =
-      run_.job.device == Device::cuda && !run_.job.settings.no_graph && next == plan(false, kUnlimited);
+  const bool capturable = run_.job.device == Device::cuda && !run_.job.settings.no_graph &&
+                          loader_.capturable() && next == plan(false, kUnlimited);
   if (capturable && !after_batch && full_steps_ >= kWarmUpSteps) {
     if (!graph_) graph_.emplace([&] { compute(next, {}); });
     graph_->replay();
@@ -66,7 +66,7 @@ void Stepper::learn_from(data::Batch batch) {
     const Range range("forward", run_.job.device);
     const Autocast autocast(run_.job.precision);
     loss = nn::cross_entropy((*learner_.model)(std::move(batch.images)), batch.labels,
-                             {.tally = status_.tally()});
+                             {.label_smoothing = run_.recipe.label_smoothing, .tally = status_.tally()});
   }
   const Range range("backward", run_.job.device);
   learner_.scaler.scale(loss).backward(batch.weight);

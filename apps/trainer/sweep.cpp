@@ -1,8 +1,9 @@
 #include <fmt/core.h>
 
-#include <optional>
+#include <algorithm>
 
 #include <wick/apps/trainer/run_folder.h>
+#include <wick/apps/trainer/source.h>
 #include <wick/apps/trainer/sweep.h>
 #include <wick/apps/trainer/training.h>
 #include <wick/config.h>
@@ -11,24 +12,11 @@
 namespace wick::trainer {
 namespace {
 
-data::Dataset read_data(const Job& job, data::Split split, int64_t limit) {
-  std::optional<data::Dataset> set;
-  dist::fail_together(*job.ranks, [&] {
-    set = data::load_dataset(job.settings.dataset, job.settings.data, split, limit);
-    check(set->size() > 0, "the files of {} in {} hold no images", job.settings.dataset, job.settings.data);
-  });
-  return set->to(job.device);
-}
-
-std::string describe(const data::Dataset& set) {
-  return fmt::format("{} images with checksum {:08x}", set.size(), set.checksum());
-}
-
 /// The flags of one scope, named as a message should name them.
 std::vector<dist::Setting> settings_of(const Job& job, Scope scope) {
   std::vector<dist::Setting> settings;
   for (const FlagValue& flag : job.flags) {
-    if (flag.scope == scope) settings.push_back({"--" + flag.name, flag.given() ? flag.text() : "not given"});
+    if (flag.scope == scope) settings.push_back({"--" + flag.name, flag.given ? flag.text() : "not given"});
   }
   return settings;
 }
@@ -52,7 +40,9 @@ std::vector<dist::Setting> compare_ranks(const Job& job, const data::Dataset& tr
 std::string agree_on_folder(const Job& job) {
   std::string folder = job.settings.out;
   dist::fail_together(*job.ranks, [&] {
-    if (job.leads() && folder.empty()) folder = make_new_folder("runs/" + job.program);
+    std::string stem = "runs/" + job.program;
+    std::ranges::replace(stem, ' ', '-');
+    if (job.leads() && folder.empty()) folder = make_new_folder(stem);
   });
   return dist::broadcast_text(*job.ranks, folder);
 }
@@ -61,8 +51,8 @@ std::string agree_on_folder(const Job& job) {
 
 void sweep(const Job& job, const Recipe& recipe) {
   const Settings& settings = job.settings;
-  const data::Dataset train_set = read_data(job, data::Split::train, settings.limit_train);
-  const data::Dataset test_set = read_data(job, data::Split::test, settings.limit_test);
+  const data::Dataset train_set = read_data(job, data::Split::train, recipe.framing).to(job.device);
+  const data::Dataset test_set = read_data(job, data::Split::test, recipe.framing).to(job.device);
   const std::vector<dist::Setting> identity = compare_ranks(job, train_set, test_set);
   const std::string folder = agree_on_folder(job);
 

@@ -30,7 +30,8 @@ data::Loader training_loader(const Run& run) {
                         .pad = settings.as_written},
            .transform = transform,
            .device = run.job.device,
-           .dtype = run.job.precision}};
+           .dtype = run.job.precision,
+           .workers = static_cast<int>(settings.workers)}};
 }
 
 /// Every rank goes through this in step: it branches only on what all ranks know.
@@ -67,7 +68,7 @@ class Training {
         break;
       }
       const Score score = score_epoch();
-      if (learner_.scheduler) learner_.scheduler->step();
+      if (learner_.scheduler && !run_.recipe.step_scheduler) learner_.scheduler->step();
       progress_.epoch += 1;
       progress_.position = 0;
       progress_.sums = {};
@@ -93,6 +94,7 @@ class Training {
     EpochProfile profile(run_, [&](const std::string& table) { say(table); });
     // A GPU is still busy with the latest step, so `progress_` runs behind.
     for (int64_t started = progress_.step; started < settings_.max_steps && !epoch_over() && !stop_;) {
+      if (run_.recipe.step_scheduler && started > 0) learner_.scheduler->step();
       stepper_.start(profile.after_batch());
       if (stepper_.full()) take_result();
       started += 1;

@@ -68,11 +68,11 @@ class Ranks(AppTest):
 class Files(AppTest):
     def check_runs_out_of_space(self, resume, reason):
         run = self.train("tiny")
-        before = run.contents()
+        before, names = run.contents(), run.names()
         self.fails(
             resume(self.command("tiny", "--resume", "--epochs", 3, out=run.path), run), "checkpoint", reason
         )
-        self.assertEqual(run.contents().keys(), before.keys())
+        self.assertEqual(run.names(), names)
         for name in ("checkpoint.safetensors", "checkpoint.previous.safetensors", "model.safetensors"):
             self.assertEqual(run.contents()[name], before[name])
         resumed = self.train("tiny", "--resume", "--epochs", 3, out=run.path)
@@ -88,7 +88,7 @@ class Files(AppTest):
         # The disk covers the run's folder, and has room for its files and one page more.
         script = """
             cd "$0" && mount -t tmpfs -o size=$1 disk "$0" && cp ./* "$0" && shift && "$@"
-            code=$?; cp "$0"/* .; exit $code"""
+            code=$?; rm ./*; cp "$0"/* .; exit $code"""
 
         def resume(words, run):
             pages = 1 + sum(-(-len(content) // mmap.PAGESIZE) for content in run.contents().values())
@@ -155,7 +155,7 @@ class Divergence(AppTest):
 
     def test_weights_that_arent_finite_are_never_saved(self):
         run = self.fails(self.start("cifar10-cnn", *self.WILD, "--limit-train", 12), "not finite")
-        self.assertEqual(set(run.contents()), {"metrics.jsonl", "run.json"})
+        self.assertEqual(run.names(), ["events.out.tfevents", "metrics.jsonl", "run.json"])
 
     @needs_mpi
     def test_a_job_reports_it_once(self):

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 import struct
 import zlib
 from array import array
@@ -116,6 +117,10 @@ class Folder:
     def checkpoint(self, name="checkpoint"):
         """Its metadata."""
         return read_safetensors(self.path / f"{name}.safetensors")[0]
+
+    def names(self):
+        """Its files', without the time in an event file's."""
+        return sorted(re.sub(r"(?<=tfevents).*", "", path.name) for path in self.path.iterdir())
 
     def contents(self):
         return {path.name: path.read_bytes() for path in self.path.iterdir()}

@@ -88,7 +88,7 @@ class Process(Folder):
 
     def messages(self):
         """The app's own lines on standard error, among mpirun's."""
-        return re.findall(r"^wick[\w-]*: (.*)", self.stderr, re.MULTILINE)
+        return re.findall(r"^wick[\w -]*: (.*)", self.stderr, re.MULTILINE)
 
     def ranks(self):
         """wick-tiny's processes, by rank."""

@@ -73,7 +73,10 @@ class Recipes(AppTest):
         )
         self.assertEqual(metadata.pop("model"), "mnist_net")
         described = {key: json.loads(value) for key, value in metadata.items()}
-        self.assertEqual(described, {"classes": list("0123456789"), "mean": [0.1307], "std": [0.3081]})
+        framing = {"channels": 1, "size": 28, "resize": 28}
+        self.assertEqual(
+            described, {"classes": list("0123456789"), "mean": [0.1307], "std": [0.3081], **framing}
+        )
 
         again = self.train("mnist", "--epochs", 0, "--seed", 9, "--weights", run.path / "model.safetensors")
         self.assertEqual(again.description()["result"]["test_loss"], epochs[1]["test_loss"])

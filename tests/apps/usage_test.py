@@ -32,9 +32,6 @@ class Flags(AppTest):
             (["--amp", "--precision", "fp32"], "either --amp or --precision"),
             (["--no-cuda", "--device", "cuda"], "either --no-cuda or --device cuda"),
             (["--resume", "--overwrite"], "either --resume or --overwrite"),
-            (["--download"], "--download isn't supported"),
-            (["--num_workers", 4], "--workers isn't supported"),
-            (["-j", 4], "--workers isn't supported"),
         ]:
             with self.subTest(flags):
                 run = self.fails(self.start("cifar10-cnn", "--no-dropout", *flags), message, code=2)
@@ -102,7 +99,7 @@ class Folders(AppTest):
 
         fresh = self.train("tiny", "--epochs", 1)
         self.assert_same_run(self.train("tiny", "--epochs", 1, "--overwrite", out=first.path), fresh)
-        self.assertEqual(set(first.contents()), {*fresh.contents(), "notes.txt"})
+        self.assertEqual(first.names(), sorted([*fresh.names(), "notes.txt"]))
 
     def test_two_jobs_dont_share_a_folder(self):
         first = self.start("tiny", "--epochs", 10**6)

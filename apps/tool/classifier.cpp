@@ -1,0 +1,86 @@
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include <wick/apps/tool/classifier.h>
+#include <wick/core/autograd.h>
+#include <wick/data/file.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/layers/models/catalog.h>
+
+namespace wick::tool {
+namespace {
+
+/// One a line, as any editor saves them.
+std::vector<std::string> read_names(const std::string& path) {
+  std::string text = data::read_file(path);
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  std::vector<std::string> names;
+  for (size_t begin = 0, end = 0; (begin = text.find_first_not_of("\r\n", end)) != std::string::npos;) {
+    end = text.find_first_of("\r\n", begin);
+    names.push_back(text.substr(begin, end - begin));
+  }
+  check(!names.empty(), "{} names no classes", path);
+  return names;
+}
+
+Ranking rank(std::span<const double> logits) {
+  const double highest = std::ranges::max(logits);
+  double sum = 0;
+  for (const double logit : logits) {
+    check(std::isfinite(logit), "the model gives a score of {}; its weights may have diverged", logit);
+    sum += std::exp(logit - highest);
+  }
+  Ranking ranking;
+  for (const double logit : logits) ranking.push_back({std::ssize(ranking), logit - highest - std::log(sum)});
+  std::ranges::stable_sort(ranking, std::greater(), &Guess::log_probability);
+  return ranking;
+}
+
+}  // namespace
+
+std::vector<trainer::Flag> ClassifierFlags::flags(trainer::Settings& settings) {
+  return trainer::join_flags(
+      {{{"RUN", &path, "A run's folder, or a safetensors or .pt file"},
+        {"--json", &json, "Prints JSON"},
+        {"--batch-size,-b", &batch_size, "Pictures at a time", {.min = 1, .max = 1 << 24}},
+        {"--classes", &classes_file, "A file with the classes' names, one a line"}},
+       model.flags(),
+       trainer::common_flags(settings,
+                             {"--device", "--gpu-ids", "--threads", "--workers", "--deterministic"})});
+}
+
+Classifier::Classifier(const ClassifierFlags& flags, Device device) {
+  trainer::require(!flags.path.empty(), "name a run's folder or a weights file");
+  const trainer::Weights weights(flags.path);
+  card_ = weights.card();
+  trainer::require(!card_.model.empty() || !flags.model.model.empty(),
+                   weights.path + " doesn't say which model it is for; add --model");
+  card_ = flags.model.complete(card_);
+
+  const std::string& head = models::architecture(card_.model).head;
+  const int64_t classes = weights.classes_of(head);
+  check(classes > 0, "{} isn't for {}: it has no {}.weight", weights.path, card_.model, head);
+  if (!flags.classes_file.empty()) card_.classes = read_names(flags.classes_file);
+  knows_names_ = !card_.classes.empty();
+  for (int64_t index = 0; !knows_names_ && index < classes; ++index)
+    card_.classes.push_back(std::to_string(index));
+  check(std::ssize(card_.classes) == classes, "{} names {} classes, but the model has {}",
+        flags.classes_file.empty() ? weights.path : flags.classes_file, card_.classes.size(), classes);
+
+  network_ = make_network(card_, static_cast<int>(classes));
+  weights.load_into(network_);
+  network_.eval().to(device);
+}
+
+std::vector<Ranking> Classifier::operator()(const Tensor& images) {
+  const NoGrad no_grad;
+  const std::vector<double> logits = network_(images).to_vector();
+  std::vector<Ranking> rankings;
+  for (size_t first = 0; first < logits.size(); first += card_.classes.size()) {
+    rankings.push_back(rank(std::span(logits).subspan(first, card_.classes.size())));
+  }
+  return rankings;
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <wick/apps/tool/model_flags.h>
+#include <wick/apps/trainer/settings.h>
+#include <wick/data/transform.h>
+
+namespace wick::tool {
+
+/// The flags of the commands that use a trained model.
+struct ClassifierFlags {
+  /// The first is the positional RUN.
+  std::vector<trainer::Flag> flags(trainer::Settings& settings);
+
+  std::string path;  ///< A run's folder, or a weights file.
+  ModelFlags model;
+  std::string classes_file;
+  int64_t batch_size = 64;
+  bool json = false;
+};
+
+struct Guess {
+  int64_t index;
+  double log_probability;
+};
+
+/// All classes, the likeliest first.
+using Ranking = std::vector<Guess>;
+
+/// A trained model, ready for pictures.
+class Classifier {
+ public:
+  Classifier(const ClassifierFlags& flags, Device device);
+
+  /// Complete, with the classes' numbers for names if they have no others.
+  const trainer::ModelCard& card() const { return card_; }
+  bool knows_names() const { return knows_names_; }
+  data::Transform normalization() const { return {.mean = card_.mean, .std = card_.std}; }
+
+  /// Takes a batch that is framed and normalized.
+  std::vector<Ranking> operator()(const Tensor& images);
+
+ private:
+  trainer::ModelCard card_;
+  bool knows_names_;
+  nn::Sequential network_;
+};
+
+}  // namespace wick::tool

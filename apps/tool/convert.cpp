@@ -1,0 +1,45 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include <wick/apps/tool/commands.h>
+#include <wick/apps/trainer/hardware.h>
+#include <wick/apps/trainer/program.h>
+#include <wick/apps/trainer/terminal.h>
+#include <wick/apps/trainer/weights.h>
+#include <wick/data/weights.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::tool {
+
+int convert(int argc, const char* const* argv) {
+  trainer::Settings settings{.device = "cpu"};
+  std::string from, to, dtype;
+  const trainer::Program program{
+      "wick convert",
+      "Converts weights between safetensors and PyTorch's state dicts, and between precisions.",
+      settings,
+      {{"FROM", &from, "A safetensors or .pt file, or a run's folder"},
+       {"TO", &to, "Its ending decides the format: .safetensors, or .pt, .pth or .bin"},
+       {"--dtype",
+        &dtype,
+        "fp32, fp16 or bf16; by default each tensor keeps its own",
+        {.choices = {"fp32", "fp16", "bf16"}}},
+       {"--overwrite", &settings.overwrite, "Replaces TO if it exists"}}};
+
+  return program.run(argc, argv, [&](const trainer::Job& job) {
+    trainer::require(!to.empty(), "name the file to read, and the file to write");
+    trainer::require(job.ranks->size() == 1, "it runs as one process");
+    check(settings.overwrite || !std::filesystem::exists(to), "{} exists; add --overwrite to replace it", to);
+    const trainer::Weights weights(from);
+    data::WeightsOptions options{.metadata = weights.file.metadata};
+    if (!dtype.empty()) options.dtype = trainer::precision_named(dtype);
+    data::save_weights(to, weights.file.tensors, options);
+    fmt::print("Wrote {} tensors to {}\n", weights.file.tensors.size(), trainer::printable(to));
+    if (!to.ends_with(".safetensors") && weights.file.metadata.contains("classes")) {
+      fmt::print("A state dict has no room for the model's name, classes and normalization\n");
+    }
+  });
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,191 @@
+#include <cmath>
+
+#include <wick/apps/tool/doctor/checks.h>
+#include <wick/core/captured_step.h>
+#include <wick/core/random.h>
+#include <wick/data/loader.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/layers/functional.h>
+#include <wick/optim/optimizer.h>
+
+namespace wick::tool {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+constexpr DType kPrecisions[] = {DType::float32, DType::float16, DType::bfloat16};
+
+/// float32 on a GPU may be TF32, which has float16's precision.
+double tolerance_of(DType dtype) { return dtype == DType::bfloat16 ? 3e-2 : 4e-3; }
+
+double norm(const Tensor& tensor) { return std::sqrt((tensor * tensor).sum().item()); }
+
+/// Values that every precision holds, so that all take the same side of a ReLU's corner.
+Tensor draw(const Shape& shape) {
+  return Tensor::empty(shape).uniform_(-1, 1).to(DType::bfloat16).to(DType::float32);
+}
+
+struct Operation {
+  const char* name;
+  std::vector<Shape> shapes;  ///< Of its inputs. Those of one dimension are parameters, and stay float32.
+  Tensor (*function)(const Tensors& in);
+};
+
+Tensor normalize(const Tensors& in, bool training) {
+  const Tensor zeros = Tensor::zeros({8}, {.device = in[0].device()});
+  return nn::batch_norm(in[0], {.running_mean = zeros,
+                                .running_var = zeros + 1,
+                                .weight = in[1],
+                                .bias = in[2],
+                                .training = training});
+}
+
+std::vector<Operation> operations() {
+  const Shape images{3, 8, 6, 6};
+  return {
+      {"arithmetic", {{5, 7}, {5, 7}}, [](const Tensors& in) { return (in[0] * in[1].exp()).sum(1); }},
+      {"linear", {{6, 16}, {8, 16}, {8}}, [](const Tensors& in) { return nn::linear(in[0], in[1], in[2]); }},
+      {"convolution",
+       {images, {16, 8, 3, 3}},
+       [](const Tensors& in) { return nn::conv2d(in[0], in[1], {}, {.padding = 1}); }},
+      {"1x1 convolution",
+       {images, {16, 8, 1, 1}},
+       [](const Tensors& in) { return nn::conv2d(in[0], in[1]); }},
+      {"depthwise convolution",
+       {images, {8, 1, 3, 3}},
+       [](const Tensors& in) {
+         return nn::conv2d(in[0], in[1], {}, {.stride = 2, .padding = 1, .groups = 8});
+       }},
+      {"bias, ReLU, max pool, dropout",
+       {images, {8}},
+       [](const Tensors& in) {
+         return nn::epilogue(in[0], {in[1], Activation::relu, nn::Epilogue::MaxPool{2}, 0.25});
+       }},
+      {"average pool", {images}, [](const Tensors& in) { return nn::avg_pool2d(in[0], 2); }},
+      {"BatchNorm in training", {images, {8}, {8}}, [](const Tensors& in) { return normalize(in, true); }},
+      {"BatchNorm in evaluation", {images, {8}, {8}}, [](const Tensors& in) { return normalize(in, false); }},
+      {"softmax", {{6, 10}}, [](const Tensors& in) { return nn::softmax(in[0]); }},
+      {"cross-entropy",
+       {{6, 10}},
+       [](const Tensors& in) {
+         return nn::cross_entropy(in[0], Tensor::ones({6}, {DType::int64, in[0].device()}));
+       }},
+  };
+}
+
+struct Outcome {
+  Tensor result;
+  double sum;         ///< Of the result's elements, with fixed weights.
+  Tensors gradients;  ///< Of that sum.
+};
+
+Outcome differentiate(const Operation& operation, Tensors inputs, Device device, DType dtype) {
+  for (Tensor& input : inputs)
+    input = input.to(input.dim() == 1 ? DType::float32 : dtype).to(device).detach().requires_grad_();
+  manual_seed(1);
+  const Tensor result = operation.function(inputs).to(DType::float32);
+  const Tensor sum = (result * draw(result.shape()).to(device)).sum();
+  sum.backward();
+  Outcome outcome{result.detach(), sum.item()};
+  for (const Tensor& input : inputs) outcome.gradients.push_back(input.grad());
+  return outcome;
+}
+
+/// Along its gradient, a function rises by the gradient's norm.
+void check_slope(const Operation& operation, const Tensors& inputs, size_t which, const Tensor& gradient) {
+  constexpr double step = 0.01;
+  const double expected = norm(gradient);
+  const auto sum_at = [&](double distance) {
+    Tensors moved = inputs;
+    moved[which] = inputs[which] + gradient * (distance / expected);
+    return differentiate(operation, moved, Device::cpu, DType::float32).sum;
+  };
+  const double slope = (sum_at(step) - sum_at(-step)) / (2 * step);
+  check(std::fabs(slope / expected - 1) < 0.05,
+        "on the CPU, gradient {} has the norm {:.4g}, but the slope is {:.4g}", which, expected, slope);
+}
+
+void check_operation(const Operation& operation, Device device) {
+  manual_seed(0);
+  Tensors inputs;
+  for (const Shape& shape : operation.shapes) inputs.push_back(draw(shape));
+  const Outcome expected = differentiate(operation, inputs, Device::cpu, DType::float32);
+  for (size_t which = 0; which < inputs.size(); ++which)
+    check_slope(operation, inputs, which, expected.gradients[which]);
+
+  for (const DType dtype : kPrecisions) {
+    if (device == Device::cpu && dtype == DType::float32) continue;
+    const Outcome outcome = differentiate(operation, inputs, device, dtype);
+    check_close(fmt::format("the result in {}", to_string(dtype)), outcome.result, expected.result,
+                tolerance_of(dtype));
+    for (size_t which = 0; which < inputs.size(); ++which) {
+      check_close(fmt::format("gradient {} in {}", which, to_string(dtype)), outcome.gradients[which],
+                  expected.gradients[which], tolerance_of(dtype));
+    }
+  }
+}
+
+/// A certain flip, which has a plain formula.
+void check_batches(Device device) {
+  const Tensor images = ((draw({4, 3, 6, 6}) + 1) * 127).to(DType::uint8);
+  Tensors columns;
+  for (int column = 5; column >= 0; --column) columns.push_back(images.slice(3, column, column + 1));
+  const Tensor expected = (cat(columns, 3) / 255 - 0.5) / 0.25;
+  for (const DType dtype : kPrecisions) {
+    data::Loader loader({images, Tensor::zeros({4}, {DType::int64})},
+                        {{.batch_size = 4}, {{data::random_flip(1)}, {0.5}, {0.25}}, device, dtype});
+    check_close(fmt::format("the batch in {}", to_string(dtype)), loader.next().images, expected,
+                tolerance_of(dtype));
+  }
+}
+
+/// One clipped step of SGD, and one of Adam, which at first moves by the rate against the gradient's sign.
+void check_optimizers(Device device) {
+  const Tensor gradient = draw({300}) + 1.5;
+  const auto update = [&](const auto& make_optimizer) {
+    const Tensor weight = Tensor::zeros({300}, {.device = device, .requires_grad = true});
+    auto optimizer = make_optimizer(weight);
+    optimizer.set_lr(0.5);
+    optimizer.set_max_grad_norm(1);
+    weight.backward(gradient.to(device));
+    optimizer.step();
+    return weight.detach();
+  };
+  check_close("SGD's update", update([](const Tensor& weight) { return optim::SGD({weight}); }),
+              gradient * (-0.5 / norm(gradient)), 1e-4);
+  check_close("Adam's update", update([](const Tensor& weight) { return optim::Adam({weight}); }),
+              Tensor::full({300}, -0.5), 1e-4);
+}
+
+void check_graph() {
+  const Tensor count = Tensor::zeros({8}, {.device = Device::cuda});
+  const Tensor one = count + 1;
+  const auto step = [&] { count.add_(one); };
+  step();
+  CapturedStep graph(step);
+  graph.replay();
+  graph.replay();
+  check_close("the count of replays", count, Tensor::full({8}, 3), 0);
+}
+
+}  // namespace
+
+void check_close(const std::string& what, const Tensor& result, const Tensor& expected, double tolerance) {
+  const auto on_host = [](const Tensor& tensor) {
+    return tensor.detach().to(Device::cpu).to(DType::float32);
+  };
+  const double error = norm(on_host(result) - on_host(expected)) / norm(on_host(expected));
+  check(error <= tolerance, "{} has a relative error of {:.2g}, where {} is allowed", what, error, tolerance);
+}
+
+std::vector<Check> kernel_checks(Device device) {
+  std::vector<Check> checks;
+  for (const Operation& operation : operations())
+    checks.push_back({operation.name, [=] { check_operation(operation, device); }});
+  checks.push_back({"batches", [=] { check_batches(device); }});
+  checks.push_back({"optimizers", [=] { check_optimizers(device); }});
+  if (device == Device::cuda) checks.push_back({"graph replay", check_graph});
+  return checks;
+}
+
+}  // namespace wick::tool

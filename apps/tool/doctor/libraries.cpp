@@ -1,0 +1,90 @@
+// The functions are looked up by name, so that this file is the same in every build.
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <array>
+
+#include <wick/apps/tool/doctor/libraries.h>
+
+namespace wick::tool {
+namespace {
+
+template <class Result, class... Arguments>
+Result call(void* function, Arguments... arguments) {
+  return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
+}
+
+/// For 10000 × major + 100 × minor + patch.
+std::string dotted(size_t number) {
+  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
+}
+
+int reported(void* function) {
+  int number = 0;
+  call<int>(function, &number);
+  return number;
+}
+
+std::string cuda_version(void* function) {
+  const int number = reported(function);
+  return number == 0 ? "none" : fmt::format("{}.{}", number / 1000, number / 10 % 100);
+}
+
+std::string cublas_version(void* function) {
+  std::array<int, 3> parts{};
+  for (int part = 0; part < 3; ++part) call<int>(function, part, &parts[part]);
+  return fmt::format("{}.{}.{}", parts[0], parts[1], parts[2]);
+}
+
+std::string mpi_version(void* function) {
+  std::string text(8192, '\0');  // MPICH's MPI_MAX_LIBRARY_VERSION_STRING, the larger one.
+  int length = 0;
+  call<int>(function, text.data(), &length);
+  return text.substr(0, text.find_first_of(",\n\0", 0, 3));
+}
+
+std::string onednn_version(void* function) {
+  const int* parts = call<const int*>(function);
+  return fmt::format("{}.{}.{}", parts[0], parts[1], parts[2]);
+}
+
+/// Of a text such as "libcurl/7.88.1 OpenSSL/3.0.15".
+std::string first_number(void* function) {
+  const std::string text = call<const char*>(function);
+  const size_t begin = std::min(text.find_first_of("0123456789"), text.size());
+  return text.substr(begin, text.find(' ', begin) - begin);
+}
+
+struct Question {
+  const char *library, *function;
+  std::string (*ask)(void* function);
+};
+
+constexpr Question kQuestions[] = {
+    {"CUDA runtime", "cudaRuntimeGetVersion", cuda_version},
+    {"CUDA driver", "cudaDriverGetVersion", cuda_version},
+    {"cuDNN", "cudnnGetVersion", [](void* function) { return dotted(call<size_t>(function)); }},
+    {"cuBLAS", "cublasGetProperty", cublas_version},
+    {"NCCL", "ncclGetVersion", [](void* function) { return dotted(reported(function)); }},
+    {"MPI", "MPI_Get_library_version", mpi_version},
+    {"oneDNN", "dnnl_version", onednn_version},
+    {"zlib", "zlibVersion", first_number},
+    {"libarchive", "archive_version_string", first_number},
+    {"libcurl", "curl_version", first_number},
+};
+
+}  // namespace
+
+std::vector<Library> loaded_libraries() {
+  std::vector<Library> libraries;
+  for (const auto& [library, name, ask] : kQuestions) {
+    void* function = dlsym(RTLD_DEFAULT, name);
+    Dl_info origin{};
+    if (function != nullptr && dladdr(function, &origin) != 0)
+      libraries.push_back({library, ask(function), origin.dli_fname});
+  }
+  return libraries;
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,36 @@
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include <wick/apps/tool/found_runs.h>
+#include <wick/apps/trainer/run_files.h>
+#include <wick/apps/trainer/terminal.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::tool {
+
+std::vector<FoundRun> find_runs(const trainer::Job& job, const std::vector<std::string>& roots) {
+  namespace fs = std::filesystem;
+  std::vector<FoundRun> found;
+  std::set<std::string> seen;
+  for (const std::string& root : roots) {
+    check(trainer::is_folder(root), "{} isn't a folder", root);
+    for (const auto& entry :
+         fs::recursive_directory_iterator(root, fs::directory_options::skip_permission_denied)) {
+      const fs::path& path = entry.path();
+      if (!path.string().ends_with(trainer::kRecordFile) || !seen.insert(fs::weakly_canonical(path)).second)
+        continue;
+      try {
+        found.push_back({path.parent_path(), trainer::read_run_record(path)});
+      } catch (const Error& error) {
+        trainer::warn(job, fmt::format("left out, since {}", error.what()));
+      }
+    }
+  }
+  std::ranges::sort(found, [](const FoundRun& a, const FoundRun& b) {
+    return a.accuracy() != b.accuracy() ? a.accuracy() > b.accuracy() : a.folder < b.folder;
+  });
+  return found;
+}
+
+}  // namespace wick::tool

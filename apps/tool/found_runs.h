@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <wick/apps/trainer/job.h>
+#include <wick/apps/trainer/run_record.h>
+
+namespace wick::tool {
+
+struct FoundRun {
+  std::string folder;
+  trainer::RunRecord record;
+
+  /// A run without a result counts as the worst.
+  double accuracy() const { return record.result ? record.result->accuracy() : -1; }
+};
+
+/// The runs in the folders and below them, each once, the best first. One whose record can't be read is named
+/// and left out.
+std::vector<FoundRun> find_runs(const trainer::Job& job, const std::vector<std::string>& roots);
+
+}  // namespace wick::tool

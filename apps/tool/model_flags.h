@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <wick/apps/trainer/flags.h>
+#include <wick/apps/trainer/weights.h>
+#include <wick/layers/sequential.h>
+
+namespace wick::tool {
+
+/// The flags that choose one of the library's models, and what its input looks like.
+struct ModelFlags {
+  std::vector<trainer::Flag> flags();
+
+  /// The card, with these flags where they were given, and the model's defaults where neither says anything.
+  /// Throws a UsageError unless the model can take such images.
+  trainer::ModelCard complete(trainer::ModelCard card) const;
+
+  std::string model;
+  double width = 0;
+  int64_t size = 0, resize = 0;
+  std::vector<double> mean, std;
+};
+
+/// Takes a card that complete() has made.
+nn::Sequential make_network(const trainer::ModelCard& card, int classes);
+
+}  // namespace wick::tool

@@ -1,0 +1,105 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <wick/apps/tool/classifier.h>
+#include <wick/apps/tool/commands.h>
+#include <wick/apps/trainer/json.h>
+#include <wick/apps/trainer/program.h>
+#include <wick/apps/trainer/run_files.h>
+#include <wick/apps/trainer/terminal.h>
+#include <wick/data/images/folder.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::tool {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+Paths expand_folders(const Paths& named) {
+  Paths files;
+  for (const std::string& path : named) {
+    const Paths found = trainer::is_folder(path) ? data::find_images(path) : Paths{path};
+    check(!found.empty(), "{} holds no pictures", path);
+    files.insert(files.end(), found.begin(), found.end());
+  }
+  return files;
+}
+
+std::string as_text(const std::string& file, const Ranking& top, const Paths& classes) {
+  std::vector<std::string> parts;
+  for (const auto& [index, log_probability] : top) {
+    parts.push_back(fmt::format("{} {:.1f}%", classes[index], 100 * std::exp(log_probability)));
+  }
+  return trainer::printable(fmt::format("{}: {}", file, fmt::join(parts, ", ")));
+}
+
+std::string as_json(const std::string& file, const Ranking& top, const Paths& classes) {
+  std::vector<std::string> parts;
+  for (const auto& [index, log_probability] : top) {
+    parts.push_back(fmt::format(R"({{"class":{},"index":{},"probability":{:.7g}}})",
+                                trainer::json_text(classes[index]), index, std::exp(log_probability)));
+  }
+  return fmt::format(R"({{"file":{},"top":[{}]}})", trainer::json_text(file), fmt::join(parts, ","));
+}
+
+/// The files as one batch. Those that can't be read are named, and taken out.
+Tensor load_readable(const trainer::Job& job, const Classifier& classifier, Paths& files) {
+  const auto load = [&] {
+    return data::load_images(files, classifier.card().framing, classifier.normalization(), job.device,
+                             static_cast<int>(job.settings.workers));
+  };
+  try {
+    return load();
+  } catch (const Error&) {
+    std::erase_if(files, [&](const std::string& file) {
+      try {
+        data::read_image(file);
+        return false;
+      } catch (const Error& error) {
+        trainer::warn(job, error.what());
+        return true;
+      }
+    });
+    return files.empty() ? Tensor() : load();
+  }
+}
+
+}  // namespace
+
+int predict(int argc, const char* const* argv) {
+  trainer::Settings settings;
+  ClassifierFlags chosen;
+  Paths named;
+  int64_t top = 3;
+  const trainer::Program program{
+      "wick predict", "Prints the likeliest classes of each picture.", settings,
+      trainer::join_flags({chosen.flags(settings),
+                           {{"PICTURES", &named, "Image files, or folders to search"},
+                            {"--top", &top, "Classes per picture", {.min = 1}}}})};
+
+  return program.run(argc, argv, [&](const trainer::Job& job) {
+    trainer::require(!named.empty(), "name a run's folder, and then some pictures");
+    trainer::require(job.ranks->size() == 1, "it runs as one process");
+    Classifier classifier(chosen, job.device);
+    const Paths files = expand_folders(named);
+    int64_t unread = std::ssize(files);
+    for (auto next = files.begin(); next != files.end();) {
+      const auto first = next;
+      next += std::min(chosen.batch_size, files.end() - next);
+      Paths batch(first, next);
+      const Tensor images = load_readable(job, classifier, batch);
+      if (batch.empty()) continue;
+      std::vector<Ranking> rankings = classifier(images);
+      for (size_t row = 0; row < batch.size(); ++row, --unread) {
+        rankings[row].resize(std::min(top, std::ssize(rankings[row])));
+        fmt::print("{}\n",
+                   (chosen.json ? as_json : as_text)(batch[row], rankings[row], classifier.card().classes));
+      }
+    }
+    check(unread == 0, "{} of {} pictures couldn't be read", unread, files.size());
+  });
+}
+
+}  // namespace wick::tool

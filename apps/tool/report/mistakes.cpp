@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include <wick/apps/tool/report/mistakes.h>
+#include <wick/apps/trainer/lines.h>
+#include <wick/data/images/framed.h>
+
+namespace wick::tool {
+namespace {
+
+using trainer::percent;
+
+constexpr size_t kMostNamed = 32, kMostCounted = 16, kMostListed = 12;
+constexpr int kLargestPicture = 128;
+
+/// The samples of each pair of a label and a guess.
+using Confusion = std::map<std::pair<int64_t, int64_t>, int64_t>;
+
+/// Counts characters, not bytes.
+std::string shortened(const std::string& name) {
+  constexpr int most = 14;
+  int characters = 0;
+  for (size_t at = 0; at < name.size(); ++at) {
+    if ((name[at] & 0xc0) != 0x80 && ++characters > most) return name.substr(0, at) + "…";
+  }
+  return name;
+}
+
+Html draw_matrix(const Examination& result, const Confusion& confusion) {
+  const std::vector<std::string>& classes = result.classes;
+  const std::vector<Examination::Tally> tallies = result.by_class();
+  const double side = 400;
+  const double cell = side / static_cast<double>(classes.size());
+  const auto start = [&](auto number) { return cell * static_cast<double>(number); };
+
+  Html shapes(R"(<rect width="{0}" height="{0}"/>)", side);
+  for (const auto& [pair, count] : confusion) {
+    const auto [label, guess] = pair;
+    // The root keeps rare mistakes visible.
+    const double shade = std::sqrt(percent(count, tallies[label].total) / 100);
+    shapes += Html(
+        R"(<rect class="{0}" x="{1:.2f}" y="{2:.2f}" width="{3:.2f}" height="{3:.2f}" opacity="{4:.2f}">)"
+        "<title>{5} taken for {6}: {7}</title></rect>",
+        label == guess ? "right" : "wrong", start(guess), start(label), cell, shade, classes[label],
+        classes[guess], count);
+    if (classes.size() > kMostCounted) continue;
+    shapes += Html(R"(<text class="{}" x="{:.1f}" y="{:.1f}" text-anchor="middle">{}</text>)",
+                   shade > 0.7 ? "strong" : "count", start(guess) + cell / 2, start(label) + cell / 2, count);
+  }
+  double margin = 0;
+  for (size_t number = 0; classes.size() <= kMostNamed && number < classes.size(); ++number) {
+    const std::string name = shortened(classes[number]);
+    margin = std::clamp(16 + 7.5 * static_cast<double>(name.size()), margin, 150.0);
+    shapes += Html(R"svg(<text x="-6" y="{0:.1f}" text-anchor="end">{1}</text>)svg"
+                   R"svg(<text transform="translate({0:.1f} -6) rotate(-90)">{1}</text>)svg",
+                   start(number) + cell / 2, name);
+  }
+  return Html(
+      R"(<div class="card"><h3>Confusion matrix</h3><p>A row for each true class, a column for each guess</p>)"
+      R"(<svg viewBox="{0} {0} {1} {1}" role="img" aria-label="Confusion matrix">{2}</svg></div>)",
+      -margin, side + margin, shapes);
+}
+
+Html draw_classes(const Examination& result, const Confusion& confusion) {
+  const std::vector<Examination::Tally> tallies = result.by_class();
+  const auto accuracy = [&](int64_t label) { return percent(tallies[label].right, tallies[label].total); };
+  std::vector<int64_t> labels(tallies.size());
+  std::iota(labels.begin(), labels.end(), 0);
+  std::erase_if(labels, [&](int64_t label) { return tallies[label].total == 0; });
+  std::ranges::stable_sort(labels, {}, accuracy);
+  labels.resize(std::min(labels.size(), kMostListed));
+
+  Html rows;
+  for (const int64_t label : labels) {
+    Html rival;
+    int64_t most = 0;
+    for (auto entry = confusion.lower_bound({label, 0}); entry != confusion.lower_bound({label + 1, 0});
+         ++entry) {
+      const int64_t guess = entry->first.second;
+      if (guess == label || entry->second <= most) continue;
+      most = entry->second;
+      rival = Html("{} <small>{}×</small>", result.classes[guess], most);
+    }
+    rows += Html(R"(<tr><td>{0}</td><td class="number">{1:.1f}%</td>)"
+                 R"(<td><div class="bar"><div style="width:{1:.1f}%"></div></div></td><td>{2}</td></tr>)",
+                 result.classes[label], accuracy(label), rival);
+  }
+  return Html(
+      R"(<div class="card"><h3>Hardest classes</h3><p>{} of {} test images are right</p><table><tr><th>Class</th>)"
+      R"(<th class="number">Right</th><th></th><th>Most often taken for</th></tr>{}</table></div>)",
+      result.right(), result.verdicts.size(), rows);
+}
+
+std::string base64(const std::string& bytes) {
+  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 3) {
+    const size_t taken = std::min<size_t>(3, bytes.size() - at);
+    uint32_t bits = 0;
+    for (size_t k = 0; k < taken; ++k) bits |= static_cast<uint8_t>(bytes[at + k]) << (16 - 8 * k);
+    for (size_t k = 0; k < 4; ++k) text += k <= taken ? digits[bits >> (18 - 6 * k) & 63] : '=';
+  }
+  return text;
+}
+
+Html draw_picture(const Examination& result, int64_t index) {
+  data::Image image = data::image_at(result.set, index);
+  if (image.width > kLargestPicture)
+    image = data::frame(image, {.size = kLargestPicture, .channels = image.channels});
+  const auto& originals = result.set.originals();
+  const std::string origin =
+      originals && !originals->paths.empty() ? originals->paths[index] : fmt::format("Test image {}", index);
+  const Verdict& verdict = result.verdicts[index];
+  return Html(R"(<figure title="{0}"><img class="{1}" alt="{0}" src="data:image/png;base64,{2}">)"
+              "<figcaption>{3}<br><b>{4}</b> {5:.0f}%<small>{6}</small></figcaption></figure>\n",
+              origin, image.width <= 64 ? "coarse" : "fine", base64(data::encode_png(image)),
+              result.classes[verdict.label], result.classes[verdict.guess], 100 * verdict.confidence,
+              origin.substr(origin.rfind('/') + 1));
+}
+
+Html draw_worst(const Examination& result, int64_t pictures) {
+  std::vector<int64_t> wrong(result.verdicts.size());
+  std::iota(wrong.begin(), wrong.end(), 0);
+  std::erase_if(wrong, [&](int64_t index) { return result.verdicts[index].place == 0; });
+  std::ranges::stable_sort(wrong, std::greater(), [&](int64_t index) { return result.verdicts[index].loss; });
+  wrong.resize(std::min(std::ssize(wrong), pictures));
+  if (wrong.empty()) return {};
+
+  Html figures;
+  for (const int64_t index : wrong) figures += draw_picture(result, index);
+  return Html(
+      R"(<div class="card"><h3>Worst mistakes</h3><p>By their loss, each with its true class and then the )"
+      R"(model's guess</p><div class="pictures">{}</div></div>)",
+      figures);
+}
+
+}  // namespace
+
+Html draw_mistakes(const Examination& result, int64_t pictures) {
+  Confusion confusion;
+  for (const Verdict& verdict : result.verdicts) ++confusion[{verdict.label, verdict.guess}];
+  return Html("<div class=\"pair\">{}\n{}</div>\n{}", draw_matrix(result, confusion),
+              draw_classes(result, confusion), draw_worst(result, pictures));
+}
+
+}  // namespace wick::tool

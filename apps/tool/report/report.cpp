@@ -1,0 +1,86 @@
+#include <wick/apps/tool/commands.h>
+#include <wick/apps/tool/report/mistakes.h>
+#include <wick/apps/tool/report/overview.h>
+#include <wick/apps/trainer/program.h>
+#include <wick/apps/trainer/run_files.h>
+#include <wick/apps/trainer/terminal.h>
+#include <wick/config.h>
+#include <wick/data/file.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::tool {
+namespace {
+
+std::vector<trainer::Record> metrics_of(const trainer::Job& job, const FoundRun& run) {
+  const std::string path = run.folder + trainer::kMetricsFile;
+  try {
+    trainer::Metrics metrics = trainer::read_metrics(path);
+    if (metrics.bad_lines > 0)
+      warn(job, fmt::format("left out {} lines of {} that aren't records", metrics.bad_lines, path));
+    return std::move(metrics.records);
+  } catch (const Error& error) {
+    warn(job, fmt::format("{} has no curves: {}", run.folder, error.what()));
+    return {};
+  }
+}
+
+/// A run is often read far from its data, so without that the report goes on, and says what it lacks.
+Html findings_of(trainer::Job job, const FoundRun& run, const std::string& data, int64_t pictures) {
+  try {
+    const ClassifierFlags flags{.path = run.folder};
+    Classifier classifier(flags, job.device);
+    use_test_set_of(run.record, job.settings);
+    if (!data.empty()) job.settings.data = data;
+    return draw_mistakes(examine(job, classifier, flags.batch_size), pictures);
+  } catch (const Error& error) {
+    warn(job, fmt::format("the mistakes of {} are left out: {}", run.folder, error.what()));
+    return Html(R"(<div class="card"><h3>The mistakes are left out</h3><p>{}</p></div>)", error.what());
+  }
+}
+
+}  // namespace
+
+int report(int argc, const char* const* argv) {
+  trainer::Settings settings;
+  std::vector<std::string> roots;
+  std::string out = "report.html";
+  std::string data;
+  int64_t pictures = 24;
+  bool curves_only = false;
+  const trainer::Program program{
+      "wick report",
+      "Writes one HTML page with the curves of some runs, and each one's mistakes on its test set.", settings,
+      trainer::join_flags({{{"DIRS", &roots, "Runs' folders, or folders above them; runs by default"},
+                            {"--out,-o", &out, "The page"},
+                            {"--data", &data, "Where the runs' data is, if it has moved"},
+                            {"--pictures", &pictures, "Of each run's worst mistakes"},
+                            {"--curves-only", &curves_only, "Reads neither weights nor data"}},
+                           common_flags(settings, {"--device", "--gpu-ids", "--threads", "--workers"})})};
+
+  return program.run(argc, argv, [&](const trainer::Job& job) {
+    trainer::require(job.ranks->size() == 1, "it runs as one process");
+    trainer::require(out.ends_with(".html") || out.ends_with(".htm"),
+                     "--out names the page, so it ends in .html");
+    if (roots.empty()) roots = {"runs"};
+    std::vector<ShownRun> runs;
+    for (const FoundRun& run : find_runs(job, roots))
+      runs.push_back({run, metrics_of(job, run), runs.size()});
+    check(!runs.empty(), "there is no run in {}{}", roots[0],
+          roots.size() > 1 ? " or the other folders" : "");
+
+    data::AtomicFile file(out);  // A path that can't be written fails now, not after the scoring.
+    Html body = draw_runs(runs);
+    body += draw_curves(runs);
+    for (const ShownRun& run : runs)
+      body += draw_section(run, curves_only ? Html() : findings_of(job, run, data, pictures));
+    body += Html("<footer>Made by wick {}</footer>", WICK_VERSION);
+    file.write(
+        Html::page(
+            runs.size() == 1 ? "Training report" : fmt::format("Training report: {} runs", runs.size()), body)
+            .markup());
+    file.commit();
+    fmt::print("Wrote {}\n", trainer::printable(out));
+  });
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,61 @@
+#include <wick/apps/trainer/download.h>
+#include <wick/apps/trainer/run_files.h>
+#include <wick/apps/trainer/source.h>
+#include <wick/apps/trainer/terminal.h>
+#include <wick/data/images/folder.h>
+#include <wick/dist/exchange.h>
+#include <wick/kernels/runtime/check.h>
+
+namespace wick::trainer {
+namespace {
+
+data::Decoding decoding_of(const Settings& settings) {
+  return {.workers = static_cast<int>(settings.workers), .memory = settings.hold_megabytes << 20};
+}
+
+data::Dataset read_folder(const Job& job, data::Split split, const data::Framing& framing, int64_t limit) {
+  const Settings& settings = job.settings;
+  check(is_folder(settings.data),
+        "{} isn't a folder; name an image folder with --data, or a set with --dataset", settings.data);
+  check(data::is_image_folder(settings.data),
+        "{} has no class folders with pictures; for a published set in it, add --dataset", settings.data);
+  data::FolderOptions options{.framing = framing,
+                              .decoding = decoding_of(settings),
+                              .test_share = settings.test_share,
+                              .seed = static_cast<uint64_t>(settings.split_seed),
+                              .limit = limit};
+  if (settings.skip_bad) options.skip = [&](const std::string& message) { warn(job, "skipped: " + message); };
+  return data::load_image_folder(settings.data, split, options);
+}
+
+}  // namespace
+
+data::Dataset read_data(const Job& job, data::Split split, const std::optional<data::Framing>& framing) {
+  const Settings& settings = job.settings;
+  const bool training = split == data::Split::train;
+  const int64_t limit = training ? settings.limit_train : settings.limit_test;
+  std::optional<data::Dataset> set;
+  if (!settings.dataset.empty()) {
+    set = load_or_download(*job.ranks, settings.dataset, settings.data, split, limit,
+                           {.mirror = settings.mirror, .no_download = !settings.download});
+  }
+  dist::fail_together(*job.ranks, [&] {
+    if (!set) {
+      set = read_folder(job, split, framing.value(), limit);
+    } else if (framing) {
+      set = data::reframe(*set, *framing, decoding_of(settings));
+    }
+    check(set->size() > 0, "{} has no {} images", data_name(settings), training ? "training" : "test");
+  });
+  return *set;
+}
+
+std::string describe(const data::Dataset& set) {
+  return fmt::format("{} images with checksum {:08x}", set.size(), set.checksum());
+}
+
+std::string data_name(const Settings& settings) {
+  return settings.dataset.empty() ? settings.data : settings.dataset + " in " + settings.data;
+}
+
+}  // namespace wick::trainer

@@ -1,0 +1,102 @@
+"""The scripts' flags, and which apps download."""
+
+import re
+import threading
+import unittest
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from harness import APPS, BIN, AppTest, main
+
+ROOT = Path(__file__).parents[2]
+FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's copy has the published checksums.
+
+
+class Flags(AppTest):
+    def test_each_scripts_flags_reach_the_settings(self):
+        for app, flags in {
+            "mnist": {
+                "batch-size": 3,
+                "test-batch-size": 5,
+                "epochs": 1,
+                "lr": 0.5,
+                "gamma": 0.1,
+                "no-cuda": True,
+                "dry-run": True,
+                "seed": 7,
+                "log-interval": 1,
+                "use_ddp": 0,
+                "accumulate_grad_batches": 3,
+            },
+            "cifar10-thinnet": {
+                "cudnn_benchmark": True,
+                "amp": True,
+                "workers": 8,
+                "batch_size": 12,
+                "momentum": 0.5,
+                "download": True,
+            },
+        }.items():
+            words = [f"--{name}" if value is True else f"--{name}={value}" for name, value in flags.items()]
+            settings = self.train(app, *words).description()["settings"]
+            self.assertEqual({name: settings[name.replace("-", "_")] for name in flags}, flags)
+        for spelling in ("-j", "--num_workers"):
+            self.assertEqual(self.train("tiny", spelling, 16).description()["settings"]["workers"], 16)
+
+    def test_every_flag_is_in_the_manual_and_in_a_test(self):
+        manual = "".join((ROOT / "docs" / page).read_text() for page in ("apps.md", "tool.md"))
+        tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py")).replace("_", "-")
+        commands = re.findall(r"\n  (\w+)  ", self.succeeds(self.spawn([BIN / "wick", "--help"])).stdout)
+        self.assertEqual(len(commands), 7)
+        for program in [[BIN / f"wick-{app}"] for app in APPS] + [[BIN / "wick", name] for name in commands]:
+            usage = self.succeeds(self.spawn([*program, "--help"])).stdout
+            flags = re.findall(r"^ +(?:-\w, *)?(--[\w-]+)", usage, re.MULTILINE)
+            self.assertGreater(len(flags), 2)
+            self.assertEqual([flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)], [])
+            self.assertEqual([flag for flag in flags if not re.search(rf'"{flag}["=]', tests)], [])
+
+
+class Downloads(AppTest):
+    def setUp(self):
+        self.served, self.asked = self.new_path(), []
+        self.served.mkdir()
+
+        class Handler(SimpleHTTPRequestHandler):
+            def log_message(handler, *_):
+                self.asked.append(handler.path)
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=self.served))
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        self.addCleanup(server.server_close)
+        self.addCleanup(server.shutdown)
+        self.mirror = ["--mirror", f"http://127.0.0.1:{server.server_port}"]
+
+    def test_an_app_downloads_where_its_script_does(self):
+        for app, flags, files in [
+            ("mnist", [], {"/MNIST/raw/train-images-idx3-ubyte.gz"}),
+            ("mnist", ["--no-download"], set()),
+            ("cifar10-cnn", [], {"/cifar-10-python.tar.gz"}),
+            ("cifar100-ddp", [], {"/cifar-100-python.tar.gz"}),
+            ("cifar100-mobilenet", [], {"/cifar-100-python.tar.gz"}),
+            ("cifar10-thinnet", [], set()),
+            ("cifar10-thinnet", ["--download"], {"/cifar-10-python.tar.gz"}),
+        ]:
+            with self.subTest(app, flags=flags):
+                self.asked.clear()
+                data = self.new_path()
+                self.fails(self.start(app, "--data", data, *self.mirror, *flags), data)
+                self.assertEqual(set(self.asked), files)
+
+    @unittest.skipUnless(FASHION.is_dir(), "it needs the package dataset-fashion-mnist")
+    def test_training_follows_a_download(self):
+        (self.served / "FashionMNIST").mkdir()
+        (self.served / "FashionMNIST/raw").symlink_to(FASHION)
+        flags = ["--dataset", "fashion-mnist", "--max-steps", 1]
+        run = self.train("mnist", *flags, "--data", self.new_path(), *self.mirror)
+        self.assertEqual(len(set(self.asked)), 4)
+        self.assert_same_run(run, self.train("mnist", *flags, "--data", FASHION))
+
+
+if __name__ == "__main__":
+    main()

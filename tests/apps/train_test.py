@@ -1,0 +1,190 @@
+"""`wick train`."""
+
+import json
+import math
+import shutil
+
+from files import read_safetensors
+from harness import cpu_only, main, needs_mpi
+from pictures import write_folder
+from tool import ToolTest
+
+
+def tensors(run):
+    return read_safetensors(run.path / "model.safetensors")[1]
+
+
+class Data(ToolTest):
+    @cpu_only
+    def test_it_learns_a_folder(self):
+        run = self.learned("--resize", 36, "--mean", "0.5,0.5,0.5", "--std", 0.25)
+        self.assertIn("Epoch 2/2: training loss", run.stdout)
+        epoch = run.records("epoch")[-1]
+        self.assertEqual([epoch[key] for key in ("train_total", "test_correct", "test_total")], [24, 6, 6])
+        metadata = read_safetensors(run.path / "model.safetensors")[0]
+        self.assertEqual(metadata.pop("model"), "cifar10_cnn")
+        self.assertEqual(
+            {key: json.loads(value) for key, value in metadata.items()},
+            {
+                "classes": ["blue", "green", "red"],
+                "channels": 3,
+                "size": 32,
+                "resize": 36,
+                "mean": [0.5] * 3,
+                "std": [0.25],
+            },
+        )
+
+    @cpu_only
+    def test_it_trains_what_an_app_does(self):
+        data = ["--dataset", "cifar10", "--data", self.data, "--limit-train", 24, "--limit-test", 10]
+        recipe = ["--optimizer", "adam", "--schedule", "constant", "--augment", "flip,crop=4", "--seed", 42]
+        run = self.trained("--model", "cifar10_cnn", *data, *recipe, "--mean", 0.5, "--std", 0.5, "-b", 4)
+        self.assert_same_run(run, self.train("cifar10-cnn"))
+
+    @cpu_only
+    def test_any_model_takes_any_data(self):
+        mnist = ["--dataset", "mnist", "--data", self.data, "--limit-test", 2]
+        for flags in [
+            ["--model", "mnist_net"],
+            ["--model", "cifar100_net", *mnist],
+            ["--model", "mobilenet_v2", "--width", 0.125],
+            ["--model", "resnet18", "--image-size", 16, *mnist],
+        ]:
+            with self.subTest(flags):
+                (loss,) = self.trained(*flags, "--max-steps", 1, "--optimizer", "sgd").losses()
+                self.assertLess(loss, 5)
+
+    def test_a_streamed_set_gives_the_same_run_whatever_the_workers(self):
+        self.assert_same_run(self.trained("--hold-mb", 0, "--workers", 2), self.trained())
+        cropping = ["--augment", "resized-crop=0.5,flip", "--epochs", 1]
+        self.assert_same_run(self.trained(*cropping, "--workers", 0), self.trained(*cropping, "-j", 3))
+
+    @cpu_only
+    def test_the_split(self):
+        def result(*flags):
+            return self.trained("--epochs", 0, *flags).description()["result"]
+
+        self.assertEqual(result("--test-share", 0.5)["test_total"], 15)
+        self.assertNotEqual(result("--split-seed", 1)["test_loss"], result()["test_loss"])
+        self.fails(self.start_training("--test-share", 0), "has no test images")
+
+    @cpu_only
+    def test_a_bad_picture_is_named_and_skipped_only_on_request(self):
+        folder = shutil.copytree(self.pictures, self.new_path())
+        (folder / "red/a\033[2J.png").write_text("<html>")
+        self.fails(self.start_training("--data", folder), r"red/a\x1b[2J.png")
+        run = self.trained("--data", folder, "--skip-bad")
+        self.assertRegex(run.stderr, r"skipped: .*red/a\\x1b")
+        self.assertEqual(sum(run.records("epoch")[0][key] for key in ("train_total", "test_total")), 30)
+
+    @needs_mpi
+    def test_ranks_give_one_ranks_losses(self):
+        flags = ["--sync-batch-norm", "--optimizer", "sgd", "--augment", "resized-crop,rotate", "--epochs", 1]
+        two = self.trained(*flags, "--batch-size", 3, "--nproc", 2)
+        self.assertEqual(two.description()["ranks"], 2)
+        self.assert_close(two.losses()[:2], self.trained(*flags).losses()[:2], 1e-3)
+
+
+class Optimization(ToolTest):
+    @cpu_only
+    def test_optimizers(self):
+        for flags, parts in [
+            ([], ["AdamW(", "weight_decay=0.01"]),
+            (["--optimizer", "adam", "--momentum", 0.8], ["Adam(", "0.8"]),
+            (["--optimizer", "adadelta", "--weight-decay", 0.5], ["Adadelta(", "weight_decay=0.5"]),
+            (["--optimizer", "sgd", "--nesterov"], ["SGD(", "momentum=0.9", "nesterov"]),
+        ]:
+            described = self.trained("--epochs", 0, *flags).description()["optimizer"]
+            for part in parts:
+                self.assertIn(part, described)
+
+    @cpu_only
+    def test_schedules_move_with_each_step(self):
+        def cosine(share):
+            return (1 + math.cos(math.pi * share)) / 2
+
+        # The rates of the steps 3, 7 and 11, counted from 0.
+        for flags, shares in [
+            ([], [cosine(3 / 12), cosine(7 / 12), cosine(11 / 12)]),
+            (["--warmup-epochs", 1.5], [4 / 7, cosine(1 / 6), cosine(5 / 6)]),
+            (["--schedule", "constant", "--warmup-epochs", 1], [4 / 5, 1, 1]),
+            (["--schedule", "step", "--step-epochs", 2, "--gamma", 0.5], [1, 1, 0.5]),
+            (["--schedule", "one-cycle"], [cosine(0.4 / 8.4), cosine(4.4 / 8.4), 1 / 25e4]),
+            (["--accumulate", 3], [cosine(1 / 6), cosine(3 / 6), cosine(5 / 6)]),
+        ]:
+            with self.subTest(flags):
+                rates = [epoch["lr"] for epoch in self.trained("--epochs", 3, *flags).records("epoch")]
+                self.assert_close(rates, [0.001 * share for share in shares], 1e-4)
+
+    def test_a_resume_keeps_the_schedule(self):
+        first = self.trained("--max-steps", 3, "--augment", "crop")
+        refused = self.start_training("--augment", "crop", "--resume", "--epochs", 3, out=first.path)
+        self.fails(refused, "--schedule-epochs is 2 there, but 3 now")
+        resumed = self.trained("--augment", "crop", "--resume", out=first.path)
+        self.assert_same_run(resumed, self.trained("--augment", "crop", "--no-graph"))
+
+    @cpu_only
+    def test_clipping_and_smoothing(self):
+        plain = ["--model", "cifar10_cnn", "--optimizer", "sgd", "--lr", 1, "--max-steps", 1]
+        start, clipped = self.trained(*plain, "--epochs", 0), self.trained(*plain, "--clip-grad-norm", 0.01)
+        self.assertAlmostEqual(math.dist(start.weights(), clipped.weights()), 0.01, delta=1e-5)
+        half, whole = (self.trained(*plain, "--label-smoothing", share).losses()[0] for share in (0.5, 1))
+        self.assertNotEqual(half, whole)
+        self.assertAlmostEqual(half, (clipped.losses()[0] + whole) / 2, delta=1e-5)
+
+
+class FineTuning(ToolTest):
+    def test_a_new_head_on_a_frozen_body(self):
+        base, two = self.trained("--epochs", 1), ["--data", write_folder(self.new_path(), ["a", "b"])]
+        self.fails(
+            self.start_training(*two, "--weights", base.path), "made for 3 classes", "has 2", "--new-head"
+        )
+
+        def changed(*flags):
+            after = tensors(self.trained("--weights", base.path, *flags))
+            return {key for key, values in tensors(base).items() if values != after[key]}
+
+        self.assertEqual(changed("--epochs", 0), set())
+        self.assertEqual(changed("--epochs", 0, "--new-head"), {"fc.weight", "fc.bias"})
+        self.assertEqual(changed("--freeze-body"), {"fc.weight", "fc.bias"})
+        self.assertEqual(changed(*two, "--new-head", "--epochs", 1), set(tensors(base)))
+
+    @cpu_only
+    def test_another_normalization_is_pointed_out(self):
+        base = self.trained("--epochs", 0, "--mean", 0.25, "--std", 0.5)
+        self.assertIn("mean 0.25 and std 0.5", self.trained("--epochs", 0, "--weights", base.path).stderr)
+
+
+@cpu_only
+class Mistakes(ToolTest):
+    def test_wrong_flags(self):
+        for flags, message in [
+            (["--model", "vgg"], "one of mnist_net,"),
+            (["--image-size", 8], "thin_net takes an --image-size of 19 to"),
+            (["--model", "mnist_net", "--image-size", 32], "--image-size of 28"),
+            (["--resize", 19], "can't be less than the image size"),
+            (["--width", 1.5], "whole number"),
+            (["--model", "resnet18", "--width", 2], "only thin_net and mobilenet_v2"),
+            (["--mean", "0.1,0.2"], "one for each channel"),
+            (["--augment", "blur"], "got 'blur'"),
+            (["--augment", "flip=2"], "from 0 to 1"),
+            (["--augment", "flip="], "from 0 to 1"),
+            (["--augment", "flip,resized-crop"], "must come first"),
+            (["--nesterov"], "--optimizer sgd"),
+            (["--gamma", 0.5], "--schedule step"),
+            (["--schedule-epochs", 1], "beyond the schedule's end"),
+            (["--warmup-epochs", 2], "no time for the schedule"),
+            (["--freeze-body"], "need --weights"),
+            (["--as-written"], "follows no script"),
+        ]:
+            with self.subTest(flags):
+                self.assertFalse(self.fails(self.start_training(*flags), message, code=2).path.exists())
+
+    def test_data_that_isnt_an_image_folder(self):
+        self.fails(self.start_training("--data", self.data), "no class folders", "--dataset")
+        self.fails(self.start_training("--data", "absent"), "absent isn't a folder")
+
+
+if __name__ == "__main__":
+    main()
