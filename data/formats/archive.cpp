@@ -112,7 +112,7 @@ std::vector<Member> read_archive(InputFile file, const std::function<bool(const 
 
     // A member grows as its bytes arrive, since its header may lie.
     Member& member = members.emplace_back(Member{path});
-    member.bytes.reserve(std::clamp<int64_t>(archive_entry_size(entry), 0, 2 * file.size()));
+    member.bytes.reserve(std::clamp<int64_t>(archive_entry_size(entry), 0, std::min(room, 2 * file.size())));
     while (const la_ssize_t count = archive_read_data(reader, block.data(), block.size())) {
       require(count > 0);
       check((room -= count) >= 0, "{} unpacks to more than the limit of {} bytes", file.path(), most_bytes);

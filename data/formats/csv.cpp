@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <set>
 #include <vector>
 
 #include <wick/data/formats/csv.h>
@@ -102,17 +103,25 @@ class Table {
     for (bool more = find_first_sample(); more && std::ssize(samples_.labels) < limit; more = next_row()) {
       add_sample();
     }
-    // An image's corner is nearly always black.
-    check(columns_.named || samples_.labels.size() < 16 ||
-              samples_.labels.find_first_not_of('\0') != std::string::npos,
-          "{} has only zeros in its first column, where the labels belong; if they are in the last, add a "
-          "header that calls it \"label\"",
+    check(columns_.named || !labels_seem_last(),
+          "{} has only zeros in its first column, and what look like labels in its last; add a header that "
+          "calls the right one \"label\"",
           path());
     return std::move(samples_);
   }
 
  private:
   const std::string& path() const { return lines_.file().path(); }
+
+  /// An image's corners are nearly always black, and labels vary.
+  bool labels_seem_last() const {
+    std::set<uint8_t> first, last;
+    for (size_t sample = 0; sample < samples_.labels.size(); ++sample) {
+      first.insert(samples_.labels[sample]);
+      last.insert(samples_.pixels[(sample + 1) * kCsvPixels - 1]);
+    }
+    return last.size() > 2 && *last.rbegin() < 10 && *first.rbegin() == 0;
+  }
 
   bool find_first_sample() {
     for (auto line = lines_.next(); line && lines_.number() <= kMaxLeadingLines; line = lines_.next()) {
@@ -165,11 +174,13 @@ class Table {
 
 }  // namespace
 
-bool is_wide_table(InputFile file) {
+bool is_wide_table(InputFile file) try {
   TextLines lines(std::move(file));
   for (auto line = lines.next(); line && lines.number() <= kMaxLeadingLines; line = lines.next()) {
     if (std::ranges::count(*line, separator_of(*line)) + 1 >= kCsvPixels) return true;
   }
+  return false;
+} catch (const Error&) {
   return false;
 }
 

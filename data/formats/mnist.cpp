@@ -136,6 +136,8 @@ class FileNames {
           tables.push_back({&shelf, &file});
       }
     }
+    // mnist_train.csv is the set, and mnist_train_100.csv a part of it.
+    std::ranges::stable_sort(tables, {}, [](const Copy& copy) { return copy.table->path.native().size(); });
     copies.insert(copies.end(), tables.begin(), tables.end());
     return copies;
   }

@@ -12,7 +12,7 @@ namespace {
 
 using Kind = Pickled::Kind;
 
-/// Bounds the memory, at about a hundred bytes each. CIFAR-100's training file has a sixth of this.
+/// Bounds the memory, at about a hundred bytes each. CIFAR-100's training file has a tenth of this.
 constexpr int64_t kMaxOpcodes = 2'000'000;
 
 const Pickled kNone;

@@ -313,6 +313,8 @@ TEST_CASE("a table is read as programs and spreadsheets save it") {
       {"label last", label_last},
   };
   put_file(folder / "a_train.csv", "name,age\nAda,36\n");
+  put_file(folder / "train_1.csv", rows.substr(0, second));
+  put_file(folder / "train.txt", std::string(2 << 20, 'x'));
   for (const auto& [form, bytes] : forms) {
     INFO(form);
     put_file(folder / "train.csv", bytes);
@@ -347,8 +349,8 @@ TEST_CASE("a bad table is named, with the line and the cause") {
   for (const char* cell : {"", "0.5", "256", "-1", "nan", "1e99"})
     refused(row + with_pixel(cell), "line 2, column 3");
   refused("1" + row, "gives sample 0 the label 17");
-  refused(test::csv_rows({std::string(784 * 16, '\1'), std::string(16, '\0')}),
-          "only zeros in its first column");
+  const std::string black = row.substr(2, 2 * 784 - 1);
+  refused(black + ",5\n" + black + ",0\n" + black + ",4\n", "what look like labels in its last");
   refused(row + std::string(2 << 20, '1'), "line 2 is past the limit");
 }
 
