@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 #include <set>
 #include <vector>
 
@@ -36,10 +37,10 @@ std::string_view trim(std::string_view cell) {
   return cell;
 }
 
-/// Leaves out the blank cells at the end, and makes no cells of a comment.
+/// Leaves out the blank cells at the end, and makes no cells of a comment. A spreadsheet's #REF! is none.
 void split(std::string_view line, char separator, Cells& cells) {
   cells.clear();
-  if (line.starts_with('#') || line == "\x1a") return;
+  if (line.starts_with("# ") || line == "#" || line == "\x1a") return;
   bool quoted = false;
   for (size_t begin = 0, end = 0; end <= line.size(); ++end) {
     if (end < line.size() && (line[end] != separator || quoted)) {
@@ -77,9 +78,24 @@ bool is_heading(const Cells& cells) {
 
 /// Where a row's values stand.
 struct Columns {
-  size_t label = 0, first_pixel = 1, count = kRowCells;
-  bool named = false;  ///< Whether a header has said which is the label.
+  size_t label = 0;
+  std::vector<size_t> pixels;
+  size_t count = kRowCells;  ///< With those that are ignored.
+  bool named = false;        ///< Whether a header has said which is the label.
+
+  Columns() : pixels(kCsvPixels) { std::iota(pixels.begin(), pixels.end(), 1); }
 };
+
+/// Such as {3, 28} for "3x28".
+std::vector<double> numbers_in_name(std::string_view name) {
+  constexpr const char* digits = "0123456789";
+  std::vector<double> numbers;
+  for (size_t begin = 0, end = 0; (begin = name.find_first_of(digits, end)) != std::string_view::npos;) {
+    end = name.find_first_not_of(digits, begin);
+    numbers.push_back(number_in(name.substr(begin, std::min<size_t>(end - begin, 9))));
+  }
+  return numbers;
+}
 
 Columns columns_under(const Cells& header) {
   const auto is_label = [](std::string_view cell) {
@@ -87,12 +103,26 @@ Columns columns_under(const Cells& header) {
     return name == "label" || name == "labels" || name == "class" || name == "target" || name == "y";
   };
   // pandas and R number the rows in a first column without a name.
-  const std::string first = plain_name(header.front());
-  const bool numbered = first.empty() || first == "unnamed0" || first == "id" || first == "index";
-  const size_t begin = numbered && header.size() == kRowCells + 1 ? 1 : 0;
-  const size_t count = begin + kRowCells;
-  if (is_label(header.back())) return {count - 1, begin, count, true};
-  return {begin, begin + 1, count, is_label(header[begin])};
+  const auto is_unnamed = [](std::string_view cell) { return cell.empty() || cell.starts_with("Unnamed: "); };
+  const bool has_extras = header.size() > kRowCells;
+
+  Columns columns;
+  columns.label = std::ranges::find_if(header, is_label) - header.begin();
+  columns.named = columns.label < header.size();
+  if (!columns.named) columns.label = has_extras && is_unnamed(header[0]) ? 1 : 0;
+  columns.count = header.size();
+
+  std::vector<std::pair<std::vector<double>, size_t>> pixels;
+  for (size_t column = 0; column < header.size(); ++column) {
+    std::vector<double> numbers = numbers_in_name(header[column]);
+    const bool is_extra = has_extras && (numbers.empty() || is_unnamed(header[column]));
+    if (column != columns.label && !is_extra) pixels.emplace_back(std::move(numbers), column);
+  }
+  if (pixels.size() != kCsvPixels) return {};
+  // Tools that sort columns by name put pixel10 before pixel2.
+  if (columns.named) std::ranges::sort(pixels);
+  std::ranges::transform(pixels, columns.pixels.begin(), [](const auto& pixel) { return pixel.second; });
+  return columns;
 }
 
 class Table {
@@ -153,15 +183,15 @@ class Table {
   }
 
   void add_sample() {
-    check(cells_.size() == columns_.count,
-          "{}, line {}: there are {} values, but a row has {}: a label and {} pixels{}", path(),
-          lines_.number(), cells_.size(), columns_.count, kCsvPixels,
-          columns_.count > kRowCells ? ", after its number" : "");
+    // Ignored columns at the end may be blank.
+    check(cells_.size() <= columns_.count &&
+              cells_.size() > std::max(columns_.label, std::ranges::max(columns_.pixels)),
+          "{}, line {}: there are {} values, but a row has {}, with a label and {} pixels", path(),
+          lines_.number(), cells_.size(), columns_.count, kCsvPixels);
     check(std::ssize(samples_.pixels) + kCsvPixels <= kMaxSetBytes, "{} is past the limit of {} pixels",
           path(), kMaxSetBytes);
     samples_.labels += byte_in(columns_.label);
-    for (int64_t pixel = 0; pixel < kCsvPixels; ++pixel)
-      samples_.pixels += byte_in(columns_.first_pixel + pixel);
+    for (const size_t column : columns_.pixels) samples_.pixels += byte_in(column);
   }
 
   TextLines lines_;

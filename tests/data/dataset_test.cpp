@@ -291,9 +291,13 @@ TEST_CASE("a table is read as programs and spreadsheets save it") {
   for (const char letter : test::csv_rows(samples, "\t", "\r\n")) utf16 += {letter, '\0'};
   std::string numbered = csv_header(",label,", "");
   std::string label_last = csv_header("", "pixel", ",class");
+  std::string moved = "label,note," + header.substr(13, header.size() - 14) + ",pixel0,more\n";
   for (size_t begin = 0, end = 0; (end = rows.find('\n', begin)) != std::string::npos; begin = end + 1) {
     numbered += std::to_string(begin) + "," + rows.substr(begin, end + 1 - begin);
     label_last += rows.substr(begin + 2, end - begin - 2) + "," + rows[begin] + "\n";
+    const size_t comma = rows.find(',', begin + 2);
+    moved += rows.substr(begin, 2) + "\"a, b\"" + rows.substr(comma, end - comma) +
+             rows.substr(begin + 1, comma - begin) + "\n";
   }
   const std::string quoted = test::csv_rows(samples, "\",\"", "\"\n\"");
   const std::map<std::string, std::string> forms = {
@@ -311,6 +315,7 @@ TEST_CASE("a table is read as programs and spreadsheets save it") {
       {"numbered columns", csv_header("", "", ",784") + rows},
       {"numbered rows", numbered},
       {"label last", label_last},
+      {"moved and further columns", moved},
   };
   put_file(folder / "a_train.csv", "name,age\nAda,36\n");
   put_file(folder / "train_1.csv", rows.substr(0, second));
@@ -348,6 +353,7 @@ TEST_CASE("a bad table is named, with the line and the cause") {
   refused(with_pixel("x") + row, "line 1, column 3: \"x\" is not a whole number from 0 to 255");
   for (const char* cell : {"", "0.5", "256", "-1", "nan", "1e99"})
     refused(row + with_pixel(cell), "line 2, column 3");
+  refused(row + "#REF!" + row.substr(1), "line 2, column 1");
   refused("1" + row, "gives sample 0 the label 17");
   const std::string black = row.substr(2, 2 * 784 - 1);
   refused(black + ",5\n" + black + ",0\n" + black + ",4\n", "what look like labels in its last");

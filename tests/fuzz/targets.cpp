@@ -86,7 +86,7 @@ Seeds csv_seeds() {
   const test::SyntheticSamples black{std::string(data::kCsvPixels, '\0'), "\7"};
   const std::string row = test::csv_rows(black);
   std::string header = "label";
-  for (int pixel = 0; pixel < data::kCsvPixels; ++pixel) header += ",p";
+  for (int pixel = 0; pixel < data::kCsvPixels; ++pixel) header += fmt::format(",p{}", pixel);
   std::string wide = "\xff\xfe";
   for (const char letter : test::csv_rows(black, "\t", "\r\n")) wide += {letter, '\0'};
   return {row + row, "\xef\xbb\xbf\"A, B\"\n," + header + "\n0," + row, test::csv_rows(black, ",0;", "\r"),
