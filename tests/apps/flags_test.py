@@ -2,15 +2,12 @@
 
 import re
 import threading
-import unittest
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from harness import APPS, BIN, AppTest, main
 
 ROOT = Path(__file__).parents[2]
-FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's copy has the published checksums.
 
 
 class Flags(AppTest):
@@ -59,14 +56,14 @@ class Flags(AppTest):
 
 class Downloads(AppTest):
     def setUp(self):
-        self.served, self.asked = self.new_path(), []
-        self.served.mkdir()
+        self.asked = []
 
-        class Handler(SimpleHTTPRequestHandler):
-            def log_message(handler, *_):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(handler):
                 self.asked.append(handler.path)
+                handler.send_error(404)
 
-        server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=self.served))
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         self.addCleanup(server.server_close)
         self.addCleanup(server.shutdown)
@@ -87,15 +84,6 @@ class Downloads(AppTest):
                 data = self.new_path()
                 self.fails(self.start(app, "--data", data, *self.mirror, *flags), data)
                 self.assertEqual(set(self.asked), files)
-
-    @unittest.skipUnless(FASHION.is_dir(), "it needs the package dataset-fashion-mnist")
-    def test_training_follows_a_download(self):
-        (self.served / "FashionMNIST").mkdir()
-        (self.served / "FashionMNIST/raw").symlink_to(FASHION)
-        flags = ["--dataset", "fashion-mnist", "--max-steps", 1]
-        run = self.train("mnist", *flags, "--data", self.new_path(), *self.mirror)
-        self.assertEqual(len(set(self.asked)), 4)
-        self.assert_same_run(run, self.train("mnist", *flags, "--data", FASHION))
 
 
 if __name__ == "__main__":

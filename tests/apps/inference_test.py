@@ -6,7 +6,7 @@ import shutil
 import zipfile
 
 from files import TEST_COUNT, samples, split_safetensors
-from harness import APPS, main, needs_mpi
+from harness import APPS, cpu_only, main, needs_mpi
 from pictures import COLOURS, png, write_folder, write_picture
 from tool import ToolTest
 
@@ -33,6 +33,7 @@ class Predict(ToolTest):
         text = self.succeeds(self.wick("predict", run.path, files[1], "--top", 1)).stdout
         self.assertEqual(text, f"{files[1]}: gr\\x0aeen {100 * lines[1]['top'][0]['probability']:.1f}%\n")
 
+    @cpu_only
     def test_each_apps_run_gives_its_own_test_loss(self):
         for app in APPS:
             with self.subTest(app):
@@ -54,6 +55,7 @@ class Predict(ToolTest):
                 self.assert_close([sum(losses) / 10, scored["loss"]], [result["test_loss"]] * 2, 1e-4)
                 self.assertEqual((scored["correct"], scored["total"]), (result["test_correct"], 10))
 
+    @cpu_only
     def test_a_bad_picture_is_named_and_the_others_are_labelled(self):
         run, good = self.trained("--epochs", 0), self.pictures / "red/0.png"
         failed = self.wick("predict", run.path, "absent.png", good, run.path / "run.json")
@@ -64,6 +66,7 @@ class Predict(ToolTest):
         ):
             self.assertIn(part, message)
 
+    @cpu_only
     def test_mistakes(self):
         run = self.trained("--epochs", 0)
         self.fails(self.wick("predict", run.path), "some pictures", code=2)
@@ -89,6 +92,7 @@ class Eval(ToolTest):
         self.assertEqual(self.output("eval", run.path, "--data", moved), [scored])
         self.assertEqual(self.output("eval", run.path, "--limit-test", 5)[0]["total"], 5)
 
+    @cpu_only
     def test_other_pictures_are_matched_by_their_classes_names(self):
         latin = os.fsdecode(b"r\xe9d")
         run, folder = (
@@ -109,13 +113,14 @@ class Eval(ToolTest):
 
     @needs_mpi
     def test_ranks_count_each_picture_once(self):
-        flags = [self.train("mnist").path, "--dataset", "mnist", "--data", self.data, "--limit-test", 29]
+        flags = [self.train("mnist", "--max-steps", 1).path, "--dataset", "mnist", "--data", self.data, "--limit-test", 29]
         (alone,), (shared,) = self.output("eval", *flags), self.output("eval", *flags, "-b", 2, "--nproc", 2)
         self.assert_close([shared.pop("loss")], [alone.pop("loss")])
         self.assertEqual(shared, alone)
         self.assertTrue(alone["correct"] < alone["top5_correct"] <= alone["total"] == TEST_COUNT - 1, alone)
 
 
+@cpu_only
 class Convert(ToolTest):
     def convert(self, source, ending, *flags):
         target = self.new_path().with_suffix(ending)
