@@ -39,8 +39,13 @@ Tensor adaptive_avg_pool2d(const Tensor& input, Size2 output) {
   check_images("adaptive_avg_pool2d", input);
   check(output.height > 0 && output.width > 0,
         "adaptive_avg_pool2d: the output's size must be positive, but is {}×{}", output.height, output.width);
-  return average("adaptive_avg_pool2d", input, {{static_cast<int>(input.size(2))}, output.height, true},
-                 {{static_cast<int>(input.size(3))}, output.width, true});
+  // Windows that divide the image evenly are ordinary ones, whose bounds cost less to find.
+  const auto axis = [](int64_t extent, int outputs) {
+    const auto size = static_cast<int>(extent / outputs);
+    return AverageAxis{{static_cast<int>(extent), size, size}, outputs, extent % outputs != 0};
+  };
+  return average("adaptive_avg_pool2d", input, axis(input.size(2), output.height),
+                 axis(input.size(3), output.width));
 }
 
 }  // namespace wick::nn

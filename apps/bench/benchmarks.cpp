@@ -1,5 +1,8 @@
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include <wick/apps/bench/benchmarks.h>
 #include <wick/apps/bench/timer.h>
 #include <wick/kernels/runtime/check.h>
@@ -7,19 +10,18 @@
 namespace wick::bench {
 namespace {
 
-/// The peer runs in turn with the kernel, so that both meet the same noise.
+/// Rates and ratios compare best times, as the ceilings are. The peer runs in turn with the kernel.
 void measure(benchmark::State& state, const Setting& setting, const Workload& workload, const Pass& pass) {
   if (pass.peer) pass.peer();
-  double seconds = 0;
-  double peer_seconds = 0;
+  double seconds = INFINITY;
+  double peer_seconds = INFINITY;
   for ([[maybe_unused]] auto iteration : state) {
     const double taken = time_ranges(setting.device, pass.kernels, workload.run);
     state.SetIterationTime(taken);
-    seconds += taken;
-    if (pass.peer) peer_seconds += time_all(setting.device, pass.peer);
+    seconds = std::min(seconds, taken);
+    if (pass.peer) peer_seconds = std::min(peer_seconds, time_all(setting.device, pass.peer));
   }
-  const double rate =
-      (pass.flops > 0 ? pass.flops : pass.bytes) * static_cast<double>(state.iterations()) / seconds;
+  const double rate = (pass.flops > 0 ? pass.flops : pass.bytes) / seconds;
   if (rate > 0) {
     state.counters[pass.flops > 0 ? "GFLOP/s" : "GB/s"] = rate / 1e9;
     state.counters["ceiling%"] =

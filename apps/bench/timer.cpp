@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <cstring>
 #include <map>
 #include <set>
 
@@ -72,7 +71,7 @@ class Stopwatch final : public RangeListener {
 
 double best_time(const Setting& setting, const std::function<void()>& work) {
   double best = INFINITY;
-  for (int round = 0; round < (setting.tiny ? 1 : 8); ++round)
+  for (int round = 0; round < (setting.tiny ? 1 : 10); ++round)
     best = std::min(best, time_all(setting.device, work));
   return best;
 }
@@ -97,14 +96,23 @@ double copy_ceiling(const Setting& setting) {
     const int64_t bytes = setting.tiny ? 1 << 16 : 1 << 28;
     const Tensor from = Tensor::ones({bytes}, {DType::uint8, setting.device});
     const Tensor to = from.clone();
-    return 2.0 * static_cast<double>(bytes) / best_time(setting, [&] {
-             if (setting.device == Device::cuda)
-               return copy_bytes(to.data(), to.device(), from.data(), from.device(), bytes);
-             kernels::parallel_for(
-                 bytes, 1, [target = to.data<char>(), source = from.data<char>()](kernels::Share share) {
-                   std::memcpy(target + share.begin, source + share.begin, share.end - share.begin);
-                 });
-           });
+    const auto timed = [&](auto copy_share) {
+      return best_time(setting, [&] { kernels::parallel_for(bytes / 8, 1, copy_share); });
+    };
+    auto* target = to.data<uint64_t>();
+    const auto* source = from.data<uint64_t>();
+    if (setting.device == Device::cuda) {
+      return 2.0 * static_cast<double>(bytes) /
+             best_time(setting, [&] { copy_bytes(target, to.device(), source, from.device(), bytes); });
+    }
+    // On some CPUs a plain loop beats the C library's copy. The complement keeps it from becoming one.
+    const double library = timed([=](kernels::Share share) {
+      std::copy(source + share.begin, source + share.end, target + share.begin);
+    });
+    const double loop = timed([=](kernels::Share share) {
+      std::transform(source + share.begin, source + share.end, target + share.begin, std::bit_not{});
+    });
+    return 2.0 * static_cast<double>(bytes) / std::min(library, loop);
   }();
   return ceiling;
 }

@@ -37,7 +37,8 @@ struct Channels : Column<N> {
 };
 
 template <class T, int N>
-__global__ void __launch_bounds__(kBlock) measure_kernel(BatchNormTerms terms, Moments* partials) {
+__global__ void __launch_bounds__(kBlock, kColumnBlocks)
+    measure_kernel(BatchNormTerms terms, Moments* partials) {
   const Column<N> column(terms.channels);
   const auto bias = column.values(terms.input_bias, 0);
   const Curve before(terms.before);
@@ -68,7 +69,7 @@ __global__ void __launch_bounds__(kBlock) settle_kernel(BatchNormSettle op) {
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(kBlock) normalize_kernel(BatchNormApply op) {
+__global__ void __launch_bounds__(kBlock, kColumnBlocks) normalize_kernel(BatchNormApply op) {
   const Channels<T, N> channels(op.terms);
   channels.for_each_pack(op.terms,
                          [&](int64_t index, const Pack<float, N>& x, const Pack<float, N>& residual) {
@@ -79,7 +80,7 @@ __global__ void __launch_bounds__(kBlock) normalize_kernel(BatchNormApply op) {
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(kBlock)
+__global__ void __launch_bounds__(kBlock, kColumnBlocks)
     sum_gradient_kernel(BatchNormSumGradient op, GradientSums* partials) {
   const Channels<T, N> channels(op.terms);
   GradientSums sums[N] = {};
@@ -101,7 +102,8 @@ __global__ void __launch_bounds__(kBlock)
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(kBlock) input_gradient_kernel(BatchNormInputGradient op, float* partials) {
+__global__ void __launch_bounds__(kBlock, kColumnBlocks)
+    input_gradient_kernel(BatchNormInputGradient op, float* partials) {
   const Channels<T, N> channels(op.terms);
   GradientSums means[N] = {};
   for (int i = 0; i < N; ++i) {

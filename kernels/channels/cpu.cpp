@@ -6,15 +6,18 @@ Sweep::Sweep(int64_t count, int64_t channels)
     : count_(count),
       channels_(std::max<int64_t>(channels, 1)),
       period_(std::max<int64_t>(kRun / channels_, 1) * channels_),
-      shares_(share_count(ceil_div(count, period_), period_)) {}
+      shares_(share_count(ceil_div(count, period_), period_)),
+      // A page apart, or one core's prefetcher keeps taking the lines that the other is adding to.
+      pitch_(period_ + 1024) {}
 
 Buffer Sweep::repeat(const float* values, float absent) const {
   return repeat([&](int64_t channel) { return values == nullptr ? absent : values[channel]; });
 }
 
 Buffer Sweep::zeros() const {
-  Buffer sums(shares_ * period_ * sizeof(float), Device::cpu);
-  std::fill_n(sums.data<float>(), shares_ * period_, 0.0F);
+  Buffer sums(shares_ * pitch_ * sizeof(float), Device::cpu);
+  for (int64_t share = 0; share < shares_; ++share)
+    std::fill_n(sums.data<float>() + share * pitch_, period_, 0.0F);
   return sums;
 }
 

@@ -19,6 +19,15 @@ namespace wick::kernels {
 
 constexpr int kRun = 512;
 
+/// Asks for the memory that lies `distance` bytes beyond some. The hardware's own prefetching stops at masked
+/// loads, and falls behind whenever a kernel computes for a while without reading.
+inline void read_ahead(const void* memory, size_t bytes, size_t distance = 4096) {
+  for (size_t byte = 0; byte < bytes; byte += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(memory) + distance + byte),
+                       0, 2);
+  }
+}
+
 /// Up to kRun neighbouring elements.
 struct Run {
   int64_t index;  ///< Of the first one.
@@ -70,19 +79,24 @@ class Sweep {
   /// Calls `body(part)` for each share, threaded and vectorized.
   template <class Body>
   void in_parallel(const Body& body) const {
-    parallel_for(ceil_div(count_, period_), period_, [body, count = count_, period = period_](Share share) {
-      body(Part{share.begin * period, std::min(share.end * period, count), period, share.index * period});
-    });
+    parallel_for(
+        ceil_div(count_, period_), period_,
+        [body, count = count_, period = period_, pitch = pitch_](Share share) {
+          body(Part{share.begin * period, std::min(share.end * period, count), period, share.index * pitch});
+        });
   }
 
   /// Calls `body(index)` for a channel's places in a buffer from zeros().
   template <class Body>
   void for_each_lane(int64_t channel, const Body& body) const {
-    for (int64_t index = channel; index < shares_ * period_; index += channels_) body(index);
+    for (int64_t share = 0; share < shares_; ++share) {
+      for (int64_t lane = channel; lane < period_; lane += channels_) body(share * pitch_ + lane);
+    }
   }
 
  private:
   int64_t count_, channels_, period_, shares_;
+  int64_t pitch_;  ///< Between two shares' lanes.
 };
 
 /// Reads runs of any floating dtype as floats. float32 is read where it lies.
@@ -94,19 +108,20 @@ class Reader {
   }
 
   /// Valid until the next call.
-  const float* operator()(int64_t index, int length) {
+  const float* operator()(Run run) {
     if (data_ == nullptr) return floats_;
-    if (dtype_ == DType::float32) return static_cast<const float*>(data_) + index;
-    dtype_ == DType::float16 ? widen<Float16>(index, length) : widen<BFloat16>(index, length);
+    const size_t bytes = size_of(dtype_);
+    read_ahead(static_cast<const char*>(data_) + run.index * bytes, run.length * bytes);
+    if (dtype_ == DType::float32) return static_cast<const float*>(data_) + run.index;
+    dtype_ == DType::float16 ? widen<Float16>(run) : widen<BFloat16>(run);
     return floats_;
   }
-  const float* operator()(Run run) { return (*this)(run.index, run.length); }
 
  private:
   template <class T>
-  void widen(int64_t index, int length) {
-    const T* from = static_cast<const T*>(data_) + index;
-    for (int i = 0; i < length; ++i) floats_[i] = static_cast<float>(from[i]);
+  void widen(Run run) {
+    const T* from = static_cast<const T*>(data_) + run.index;
+    for (int i = 0; i < run.length; ++i) floats_[i] = static_cast<float>(from[i]);
   }
 
   DType dtype_;
@@ -141,19 +156,42 @@ class Writer {
   alignas(64) float floats_[kRun];
 };
 
-/// Calls `body(pixel, channel, offset, length)` for each pixel's stretch of a run, which starts `offset` into
-/// it.
-template <class Body>
-void for_each_pixel(Run run, int height, int width, int64_t channels, const Body& body) {
-  Pixel pixel = Pixel::at(run.index / channels, height, width);
-  int64_t channel = run.index % channels;
-  for (int offset = 0; offset < run.length; channel = 0) {
-    const auto length = static_cast<int>(std::min<int64_t>(run.length - offset, channels - channel));
-    body(pixel, channel, offset, length);
-    offset += length;
-    if (++pixel.x < width) continue;
-    pixel = pixel.y + 1 < height ? Pixel{pixel.image, pixel.y + 1, 0} : Pixel{pixel.image + 1, 0, 0};
+/// Images whose pixels a window reads a block at a time, moving down by `rows_ahead` rows of the matrix.
+template <class T>
+struct BlockSource {
+  const T* data;
+  int64_t channels, rows_ahead;
+
+  /// A pixel's N channels, with those that the window will meet in their place on the way.
+  template <int N>
+  const T* at(int64_t row, int64_t channel) const {
+    const T* block = data + row * channels + channel;
+    read_ahead(block, N * sizeof(T), rows_ahead * channels * sizeof(T));
+    return block;
   }
+};
+
+/// Cuts a run of images into blocks of N channels of one pixel, small enough for registers, and calls
+/// `body.template operator()<N>(pixel, first_channel, offset_in_run)` for each, vectorized. Capture by value.
+template <class Body>
+void for_each_block(Run run, int height, int width, int64_t channels, const Body& body) {
+  vectorized([=] {
+    Pixel pixel = Pixel::at(run.index / channels, height, width);
+    int64_t channel = run.index % channels;
+    for (int offset = 0; offset < run.length; channel = 0) {
+      const auto end = static_cast<int>(std::min<int64_t>(run.length, offset + channels - channel));
+      const auto take = [&]<int N>() {
+        for (; offset + N <= end; offset += N, channel += N)
+          body.template operator()<N>(pixel, channel, offset);
+      };
+      take.template operator()<64>();
+      take.template operator()<32>();
+      take.template operator()<4>();
+      take.template operator()<1>();
+      if (++pixel.x < width) continue;
+      pixel = pixel.y + 1 < height ? Pixel{pixel.image, pixel.y + 1, 0} : Pixel{pixel.image + 1, 0, 0};
+    }
+  });
 }
 
 }  // namespace wick::kernels

@@ -6,6 +6,10 @@
 
 namespace wick::kernels {
 
+/// The blocks that a multiprocessor must fit at once. Saying so lets a kernel keep up to 128 registers, where
+/// ptxas would otherwise spill a few to fit one more block.
+constexpr int kColumnBlocks = 2;
+
 /// A launch in which each thread keeps one pack of channels and strides down the rows. Its values per channel
 /// then stay in registers, as do its sums, and a warp still reads neighbouring addresses.
 struct ColumnGrid {

@@ -27,21 +27,19 @@ class DropoutFactors {
  private:
   static constexpr int kGroup = DropoutMask::kGroup;
   static constexpr int kAtOnce =
-      16;  // Draws that fill the widest vectors; a few spare ones beat a scalar tail.
+      8;  // Draws that fill the widest vectors; a few spare ones beat a scalar tail.
 
   void fill(int64_t sample, int64_t place, int length, float* factors) const {
     const DropoutMask mask = mask_;
-    const auto first = static_cast<uint32_t>(place / kGroup);
+    const auto first = static_cast<uint64_t>(place / kGroup);
     const auto skipped = static_cast<int>(place % kGroup);
     using Drawn [[gnu::may_alias]] = uint16_t;
-    alignas(64) uint32_t words[4 * (kRun / kGroup + kAtOnce)];
-    const auto groups = static_cast<uint32_t>(round_up(ceil_div(skipped + length, kGroup), kAtOnce));
-    for (size_t group = 0; group < groups; ++group) {
-      const Words drawn = mask.bits(sample, first + static_cast<uint32_t>(group));
-      words[4 * group] = drawn.x;
-      words[4 * group + 1] = drawn.y;
-      words[4 * group + 2] = drawn.z;
-      words[4 * group + 3] = drawn.w;
+    alignas(64) uint64_t words[2 * (kRun / kGroup + kAtOnce)];
+    const auto groups = static_cast<uint64_t>(round_up(ceil_div(skipped + length, kGroup), kAtOnce));
+    for (uint64_t group = 0; group < groups; ++group) {
+      const auto drawn = mask.bits(sample, first + group);
+      words[2 * group] = drawn.y << 32 | (drawn.x & 0xffffffffU);
+      words[2 * group + 1] = drawn.w << 32 | (drawn.z & 0xffffffffU);
     }
     const Drawn* halves = reinterpret_cast<const Drawn*>(words) + skipped;
     WICK_INDEPENDENT

@@ -36,9 +36,10 @@ struct DropoutMask {
   }
 
   /// A group's bits, first element lowest. The mask must be resolved.
-  WICK_HOST_DEVICE Words bits(int64_t sample, uint32_t group) const {
-    return draw(seed.offset, Purpose::dropout, call.offset, static_cast<uint32_t>(sample * ranks + rank),
-                group);
+  template <class Word>
+  WICK_HOST_DEVICE WordsOf<Word> bits(int64_t sample, Word group) const {
+    return draw<Word>(seed.offset, Purpose::dropout, call.offset,
+                      static_cast<uint32_t>(sample * ranks + rank), group);
   }
 
   /// What multiplies an element that drew these bits.

@@ -6,65 +6,39 @@ namespace wick::kernels {
 namespace {
 
 /// The maxima of a run of outputs, and their taps.
-struct Winners {
-  void find(const Epilogue& op, Reader& input, Run run) {
-    const auto each = [&](Pixel pixel, int64_t channel, int offset, int length) {
-      float* best = values + offset;
-      int* best_tap = taps + offset;
-      bool first = true;
-      for_each_tap(op.pool, pixel, [&](int64_t row, int tap) {
-        const float* x = input(row * op.channels + channel, length);
-        if (first) {
-          WICK_INDEPENDENT
-          for (int i = 0; i < length; ++i) {
-            best[i] = x[i];
-            best_tap[i] = tap;
-          }
-        } else {
-          WICK_INDEPENDENT
-          for (int i = 0; i < length; ++i) {
-            const bool better = wins(x[i], best[i]);
-            best[i] = better ? x[i] : best[i];
-            best_tap[i] = better ? tap : best_tap[i];
-          }
-        }
-        first = false;
-      });
+[[gnu::noinline]] void find_winners(const Epilogue& op, Run run, float* values, int* taps) {
+  with_floating_type(op.dtype, [&]<class T>() {
+    const Pooling pool = op.pool;
+    const BlockSource<T> input{static_cast<const T*>(op.input), op.channels,
+                               int64_t{pool.rows.stride} * pool.columns.input};
+    const auto each = [=]<int N>(Pixel pixel, int64_t channel, int offset) {
+      Winners<N> winners;
+      winners.find(pool, pixel, [&](int64_t row) { return input.template at<N>(row, channel); });
+      for (int i = 0; i < N; ++i) values[offset + i] = winners.values[i];
+      for (int i = 0; i < N; ++i) taps[offset + i] = winners.taps[i];
     };
-    for_each_pixel(run, op.pool.rows.output(), op.pool.columns.output(), op.channels, each);
-  }
+    for_each_block(run, pool.rows.output(), pool.columns.output(), op.channels, each);
+  });
+}
 
-  alignas(64) float values[kRun];
-  alignas(64) int taps[kRun];
-};
-
-/// Collects the gradients that the routes send to a run of inputs.
-void gather_routed(const EpilogueGradient& op, const Span* spans, Reader& output_gradient, Run run,
-                   float* gradient) {
-  const Pooling pool = op.pool;
-  const int height = pool.rows.output();
-  const int width = pool.columns.output();
-  const float scale = op.dropout.scale;
-  const auto each = [&](Pixel pixel, int64_t channel, int offset, int length) {
-    const Span down = spans[pixel.y];
-    const Span across = spans[pool.rows.input + pixel.x];
-    float* sum = gradient + offset;
-    for (int y = down.begin; y < down.end; ++y) {
-      for (int x = across.begin; x < across.end; ++x) {
-        const int64_t index = Pixel{pixel.image, y, x}.row(height, width) * op.channels + channel;
-        const float* dy = output_gradient(index, length);
-        const uint8_t* routes = pool.routes + index;
-        const int tap = tap_number(pool, pixel, y, x);
-        WICK_INDEPENDENT
-        for (int i = 0; i < length; ++i) {
-          const float scaled = dy[i] * scale;
-          sum[i] += routes[i] == tap ? scaled : 0;
-        }
-      }
-    }
-  };
-  std::fill_n(gradient, run.length, 0.0F);
-  for_each_pixel(run, pool.rows.input, pool.columns.input, op.channels, each);
+/// The gradients of a run of inputs.
+[[gnu::noinline]] void gather_routed(const EpilogueGradient& op, const Span* spans, Run run,
+                                     float* gradient) {
+  with_floating_type(op.dtype, [&]<class T>() {
+    const Pooling pool = op.pool;
+    const int height = pool.rows.output();
+    const int width = pool.columns.output();
+    const BlockSource<T> dy{static_cast<const T*>(op.output_gradient), op.channels, width};
+    const BlockSource<uint8_t> routes{pool.routes, op.channels, width};
+    const auto each = [=, scale = op.dropout.scale]<int N>(Pixel pixel, int64_t channel, int offset) {
+      const Routed<N> routed(
+          pool, pixel, spans[pixel.y], spans[pool.rows.input + pixel.x], height, width,
+          [&](int64_t row) { return dy.template at<N>(row, channel); },
+          [&](int64_t row) { return routes.at<N>(row, channel); });
+      for (int i = 0; i < N; ++i) gradient[offset + i] = routed.sums[i] * scale;
+    };
+    for_each_block(run, pool.rows.input, pool.columns.input, op.channels, each);
+  });
 }
 
 /// The windows that cover each row, and then each column, so that the pass needn't divide.
@@ -90,10 +64,11 @@ void Epilogue::cpu() const {
       Reader read(dtype, input);
       Writer write(dtype, output);
       DropoutFactors factors(dropout);
-      Winners winners;
+      alignas(64) float maxima[kRun];
+      alignas(64) int taps[kRun];
       part.for_each_run([&](Run run) {
-        if (pool.on) winners.find(*this, read, run);
-        const float* x = pool.on ? winners.values : read(run);
+        if (pool.on) find_winners(*this, run, maxima, taps);
+        const float* x = pool.on ? maxima : read(run);
         const float* b = biases.data<float>() + run.lane;
         const float* factor = factors.of(run);
         float* y = write.begin(run);
@@ -105,8 +80,7 @@ void Epilogue::cpu() const {
         const kernels::Curve<false> clamp(activation);
         uint8_t* routes = pool.routes + run.index;
         WICK_INDEPENDENT
-        for (int i = 0; i < run.length; ++i)
-          routes[i] = route(winners.taps[i], clamp, x[i] + b[i], factor[i]);
+        for (int i = 0; i < run.length; ++i) routes[i] = route(taps[i], clamp, x[i] + b[i], factor[i]);
       });
     });
   });
@@ -127,7 +101,7 @@ void EpilogueGradient::cpu() const {
       part.for_each_run([&](Run run) {
         float* dx = write.begin(run);
         if (pool.on) {
-          gather_routed(*this, spans.data<Span>(), read_gradient, run, dx);
+          gather_routed(*this, spans.data<Span>(), run, dx);
         } else {
           const float* dy = read_gradient(run);
           const float* x = read_point(run);

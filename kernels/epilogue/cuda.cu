@@ -5,26 +5,8 @@
 namespace wick::kernels {
 namespace {
 
-/// The maxima of an output pixel's N channels, and their taps.
 template <class T, int N>
-__device__ Pack<float, N> find_winners(const Epilogue& op, Pixel pixel, int64_t channel, int (&taps)[N]) {
-  Pack<float, N> best{};
-  bool first = true;
-  for_each_tap(op.pool, pixel, [&](int64_t row, int tap) {
-    const auto x = load<N>(static_cast<const T*>(op.input) + row * op.channels + channel);
-    for (int i = 0; i < N; ++i) {
-      if (first || wins(x[i], best[i])) {
-        best[i] = x[i];
-        taps[i] = tap;
-      }
-    }
-    first = false;
-  });
-  return best;
-}
-
-template <class T, int N>
-__global__ void __launch_bounds__(kBlock) epilogue_kernel(Epilogue op, int height, int width) {
+__global__ void __launch_bounds__(kBlock, kColumnBlocks) epilogue_kernel(Epilogue op, int height, int width) {
   const Column<N> column(op.channels);
   const auto bias = column.values(op.bias, 0);
   const DropoutMask mask = op.dropout.resolved();
@@ -32,9 +14,17 @@ __global__ void __launch_bounds__(kBlock) epilogue_kernel(Epilogue op, int heigh
 
   column.for_each_row(ceil_div(op.count - column.first, op.channels), [&](int64_t row) {
     const int64_t index = row * op.channels + column.first;
-    int taps[N] = {};
-    const auto x = op.pool.on ? find_winners<T>(op, Pixel::at(row, height, width), column.first, taps)
-                              : load<N>(static_cast<const T*>(op.input) + index);
+    const auto read = [&](int64_t from) {
+      return load<N>(static_cast<const T*>(op.input) + from * op.channels + column.first);
+    };
+    Pack<float, N> x;
+    Winners<N> winners{};
+    if (op.pool.on) {
+      winners.find(op.pool, Pixel::at(row, height, width), read);
+      for (int i = 0; i < N; ++i) x[i] = winners.values[i];
+    } else {
+      x = read(row);
+    }
     const auto factor = dropout_factors<N>(mask, index);
     Pack<float, N> y;
     for (int i = 0; i < N; ++i) y[i] = curve(x[i] + bias[i]) * factor[i];
@@ -43,33 +33,13 @@ __global__ void __launch_bounds__(kBlock) epilogue_kernel(Epilogue op, int heigh
     if (op.pool.routes == nullptr) return;
     Pack<uint8_t, N> routes;
     for (int i = 0; i < N; ++i)
-      routes[i] = route(taps[i], Curve<false>(op.activation), x[i] + bias[i], factor[i]);
+      routes[i] = route(winners.taps[i], Curve<false>(op.activation), x[i] + bias[i], factor[i]);
     store(op.pool.routes + index, routes);
   });
 }
 
-/// Collects the gradients that the routes send to an input pixel's N channels. Gathering writes each input
-/// once, so overlapping windows need no atomics and nothing needs zeroing first.
 template <class T, int N>
-__device__ Pack<float, N> gather_routed(const EpilogueGradient& op, Pixel pixel, int64_t channel, int height,
-                                        int width) {
-  const Span down = covering(op.pool.rows, height, pixel.y);
-  const Span across = covering(op.pool.columns, width, pixel.x);
-  Pack<float, N> sum{};
-  for (int y = down.begin; y < down.end; ++y) {
-    for (int x = across.begin; x < across.end; ++x) {
-      const int64_t index = Pixel{pixel.image, y, x}.row(height, width) * op.channels + channel;
-      const auto dy = load<N>(static_cast<const T*>(op.output_gradient) + index);
-      const auto routes = load<N, uint8_t>(op.pool.routes + index);
-      const int tap = tap_number(op.pool, pixel, y, x);
-      for (int i = 0; i < N; ++i) sum[i] += routes[i] == tap ? dy[i] * op.dropout.scale : 0;
-    }
-  }
-  return sum;
-}
-
-template <class T, int N>
-__global__ void __launch_bounds__(kBlock)
+__global__ void __launch_bounds__(kBlock, kColumnBlocks)
     epilogue_gradient_kernel(EpilogueGradient op, int height, int width, float* partials) {
   const Column<N> column(op.channels);
   const auto bias = column.values(op.bias, 0);
@@ -81,8 +51,15 @@ __global__ void __launch_bounds__(kBlock)
     const int64_t index = row * op.channels + column.first;
     Pack<float, N> dx;
     if (op.pool.on) {
-      dx = gather_routed<T, N>(op, Pixel::at(row, op.pool.rows.input, op.pool.columns.input), column.first,
-                               height, width);
+      const Pixel pixel = Pixel::at(row, op.pool.rows.input, op.pool.columns.input);
+      const Routed<N> routed(
+          op.pool, pixel, covering(op.pool.rows, height, pixel.y), covering(op.pool.columns, width, pixel.x),
+          height, width,
+          [&](int64_t from) {
+            return load<N>(static_cast<const T*>(op.output_gradient) + from * op.channels + column.first);
+          },
+          [&](int64_t from) { return load<N, uint8_t>(op.pool.routes + from * op.channels + column.first); });
+      for (int i = 0; i < N; ++i) dx[i] = routed.sums[i] * op.dropout.scale;
     } else {
       const auto dy = load<N>(static_cast<const T*>(op.output_gradient) + index);
       const auto x =

@@ -13,7 +13,7 @@ namespace wick::kernels {
 
 /// One axis of an average pool: a sliding window, or the adaptive windows that cut the input into `outputs`.
 struct AverageAxis {
-  Window window;  ///< If adaptive, only its input counts.
+  Window window;  ///< If adaptive, only its input is exact.
   int outputs;
   bool adaptive;
 
@@ -27,8 +27,9 @@ struct AverageAxis {
   }
   /// What an output's sum is divided by. Padding counts.
   WICK_HOST_DEVICE int divisor(int position) const {
+    if (!adaptive) return window.size;
     const Span span = inputs_of(position);
-    return adaptive ? span.end - span.begin : window.size;
+    return span.end - span.begin;
   }
 
  private:
@@ -62,10 +63,11 @@ struct AveragePool {
     const auto weight = [&](int i, int j) {
       return 1 / static_cast<float>(rows.divisor(i) * columns.divisor(j));
     };
-    const float own = backward ? 0 : weight(y, x);
+    const bool varies = backward && (rows.adaptive || columns.adaptive);
+    const float fixed = varies ? 0 : weight(y, x);
     for (int i = down.begin; i < down.end; ++i) {
       for (int j = across.begin; j < across.end; ++j)
-        body((image * height + i) * width + j, backward ? weight(i, j) : own);
+        body((image * height + i) * width + j, varies ? weight(i, j) : fixed);
     }
   }
 

@@ -2,22 +2,32 @@
 #include <wick/kernels/pool/average_pool.h>
 
 namespace wick::kernels {
+namespace {
+
+[[gnu::noinline]] void average(const AveragePool& op, Run run, float* results) {
+  with_floating_type(op.dtype, [&]<class T>() {
+    const BlockSource<T> source{
+        static_cast<const T*>(op.source), op.channels,
+        op.backward ? op.columns.outputs : int64_t{op.rows.window.stride} * op.columns.window.input};
+    const auto each = [op, source, results]<int N>(Pixel pixel, int64_t channel, int offset) {
+      float sums[N] = {};
+      op.for_each_term(pixel.image, pixel.y, pixel.x, [&](int64_t row, float weight) {
+        const T* terms = source.template at<N>(row, channel);
+        for (int i = 0; i < N; ++i) sums[i] += weight * convert<float>(terms[i]);
+      });
+      for (int i = 0; i < N; ++i) results[offset + i] = sums[i];
+    };
+    for_each_block(run, op.target_height(), op.target_width(), op.channels, each);
+  });
+}
+
+}  // namespace
 
 void AveragePool::cpu() const {
   Sweep(batch * target_height() * target_width() * channels, channels).in_parallel([this](Sweep::Part part) {
-    Reader read(dtype, source);
     Writer write(dtype, target);
     part.for_each_run([&](Run run) {
-      float* sums = write.begin(run);
-      std::fill_n(sums, run.length, 0.0F);
-      for_each_pixel(run, target_height(), target_width(), channels,
-                     [&](Pixel pixel, int64_t channel, int offset, int length) {
-                       for_each_term(pixel.image, pixel.y, pixel.x, [&](int64_t row, float weight) {
-                         const float* term = read(row * channels + channel, length);
-                         WICK_INDEPENDENT
-                         for (int i = 0; i < length; ++i) sums[offset + i] += weight * term[i];
-                       });
-                     });
+      average(*this, run, write.begin(run));
       write.end(run);
     });
   });

@@ -19,9 +19,11 @@ WICK_HOST_DEVICE Span covered(const Window& window, int position) {
 /// The positions, of the window's `outputs`, at which it covers a coordinate.
 WICK_HOST_DEVICE Span covering(const Window& window, int outputs, int coordinate) {
   const int padded = coordinate + window.padding;
-  const int end = padded / window.stride + 1;
-  return {padded < window.size ? 0 : (padded - window.size) / window.stride + 1,
-          end > outputs ? outputs : end};
+  const int last = padded / window.stride;
+  // How far back a window may start. It is less than a stride unless windows overlap, which saves a division.
+  const int reach = window.size - 1 - (padded - last * window.stride);
+  const int first = reach < 0 ? last + 1 : (reach < window.stride ? last : last - reach / window.stride);
+  return {first < 0 ? 0 : first, last < outputs ? last + 1 : outputs};
 }
 
 }  // namespace wick::kernels

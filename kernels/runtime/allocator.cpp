@@ -11,7 +11,7 @@
 namespace wick {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kHugePage = Allocator::kHugePage;
 constexpr size_t kLargestRequest = size_t{1} << 60;
 
 void* allocate_on_host(size_t bytes) {
@@ -37,7 +37,7 @@ void* Allocator::allocate(size_t bytes) {
     block = blocks_.find(fit->second);
     free_by_size_.erase(fit);
   } else {
-    block = add_segment(caching_ ? round_up(static_cast<int64_t>(bytes), kHugePage) : bytes);
+    block = add_segment(bytes);
   }
   if (const size_t rest = block->second.bytes - bytes; rest > 0) {
     blocks_.emplace(block->first + bytes, Block{rest, block->second.segment, true});
@@ -70,6 +70,11 @@ void Allocator::free(void* memory) noexcept {
 void Allocator::trim() {
   const std::lock_guard lock(mutex_);
   release_free_segments();
+  if (device_ != Device::cpu) return;
+  for (const auto& [bytes, block] : free_by_size_) {
+    const size_t skipped = (kHugePage - reinterpret_cast<uintptr_t>(block) % kHugePage) % kHugePage;
+    if (bytes > skipped) madvise(block + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_DONTNEED);
+  }
 }
 
 Allocator::Usage Allocator::usage() const {
@@ -77,15 +82,17 @@ Allocator::Usage Allocator::usage() const {
   return usage_;
 }
 
-Allocator::Blocks::iterator Allocator::add_segment(size_t bytes) {
-  const auto request = [&] {
+Allocator::Blocks::iterator Allocator::add_segment(size_t needed) {
+  size_t bytes = 0;
+  const auto request = [&](size_t granule) {
+    bytes = caching_ ? round_up(static_cast<int64_t>(needed), static_cast<int64_t>(granule)) : needed;
     ++usage_.system_requests;
     return static_cast<char*>(device_ == Device::cpu ? allocate_on_host(bytes) : driver().allocate(bytes));
   };
-  char* segment = request();
+  char* segment = request(granule_);
   if (segment == nullptr) {
     release_free_segments();
-    segment = request();
+    segment = request(kHugePage);
   }
   if (segment == nullptr) {
     throw OutOfMemory(fmt::format("out of memory on {}: {} MiB more were needed, with {} MiB in use",

@@ -18,9 +18,12 @@ namespace wick {
 class Allocator {
  public:
   static constexpr size_t kAlignment = 256;
+  static constexpr size_t kHugePage = size_t{2} << 20;
 
   /// Without caching, each block is an allocation of exactly its size, so that tools can see overruns.
-  Allocator(Device device, bool caching) : device_(device), caching_(caching) {}
+  /// With it, segments are multiples of `granule` bytes where the system allows.
+  Allocator(Device device, bool caching, size_t granule = kHugePage)
+      : device_(device), caching_(caching), granule_(granule) {}
   ~Allocator();
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
@@ -29,7 +32,7 @@ class Allocator {
   void* allocate(size_t bytes);
   /// May be called from any thread.
   void free(void* memory) noexcept;
-  /// Returns the segments that hold no live block to the system.
+  /// Returns the segments that hold no live block to the system, and on the host all other free pages.
   void trim();
 
   struct Usage {
@@ -54,6 +57,7 @@ class Allocator {
 
   Device device_;
   bool caching_;
+  size_t granule_;
   mutable std::mutex mutex_;
   Blocks blocks_;
   std::set<std::pair<size_t, char*>> free_by_size_;

@@ -49,7 +49,11 @@ const std::shared_ptr<Allocator>& Context::allocator(Device device) {
     if (capturing()) return capture_allocator_;
   }
   auto& allocator = device == Device::cpu ? cpu_allocator_ : gpu_allocator_;
-  if (!allocator) allocator = std::make_shared<Allocator>(device, caching_);
+  // The host's pages cost nothing until they are touched. In large segments, freed activations are
+  // neighbours,
+  // and join into blocks that backward's gradients fit.
+  const size_t granule = device == Device::cpu ? size_t{1} << 30 : Allocator::kHugePage;
+  if (!allocator) allocator = std::make_shared<Allocator>(device, caching_, granule);
   return allocator;
 }
 

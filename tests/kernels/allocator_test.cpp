@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <wick/kernels/runtime/allocator.h>
 #include <wick/kernels/runtime/error.h>
 #include <wick/tests/support/catch.h>
@@ -30,6 +32,21 @@ TEST_CASE("trimming keeps the segments that hold a live block") {
   allocator.free(small);
   allocator.trim();
   CHECK(allocator.usage().reserved == 0);
+}
+
+TEST_CASE("trimming gives a large host segment's free pages back, and keeps its live blocks") {
+  Allocator allocator(Device::cpu, true, 64 << 20);
+  constexpr size_t bytes = 7 << 20;
+  char* blocks[3];
+  for (char*& block : blocks) std::fill_n(block = static_cast<char*>(allocator.allocate(bytes)), bytes, 1);
+  allocator.free(blocks[1]);
+  allocator.trim();
+  CHECK(allocator.usage().system_requests == 1);
+  CHECK(blocks[0][bytes - 1] == 1);
+  CHECK(blocks[1][bytes / 2] == 0);  // The system hands back a fresh page.
+  CHECK(blocks[2][0] == 1);
+  allocator.free(blocks[0]);
+  allocator.free(blocks[2]);
 }
 
 TEST_CASE("without caching, each block is an allocation of its own") {
