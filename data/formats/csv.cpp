@@ -175,7 +175,8 @@ class Table {
 
   char byte_in(size_t column) const {
     const double number = number_in(cells_[column]);
-    if (!(number >= 0 && number <= 255 && number == static_cast<int>(number))) {
+    const bool is_byte = number >= 0 && number <= 255 && number == static_cast<int>(number);
+    if (!is_byte) {
       fail("{}, line {}, column {}: \"{:.40}\" is not a whole number from 0 to 255", path(), lines_.number(),
            column + 1, cells_[column]);
     }

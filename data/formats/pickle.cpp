@@ -140,7 +140,7 @@ class Pickle::Machine {
   template <class Number>
   Number number() {
     Number value = 0;
-    std::memcpy(&value, take(sizeof(value)).data(), sizeof(value));
+    take(sizeof(value)).copy(reinterpret_cast<char*>(&value), sizeof(value));
     return value;
   }
 
