@@ -64,11 +64,17 @@ double now() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-/// TensorBoard takes a folder's files in the order of their names.
+/// TensorBoard takes a folder's files in the order of their names. Its Python reader never gets past one that
+/// was removed under it, so the latest is only emptied.
 std::string replace_files(const std::string& folder) {
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(kPrefix) && name.ends_with(kSuffix)) std::filesystem::remove(entry);
+    if (!name.starts_with(kPrefix) || !name.ends_with(kSuffix)) continue;
+    if (entry.file_size() == 0) {
+      std::filesystem::remove(entry);
+    } else {
+      std::filesystem::resize_file(entry, 0);
+    }
   }
   return fmt::format("{}/{}{:.6f}{}", folder, kPrefix, now(), kSuffix);
 }

@@ -59,6 +59,20 @@ def split_safetensors(path):
     return metadata, [(k, v["dtype"], v["shape"], data[slice(*v["data_offsets"])]) for k, v in header.items()]
 
 
+def write_safetensors(path, tensors):
+    """Takes them as split_safetensors() gives them."""
+    header, content = {}, b""
+    for key, dtype, shape, data in tensors:
+        header[key] = {
+            "dtype": dtype,
+            "shape": shape,
+            "data_offsets": [len(content), len(content) + len(data)],
+        }
+        content += data
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + content)
+
+
 def read_safetensors(path):
     """Returns the metadata, and each tensor's values."""
     metadata, tensors = split_safetensors(path)
@@ -119,8 +133,8 @@ class Folder:
         return read_safetensors(self.path / f"{name}.safetensors")[0]
 
     def names(self):
-        """Its files', without the time in an event file's."""
-        return sorted(re.sub(r"(?<=tfevents).*", "", path.name) for path in self.path.iterdir())
+        """Its files', with one name for all event files."""
+        return sorted({re.sub(r"(?<=tfevents).*", "", path.name) for path in self.path.iterdir()})
 
     def contents(self):
         return {path.name: path.read_bytes() for path in self.path.iterdir()}

@@ -61,7 +61,8 @@ class Downloads(AppTest):
         class Handler(BaseHTTPRequestHandler):
             def do_GET(handler):
                 self.asked.append(handler.path)
-                handler.send_error(404)
+                handler.send_response_only(404)
+                handler.end_headers()
 
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()

@@ -152,7 +152,8 @@ def fields(message):
 class TensorBoard(ToolTest):
     def check_scalars(self, run):
         """They are the records of metrics.jsonl. Returns the file."""
-        (path,) = run.path.glob("events.out.tfevents.*.wick")
+        *older, path = sorted(run.path.glob("events.out.tfevents.*.wick"))
+        self.assertIn([file.stat().st_size for file in older], ([], [0]))
         content, events = path.read_bytes(), []
         while content:
             end = 12 + int.from_bytes(content[:8], "little")
@@ -186,7 +187,8 @@ class TensorBoard(ToolTest):
         second = self.check_scalars(self.train("tiny", *flags, "--resume", out=run.path))
         self.assertEqual([epoch["step"] for epoch in run.records("epoch")], [100, 200])
         self.assertGreater(second.name, first.name)
-        self.assertTrue(theirs.exists())
+        self.assertTrue(first.exists() and theirs.exists())
+        self.check_scalars(self.train("tiny", *flags, "--epochs", 1, "--overwrite", out=run.path))
 
 
 if __name__ == "__main__":

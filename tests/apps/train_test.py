@@ -4,7 +4,7 @@ import json
 import math
 import shutil
 
-from files import read_safetensors
+from files import read_safetensors, split_safetensors, write_safetensors
 from harness import cpu_only, main, needs_mpi
 from pictures import write_folder
 from tool import ToolTest
@@ -149,6 +149,18 @@ class FineTuning(ToolTest):
         self.assertEqual(changed("--epochs", 0, "--new-head"), {"fc.weight", "fc.bias"})
         self.assertEqual(changed("--freeze-body"), {"fc.weight", "fc.bias"})
         self.assertEqual(changed(*two, "--new-head", "--epochs", 1), set(tensors(base)))
+
+    @cpu_only
+    def test_a_wrapped_body_without_a_head_or_counts_loads(self):
+        base, path = self.trained("--epochs", 1), self.new_path()
+        _, stored = split_safetensors(base.path / "model.safetensors")
+        kept = [tensor for tensor in stored if not tensor[0].startswith("fc.") and tensor[1] != "I64"]
+        write_safetensors(path, [(f"module.{key}", *rest) for key, *rest in kept])
+        self.fails(self.start_training("--weights", path), "missing keys: fc.weight, fc.bias")
+        loaded = tensors(self.trained("--weights", path, "--new-head", "--epochs", 0))
+        self.assertEqual(
+            [key for key, values in tensors(base).items() if values == loaded[key]], [key for key, *_ in kept]
+        )
 
     @cpu_only
     def test_another_normalization_is_pointed_out(self):

@@ -8,7 +8,7 @@ namespace wick::tool {
 namespace {
 
 constexpr double kWidth = 500, kHeight = 270;
-constexpr double kLeft = 54, kRight = kWidth - 18, kTop = 10, kBottom = kHeight - 42;
+constexpr double kLeft = 62, kRight = kWidth - 18, kTop = 10, kBottom = kHeight - 42;
 constexpr size_t kMostPoints = 200, kMostMarks = 40;
 
 /// A range with round ends and ticks, and the pixels that it covers.

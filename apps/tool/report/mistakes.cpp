@@ -49,13 +49,20 @@ Html draw_matrix(const Examination& result, const Confusion& confusion) {
     shapes += Html(R"(<text class="{}" x="{:.1f}" y="{:.1f}" text-anchor="middle">{}</text>)",
                    shade > 0.7 ? "strong" : "count", start(guess) + cell / 2, start(label) + cell / 2, count);
   }
-  double margin = 0;
-  for (size_t number = 0; classes.size() <= kMostNamed && number < classes.size(); ++number) {
+  const auto length = [](const std::string& name) {
+    return 7.5 * static_cast<double>(shortened(name).size());
+  };
+  const double longest = length(std::ranges::max(classes, {}, length));
+  const bool named = classes.size() <= kMostNamed;
+  const bool upright = longest < cell;
+  const double margin = named ? std::min(16 + longest, 150.0) : 0;
+  for (size_t number = 0; named && number < classes.size(); ++number) {
     const std::string name = shortened(classes[number]);
-    margin = std::clamp(16 + 7.5 * static_cast<double>(name.size()), margin, 150.0);
-    shapes += Html(R"svg(<text x="-6" y="{0:.1f}" text-anchor="end">{1}</text>)svg"
-                   R"svg(<text transform="translate({0:.1f} -6) rotate(-90)">{1}</text>)svg",
-                   start(number) + cell / 2, name);
+    const double middle = start(number) + cell / 2;
+    shapes += Html(R"(<text x="-6" y="{:.1f}" text-anchor="end">{}</text>)", middle, name);
+    shapes +=
+        upright ? Html(R"(<text x="{:.1f}" y="-12" text-anchor="middle">{}</text>)", middle, name)
+                : Html(R"svg(<text transform="translate({:.1f} -6) rotate(-90)">{}</text>)svg", middle, name);
   }
   return Html(
       R"(<div class="card"><h3>Confusion matrix</h3><p>A row for each true class, a column for each guess</p>)"
@@ -81,7 +88,7 @@ Html draw_classes(const Examination& result, const Confusion& confusion) {
       const int64_t guess = entry->first.second;
       if (guess == label || entry->second <= most) continue;
       most = entry->second;
-      rival = Html("{} <small>{}×</small>", result.classes[guess], most);
+      rival = Html("{} <small>({}×)</small>", result.classes[guess], most);
     }
     rows += Html(R"(<tr><td>{0}</td><td class="number">{1:.1f}%</td>)"
                  R"(<td><div class="bar"><div style="width:{1:.1f}%"></div></div></td><td>{2}</td></tr>)",
@@ -114,7 +121,7 @@ Html draw_picture(const Examination& result, int64_t index) {
       originals && !originals->paths.empty() ? originals->paths[index] : fmt::format("Test image {}", index);
   const Verdict& verdict = result.verdicts[index];
   return Html(R"(<figure title="{0}"><img class="{1}" alt="{0}" src="data:image/png;base64,{2}">)"
-              "<figcaption>{3}<br><b>{4}</b> {5:.0f}%<small>{6}</small></figcaption></figure>\n",
+              "<figcaption>{3}<br><b>{4}</b> ({5:.0f}%)<small>{6}</small></figcaption></figure>\n",
               origin, image.width <= 64 ? "coarse" : "fine", base64(data::encode_png(image)),
               result.classes[verdict.label], result.classes[verdict.guess], 100 * verdict.confidence,
               origin.substr(origin.rfind('/') + 1));
