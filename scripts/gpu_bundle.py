@@ -76,6 +76,18 @@ def libraries_of(program: Path) -> dict[str, str]:
     return {name: path for name, path in linked if not HOST_LIBRARIES.match(name)}
 
 
+def slimmed(name: str, path: str, scratch: Path) -> Path:
+    """ICU's 30 MB of tables come with libarchive's XML formats, which wick never reads, so they go empty."""
+    icu = re.fullmatch(r"libicudata\.so\.(\d+)", name)
+    if not icu:
+        return Path(path)
+    compiler = [os.environ.get("CXX", "c++"), "-x", "c++", "-", "-shared", f"-Wl,-soname,{name}"]
+    subprocess.run(
+        [*compiler, "-o", scratch / name], input=f"char icudt{icu[1]}_dat[64];".encode(), check=True
+    )
+    return scratch / name
+
+
 def pack_programs(source: Path, target: Path) -> None:
     others = [
         program for kind in ("cifar*", "test-*", "bench") for program in sorted(source.glob(f"wick-{kind}"))
@@ -94,7 +106,7 @@ def pack_programs(source: Path, target: Path) -> None:
             output_of("strip", "-o", stripped, program)
             archive.add(stripped, f"bin/{program.name}")
         for name, path in libraries.items():
-            archive.add(path, f"lib/{name}")
+            archive.add(slimmed(name, path, Path(scratch)), f"lib/{name}")
 
 
 def pack(contents: Contents, folder: Path) -> None:
