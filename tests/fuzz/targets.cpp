@@ -3,8 +3,10 @@
 #include <wick/data/formats/cifar_batch.h>
 #include <wick/data/formats/csv.h>
 #include <wick/data/formats/idx.h>
+#include <wick/data/images/image.h>
 #include <wick/data/weights.h>
 #include <wick/kernels/runtime/check.h>
+#include <wick/tests/data/images/pictures.h>
 #include <wick/tests/data/pytorch_results.h>
 #include <wick/tests/fuzz/targets.h>
 #include <wick/tests/support/synthetic_data.h>
@@ -118,6 +120,14 @@ Seeds checkpoint_seeds() {
   return {data::read_file(scratch("seed"))};
 }
 
+void parse_image(const std::string& bytes) { data::read_image(file_of(bytes)); }
+
+Seeds image_seeds() {
+  Seeds seeds;
+  for (const std::string& name : data::stored_files()) seeds.push_back(data::stored_file(name));
+  return seeds;
+}
+
 }  // namespace
 
 const std::vector<Target>& targets() {
@@ -128,6 +138,7 @@ const std::vector<Target>& targets() {
       {"pickle", parse_pickle, pickle_seeds},
       {"safetensors", parse_safetensors, safetensors_seeds},
       {"checkpoint", parse_checkpoint, checkpoint_seeds},
+      {"image", parse_image, image_seeds},
   };
   return all;
 }

@@ -15,14 +15,6 @@ namespace {
 using namespace std::string_literals;
 using Names = std::vector<std::string>;
 
-Names stored_files() {
-  return {"colour.png",      "alpha.png",   "grey.png",     "grey with alpha.png",
-          "clear grey.png",  "one bit.png", "palette.png",  "16-bit colour.png",
-          "16-bit grey.png", "colour.bmp",  "top down.bmp", "one bit.bmp",
-          "palette.gif",     "colour.ppm",  "grey.pgm",     "colour.jpg",
-          "progressive.jpg", "grey.jpg",    "cmyk.jpg"};
-}
-
 Image read_bytes(const std::string& bytes) {
   const test::TemporaryFolder folder;
   test::put_file(folder / "photo.jpg", bytes);

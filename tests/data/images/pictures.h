@@ -13,6 +13,14 @@ inline const test::Results kTorchvision{
 #include <wick/tests/data/images/pytorch_results.inc>
 };
 
+inline std::vector<std::string> stored_files() {
+  return {"colour.png",      "alpha.png",   "grey.png",     "grey with alpha.png",
+          "clear grey.png",  "one bit.png", "palette.png",  "16-bit colour.png",
+          "16-bit grey.png", "colour.bmp",  "top down.bmp", "one bit.bmp",
+          "palette.gif",     "colour.ppm",  "grey.pgm",     "colour.jpg",
+          "progressive.jpg", "grey.jpg",    "cmyk.jpg"};
+}
+
 /// The bytes of a file that PIL wrote.
 inline std::string stored_file(const std::string& name) {
   std::string file;
