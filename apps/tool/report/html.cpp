@@ -35,6 +35,7 @@ table { width: 100%; border-collapse: collapse }
 th { color: var(--soft); font-size: 12px; font-weight: 500; white-space: nowrap }
 th, td { padding: 6px 10px; text-align: left; vertical-align: baseline }
 td { border-top: 1px solid var(--rule); min-width: 6em }
+td.run { min-width: 12em }
 .number { text-align: right; white-space: nowrap; min-width: 0 }
 .bar { height: 8px; border-radius: 4px; background: var(--rule) }
 .bar div { height: 100%; border-radius: 4px; background: var(--right) }

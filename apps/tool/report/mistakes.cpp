@@ -55,7 +55,8 @@ Html draw_matrix(const Examination& result, const Confusion& confusion) {
   const double longest = length(std::ranges::max(classes, {}, length));
   const bool named = classes.size() <= kMostNamed;
   const bool upright = longest < cell;
-  const double margin = named ? std::min(16 + longest, 150.0) : 0;
+  const double left = named ? std::min(16 + longest, 150.0) : 0;
+  const double top = named && upright ? 24 : left;
   for (size_t number = 0; named && number < classes.size(); ++number) {
     const std::string name = shortened(classes[number]);
     const double middle = start(number) + cell / 2;
@@ -66,8 +67,8 @@ Html draw_matrix(const Examination& result, const Confusion& confusion) {
   }
   return Html(
       R"(<div class="card"><h3>Confusion matrix</h3><p>A row for each true class, a column for each guess</p>)"
-      R"(<svg viewBox="{0} {0} {1} {1}" role="img" aria-label="Confusion matrix">{2}</svg></div>)",
-      -margin, side + margin, shapes);
+      R"(<svg viewBox="{} {} {} {}" role="img" aria-label="Confusion matrix">{}</svg></div>)",
+      -left, -top, side + left, side + top, shapes);
 }
 
 Html draw_classes(const Examination& result, const Confusion& confusion) {

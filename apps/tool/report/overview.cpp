@@ -41,7 +41,7 @@ Html draw_row(const ShownRun& run) {
                  run.accuracy(), record.result->test_loss, record.result->epoch, trainer::clock_time(seconds))
           : Html(R"(<td class="number" colspan="4">no result yet</td>)");
   return Html(
-      R"(<tr><td><span class="dot c{}"></span><a href="#run{}">{}</a></td><td>{}</td>{}<td>{}</td></tr>)"
+      R"(<tr><td class="run"><span class="dot c{}"></span><a href="#run{}">{}</a></td><td>{}</td>{}<td>{}</td></tr>)"
       "\n",
       run.colour(), run.number, run.folder, record.app, result, tags);
 }
