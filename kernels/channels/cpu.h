@@ -17,7 +17,7 @@
 
 namespace wick::kernels {
 
-constexpr int kRun = 512;
+constexpr int kRun = 256;
 
 /// Asks for the memory that lies `distance` bytes beyond some. The hardware's own prefetching stops at masked
 /// loads, and falls behind whenever a kernel computes for a while without reading.

@@ -1,6 +1,7 @@
 #include <wick/kernels/channels/cpu.h>
 #include <wick/kernels/dropout/cpu.h>
 #include <wick/kernels/epilogue/formulas.h>
+#include <wick/kernels/pool/cpu.h>
 
 namespace wick::kernels {
 namespace {
@@ -22,8 +23,8 @@ namespace {
 }
 
 /// The gradients of a run of inputs.
-[[gnu::noinline]] void gather_routed(const EpilogueGradient& op, const Span* spans, Run run,
-                                     float* gradient) {
+[[gnu::noinline]] void gather_routed(const EpilogueGradient& op, const Span* down, const Span* across,
+                                     Run run, float* gradient) {
   with_floating_type(op.dtype, [&]<class T>() {
     const Pooling pool = op.pool;
     const int height = pool.rows.output();
@@ -32,25 +33,18 @@ namespace {
     const BlockSource<uint8_t> routes{pool.routes, op.channels, width};
     const auto each = [=, scale = op.dropout.scale]<int N>(Pixel pixel, int64_t channel, int offset) {
       const Routed<N> routed(
-          pool, pixel, spans[pixel.y], spans[pool.rows.input + pixel.x], height, width,
+          pool, pixel, down[pixel.y], across[pixel.x], height, width,
           [&](int64_t row) { return dy.template at<N>(row, channel); },
           [&](int64_t row) { return routes.at<N>(row, channel); });
+      read_ahead(gradient + offset, N * sizeof(float));  // A store fetches its line too.
       for (int i = 0; i < N; ++i) gradient[offset + i] = routed.sums[i] * scale;
     };
     for_each_block(run, pool.rows.input, pool.columns.input, op.channels, each);
   });
 }
 
-/// The windows that cover each row, and then each column, so that the pass needn't divide.
-Buffer covering_spans(const Pooling& pool) {
-  if (!pool.on) return {};
-  Buffer spans((pool.rows.input + pool.columns.input) * sizeof(Span), Device::cpu);
-  Span* next = spans.data<Span>();
-  for (const Window& axis : {pool.rows, pool.columns}) {
-    for (int coordinate = 0; coordinate < axis.input; ++coordinate)
-      *next++ = covering(axis, axis.output(), coordinate);
-  }
-  return spans;
+Buffer covering_spans(const Window& axis) {
+  return span_table(axis.input, [&](int coordinate) { return covering(axis, axis.output(), coordinate); });
 }
 
 }  // namespace
@@ -90,7 +84,8 @@ void EpilogueGradient::cpu() const {
   const Sweep sweep(count, channels);
   const Buffer biases = sweep.repeat(bias, 0);
   const Buffer sums = sweep.zeros();
-  const Buffer spans = covering_spans(pool);
+  const Buffer down = covering_spans(pool.rows);
+  const Buffer across = covering_spans(pool.columns);
   with_curve(activation, activation, [&]<class Curve>() {
     sweep.in_parallel([&](Sweep::Part part) {
       const Curve curve(activation);
@@ -101,7 +96,7 @@ void EpilogueGradient::cpu() const {
       part.for_each_run([&](Run run) {
         float* dx = write.begin(run);
         if (pool.on) {
-          gather_routed(*this, spans.data<Span>(), run, dx);
+          gather_routed(*this, down.data<Span>(), across.data<Span>(), run, dx);
         } else {
           const float* dy = read_gradient(run);
           const float* x = read_point(run);

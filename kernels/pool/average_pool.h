@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <wick/kernels/channels/channels.h>
 #include <wick/kernels/pool/span.h>
 #include <wick/kernels/runtime/dtype.h>
 
@@ -53,21 +54,24 @@ struct AveragePool {
   WICK_HOST_DEVICE int target_height() const { return backward ? rows.window.input : rows.outputs; }
   WICK_HOST_DEVICE int target_width() const { return backward ? columns.window.input : columns.outputs; }
 
-  /// Calls `body(source_row, weight)` for the terms of a target's pixel.
+  /// The source's coordinates along an axis that go into one of the target's.
+  WICK_HOST_DEVICE Span terms(const AverageAxis& axis, int coordinate) const {
+    return backward ? axis.outputs_of(coordinate) : axis.inputs_of(coordinate);
+  }
+
+  /// Calls `body(source_row, weight)` for the terms of a target's pixel, given their spans.
   template <class Body>
-  WICK_HOST_DEVICE void for_each_term(int64_t image, int y, int x, Body body) const {
-    const Span down = backward ? rows.outputs_of(y) : rows.inputs_of(y);
-    const Span across = backward ? columns.outputs_of(x) : columns.inputs_of(x);
+  WICK_HOST_DEVICE void for_each_term(Pixel pixel, Span down, Span across, Body body) const {
     const int height = backward ? rows.outputs : rows.window.input;
     const int width = backward ? columns.outputs : columns.window.input;
     const auto weight = [&](int i, int j) {
       return 1 / static_cast<float>(rows.divisor(i) * columns.divisor(j));
     };
     const bool varies = backward && (rows.adaptive || columns.adaptive);
-    const float fixed = varies ? 0 : weight(y, x);
+    const float fixed = varies ? 0 : weight(pixel.y, pixel.x);
     for (int i = down.begin; i < down.end; ++i) {
       for (int j = across.begin; j < across.end; ++j)
-        body((image * height + i) * width + j, varies ? weight(i, j) : fixed);
+        body(Pixel{pixel.image, i, j}.row(height, width), varies ? weight(i, j) : fixed);
     }
   }
 

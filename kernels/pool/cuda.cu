@@ -1,4 +1,3 @@
-#include <wick/kernels/channels/channels.h>
 #include <wick/kernels/pool/average_pool.h>
 #include <wick/kernels/runtime/cuda_tools.h>
 
@@ -11,10 +10,11 @@ __global__ void __launch_bounds__(kBlock) average_pool_kernel(AveragePool op, in
     const int64_t channel = pack * N % op.channels;
     const Pixel pixel = Pixel::at(pack * N / op.channels, op.target_height(), op.target_width());
     Pack<float, N> sum{};
-    op.for_each_term(pixel.image, pixel.y, pixel.x, [&](int64_t row, float weight) {
-      const auto term = load<N>(static_cast<const T*>(op.source) + row * op.channels + channel);
-      for (int i = 0; i < N; ++i) sum[i] += weight * term[i];
-    });
+    op.for_each_term(
+        pixel, op.terms(op.rows, pixel.y), op.terms(op.columns, pixel.x), [&](int64_t row, float weight) {
+          const auto term = load<N>(static_cast<const T*>(op.source) + row * op.channels + channel);
+          for (int i = 0; i < N; ++i) sum[i] += weight * term[i];
+        });
     store(static_cast<T*>(op.target) + pack * N, sum);
   });
 }
