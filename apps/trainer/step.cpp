@@ -3,7 +3,9 @@
 
 #include <wick/apps/trainer/step.h>
 #include <wick/core/autocast.h>
+#include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/range.h>
+#include <wick/kernels/runtime/stream.h>
 #include <wick/layers/functional.h>
 
 namespace wick::trainer {
@@ -11,6 +13,14 @@ namespace {
 
 /// Real steps, in which plans, workspaces and NCCL's connections come to exist.
 constexpr int kWarmUpSteps = 2;
+
+/// Comes before a call that would otherwise wait, with no deadline, behind a collective.
+void wait_for_gpu(dist::Communicator& ranks) {
+  if (ranks.size() == 1) return;
+  const Event reached;
+  reached.record(context().stream());
+  ranks.wait(reached);
+}
 
 }  // namespace
 
@@ -34,7 +44,10 @@ void Stepper::start(const std::function<void()>& after_batch) {
   const bool capturable = run_.job.device == Device::cuda && !run_.job.settings.no_graph &&
                           loader_.capturable() && next == plan(false, kUnlimited);
   if (capturable && !after_batch && full_steps_ >= kWarmUpSteps) {
-    if (!graph_) graph_.emplace([&] { compute(next, {}); });
+    if (!graph_) {
+wait_for_gpu(*run_.job.ranks);  // Capturing frees the cache.
+graph_.emplace([&] { compute(next, {}); });
+}
     graph_->replay();
   } else {
     compute(next, after_batch);
@@ -50,7 +63,9 @@ void Stepper::compute(const Plan& plan, const std::function<void()>& after_batch
   for (int64_t index = 1; index <= plan.batches; ++index) {
     const bool last = index == plan.batches;
     const auto accumulating = learner_.replicas.no_sync(!last);
-    learn_from(loader_.next(plan.samples));
+    // A streaming loader waits for the memory of a batch some way back.
+if (index > 2 && run_.job.device == Device::cuda && !loader_.capturable()) wait_for_gpu(*run_.job.ranks);
+learn_from(loader_.next(plan.samples));
     if (last) {
       const Range range("update", run_.job.device);
       learner_.scaler.step(learner_.optimizer);

@@ -4,8 +4,9 @@
 namespace wick::kernels {
 namespace {
 
+// With only the block's size to go by, ptxas spills a few registers to fit one more block.
 template <class T, int N>
-__global__ void __launch_bounds__(kBlock) average_pool_kernel(AveragePool op, int64_t packs) {
+__global__ void __launch_bounds__(kBlock, 2) average_pool_kernel(AveragePool op, int64_t packs) {
   grid_stride(packs, [&](int64_t pack) {
     const int64_t channel = pack * N % op.channels;
     const Pixel pixel = Pixel::at(pack * N / op.channels, op.target_height(), op.target_width());

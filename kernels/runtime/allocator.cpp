@@ -69,8 +69,9 @@ void Allocator::free(void* memory) noexcept {
 
 void Allocator::trim() {
   const std::lock_guard lock(mutex_);
-  release_free_segments();
-  if (device_ != Device::cpu) return;
+  if (keeps_segments_) return;
+release_free_segments();
+if (device_ != Device::cpu) return;
   for (const auto& [bytes, block] : free_by_size_) {
     const size_t skipped = (kHugePage - reinterpret_cast<uintptr_t>(block) % kHugePage) % kHugePage;
     if (bytes > skipped) madvise(block + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_DONTNEED);
@@ -90,8 +91,8 @@ Allocator::Blocks::iterator Allocator::add_segment(size_t needed) {
     return static_cast<char*>(device_ == Device::cpu ? allocate_on_host(bytes) : driver().allocate(bytes));
   };
   char* segment = request(granule_);
-  if (segment == nullptr) {
-    release_free_segments();
+  if (segment == nullptr && !keeps_segments_) {
+release_free_segments();
     segment = request(kHugePage);
   }
   if (segment == nullptr) {

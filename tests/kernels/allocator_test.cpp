@@ -1,7 +1,10 @@
 #include <algorithm>
 
 #include <wick/kernels/runtime/allocator.h>
+#include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/error.h>
+#include <wick/kernels/runtime/graph.h>
+#include <wick/kernels/runtime/memory.h>
 #include <wick/tests/support/catch.h>
 
 using namespace wick;
@@ -55,6 +58,18 @@ TEST_CASE("without caching, each block is an allocation of its own") {
   CHECK(allocator.usage().reserved == 100);
   allocator.free(block);
   CHECK(allocator.usage().reserved == 0);
+}
+
+TEST_CASE("a graph keeps the memory of its temporaries when memory runs out") {
+  if (!cuda_available()) return;
+  const Graph graph([] {
+    zero_bytes(Buffer(5 << 20, Device::cuda).data(), Device::cuda, 5 << 20);
+    CHECK_THROWS_AS(Buffer(size_t{1} << 55, Device::cuda), OutOfMemory);
+    empty_cache();
+    CHECK(context().allocator(Device::cuda)->usage().reserved == 6 << 20);
+  });
+  graph.launch();
+  synchronize(Device::cuda);
 }
 
 TEST_CASE("an allocator goes on after running out of memory") {
