@@ -32,9 +32,9 @@ struct Network {
   }
 };
 
-/// Its activations keep away from ReLU6's kinks. Among so many, rounding would put a few on the other side.
-nn::Sequential narrow_mobilenet() {
-  nn::Sequential model = models::mobilenet_v2(10, 0.125);
+/// Keeps MobileNetV2's activations away from ReLU6's kinks. Among so many, rounding would put a few on the
+/// other side, and its fifty BatchNorms would magnify that.
+nn::Sequential without_kinks(nn::Sequential model) {
   model.apply([](nn::Module& layer) {
     if (const auto* norm = dynamic_cast<nn::BatchNorm2d*>(&layer)) {
       norm->weight.detach().fill_(0.5);
@@ -43,6 +43,8 @@ nn::Sequential narrow_mobilenet() {
   });
   return model;
 }
+
+nn::Sequential narrow_mobilenet() { return without_kinks(models::mobilenet_v2(10, 0.125)); }
 
 std::vector<Network> networks() {
   return {
@@ -143,12 +145,14 @@ TEST_CASE("the networks have PyTorch's keys, initial weights, outputs and gradie
   model.apply([](nn::Module& layer) {
     if (auto* dropout = dynamic_cast<nn::Dropout*>(&layer)) dropout->p = 0;
   });
-  const Tensor logits = model(network.images(3));
-  nn::cross_entropy(logits, Tensor::from({7, 0, 3}, {3}, {.dtype = DType::int64})).backward();
-  CHECK(test::close(logits.slice(1, 0, 4), pytorch("training logits"), {.absolute = 2e-5}));
+  CHECK(test::close(model(network.images(3)).slice(1, 0, 4), pytorch("training logits"), {.absolute = 2e-5}));
+  CHECK(test::close(model.eval()(network.images(3)).slice(1, 0, 4), pytorch("evaluation logits")));
+
+  if (network.name == "cifar100-mobilenet") model = without_kinks(model);
+  const Tensor labels = Tensor::from({7, 0, 3}, {3}, {.dtype = DType::int64});
+  nn::cross_entropy(model.train()(network.images(3)), labels).backward();
   // Among millions of activations, rounding puts a few on the other side of a ReLU's kink.
   CHECK(test::close(gradient_norms(model), pytorch("gradient norms"), {.relative = 2e-3}));
-  CHECK(test::close(model.eval()(network.images(3)).slice(1, 0, 4), pytorch("evaluation logits")));
 }
 
 TEST_CASE("a ResNet's convolutions start normal, with a variance of 2 / fan-out") {

@@ -81,13 +81,16 @@ def model_results(name, make, channels=3, side=32):
         "weights": [sum(tensor.flatten()[tensor.numel() * 2 // 3] for tensor in state.values())],
     }
     images = seeded([3, channels, side, side], 1).double()
-    logits = model(images)
-    F.cross_entropy(logits, torch.tensor([7, 0, 3])).backward()
-    results["training logits"] = logits[:, :4]
+    results["training logits"] = model(images)[:, :4]
+    results["evaluation logits"] = model.eval()(images)[:, :4]
+    if name == "cifar100-mobilenet":  # As without_kinks() in models_test.cpp.
+        for norm in (layer for layer in model.modules() if isinstance(layer, torch.nn.BatchNorm2d)):
+            norm.weight.detach().fill_(0.5)
+            norm.bias.detach().fill_(3)
+    F.cross_entropy(model.train()(images), torch.tensor([7, 0, 3])).backward()
     results["gradient norms"] = [
         parameter.grad.norm() for parameter in model.parameters() if parameter.dim() > 1
     ][:9]
-    results["evaluation logits"] = model.eval()(images)[:, :4]
     return {f"{name} {what}": values for what, values in results.items()}
 
 
