@@ -57,7 +57,8 @@ def units_of(sources: list[Path], flags: dict[Path, Flags]) -> list[tuple[Flags,
         model = source
         if source not in flags:
             if source.suffix == ".cu" or source.name.startswith(OPTIONAL) or "cudasim" in source.parts:
-                print(f"Skipped {os.path.relpath(source)}, which needs a library that was not found.")
+                if source.suffix != ".h":  # The sources that include such a header cover it.
+                    print(f"Skipped {os.path.relpath(source)}, which needs a library that was not found.")
                 continue
             model = max(plain, key=lambda file: len(os.path.commonpath([file, source])))
         units[flags[model], source.relative_to(Path.cwd()).parts[0]].append(source)

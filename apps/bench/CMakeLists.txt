@@ -5,18 +5,13 @@ if(NOT benchmark_FOUND)
 endif()
 
 wick_find_sources(sources .)
-# The simulator stands in for cuDNN's convolutions only.
-if(WICK_HAS_CUDA AND NOT WICK_CUDASIM)
-  set(cudnn_peers 1)
-else()
-  set(cudnn_peers 0)
-  list(FILTER sources EXCLUDE REGEX "cuda_peers")
-endif()
-set_source_files_properties(layer_cases.cpp PROPERTIES COMPILE_DEFINITIONS WICK_CUDNN_PEERS=${cudnn_peers})
+# The simulator stands in for cuDNN's convolutions only, so its build never calls the other layers.
+set_source_files_properties(layer_cases.cpp PROPERTIES COMPILE_DEFINITIONS
+  WICK_CUDNN_PEERS=$<AND:$<BOOL:${WICK_HAS_CUDA}>,$<NOT:$<BOOL:${WICK_CUDASIM}>>>)
 
 add_executable(wick-bench ${sources})
 wick_compile_settings(wick-bench)
 # What is timed is in the library; these files only steer.
 target_compile_options(wick-bench PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(wick-bench PRIVATE wick::wick benchmark::benchmark CLI11::CLI11 fmt::fmt OpenMP::OpenMP_CXX
-  $<$<BOOL:${WICK_HAS_ONEDNN}>:OneDNN::OneDNN> "$<${cudnn_peers}:CUDNN::CUDNN;CUDA::cudart>")
+  $<$<BOOL:${WICK_HAS_ONEDNN}>:OneDNN::OneDNN> "$<$<BOOL:${WICK_HAS_CUDA}>:CUDNN::CUDNN;CUDA::toolkit>")

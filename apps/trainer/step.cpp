@@ -45,9 +45,9 @@ void Stepper::start(const std::function<void()>& after_batch) {
                           loader_.capturable() && next == plan(false, kUnlimited);
   if (capturable && !after_batch && full_steps_ >= kWarmUpSteps) {
     if (!graph_) {
-wait_for_gpu(*run_.job.ranks);  // Capturing frees the cache.
-graph_.emplace([&] { compute(next, {}); });
-}
+      wait_for_gpu(*run_.job.ranks);  // Capturing frees the cache.
+      graph_.emplace([&] { compute(next, {}); });
+    }
     graph_->replay();
   } else {
     compute(next, after_batch);
@@ -64,8 +64,8 @@ void Stepper::compute(const Plan& plan, const std::function<void()>& after_batch
     const bool last = index == plan.batches;
     const auto accumulating = learner_.replicas.no_sync(!last);
     // A streaming loader waits for the memory of a batch some way back.
-if (index > 2 && run_.job.device == Device::cuda && !loader_.capturable()) wait_for_gpu(*run_.job.ranks);
-learn_from(loader_.next(plan.samples));
+    if (index > 2 && run_.job.device == Device::cuda && !loader_.capturable()) wait_for_gpu(*run_.job.ranks);
+    learn_from(loader_.next(plan.samples));
     if (last) {
       const Range range("update", run_.job.device);
       learner_.scaler.step(learner_.optimizer);

@@ -70,8 +70,8 @@ void Allocator::free(void* memory) noexcept {
 void Allocator::trim() {
   const std::lock_guard lock(mutex_);
   if (keeps_segments_) return;
-release_free_segments();
-if (device_ != Device::cpu) return;
+  release_free_segments();
+  if (device_ != Device::cpu) return;
   for (const auto& [bytes, block] : free_by_size_) {
     const size_t skipped = (kHugePage - reinterpret_cast<uintptr_t>(block) % kHugePage) % kHugePage;
     if (bytes > skipped) madvise(block + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_DONTNEED);
@@ -92,7 +92,7 @@ Allocator::Blocks::iterator Allocator::add_segment(size_t needed) {
   };
   char* segment = request(granule_);
   if (segment == nullptr && !keeps_segments_) {
-release_free_segments();
+    release_free_segments();
     segment = request(kHugePage);
   }
   if (segment == nullptr) {

@@ -36,10 +36,10 @@ class Allocator {
   void trim();
 
   /// From now on, no segment is released before the allocator is: a graph's kernels go on using blocks that
-/// the host has freed.
-void keep_segments() { keeps_segments_ = true; }
+  /// the host has freed.
+  void keep_segments() { keeps_segments_ = true; }
 
-struct Usage {
+  struct Usage {
     size_t allocated = 0;        ///< Bytes in live blocks.
     size_t reserved = 0;         ///< Bytes taken from the system.
     size_t system_requests = 0;  ///< Times that the system was asked, ever.
@@ -62,7 +62,7 @@ struct Usage {
   Device device_;
   bool caching_;
   size_t granule_;
-bool keeps_segments_ = false;
+  bool keeps_segments_ = false;
   mutable std::mutex mutex_;
   Blocks blocks_;
   std::set<std::pair<size_t, char*>> free_by_size_;

@@ -9,7 +9,7 @@ namespace wick {
 
 Graph::Graph(const std::function<void()>& work) : memory_(std::make_shared<Allocator>(Device::cuda, true)) {
   memory_->keep_segments();
-Context& thread = context();
+  Context& thread = context();
   check(!thread.capturing(), "a capture can't begin inside another");
   CUstream_st* stream = thread.stream().handle();
   fault_word(Device::cuda);  // Its pinned memory can't be allocated later.
