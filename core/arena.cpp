@@ -22,7 +22,7 @@ Tensor slice_for(const Tensor& parameter, const Tensor& flat, int64_t offset) {
 }  // namespace
 
 std::shared_ptr<Arena> Arena::pack(const std::vector<Tensor>& parameters) {
-  const std::shared_ptr<Arena> existing = parameters.empty() ? nullptr : leaf_of(parameters.front()).arena;
+  std::shared_ptr<Arena> existing = parameters.empty() ? nullptr : leaf_of(parameters.front()).arena;
   std::vector<Tensor> distinct;
   std::unordered_set<const TensorImpl*> seen;
   int64_t total = 0;

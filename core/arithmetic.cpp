@@ -89,14 +89,16 @@ Tensor compute(const char* name, Formula formula, const Term& left, const Term& 
   return output;
 }
 
-const Tensor& change(const char* name, const Tensor& target, Formula formula, Term other) {
+void change(const char* name, const Tensor& target, Formula formula, Term other) {
   const DType dtype = result_dtype(formula, target, other);
   check(is_floating(target.dtype()) || !is_floating(dtype), "{}: a {} result doesn't fit in a {} tensor",
         name, dtype, target.dtype());
   other.tensor = begin_change(name, target, other.tensor);
-  if (dtype != target.dtype()) return target.copy_(compute(name, formula, target, other));
-  compute_into(name, target, formula, target, other);
-  return target;
+  if (dtype == target.dtype()) {
+    compute_into(name, target, formula, target, other);
+  } else {
+    target.copy_(compute(name, formula, target, other));
+  }
 }
 
 Tensor add(const Term& left, const Term& right) {
@@ -198,15 +200,21 @@ Tensor Tensor::eq(const Tensor& other) const {
 }
 
 const Tensor& Tensor::add_(const Tensor& other) const {
-  return change("add_", *this, Formula::add, required(other));
+  change("add_", *this, Formula::add, required(other));
+  return *this;
 }
 const Tensor& Tensor::sub_(const Tensor& other) const {
-  return change("sub_", *this, Formula::subtract, required(other));
+  change("sub_", *this, Formula::subtract, required(other));
+  return *this;
 }
 const Tensor& Tensor::mul_(const Tensor& other) const {
-  return change("mul_", *this, Formula::multiply, required(other));
+  change("mul_", *this, Formula::multiply, required(other));
+  return *this;
 }
-const Tensor& Tensor::mul_(double factor) const { return change("mul_", *this, Formula::multiply, factor); }
+const Tensor& Tensor::mul_(double factor) const {
+  change("mul_", *this, Formula::multiply, factor);
+  return *this;
+}
 
 const Tensor& Tensor::fill_(double value) const {
   begin_change("fill_", *this);

@@ -39,7 +39,8 @@ class Stopwatch final : public RangeListener {
   }
 
   void end() noexcept override {
-    if (depth_ == 0 || --depth_ > 0) return;
+    if (depth_ == 0) return;
+    if (--depth_ > 0) return;
     if (device_ == Device::cpu) {
       seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
       return;

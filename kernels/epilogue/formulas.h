@@ -35,7 +35,8 @@ struct Winners {
         const int tap = tap_number(pool, input, output.y, output.x);
         for (int i = 0; i < N; ++i) {
           const auto value = convert<float>(candidates[i]);
-          const bool wins = (value > values[i]) | (value != value);
+          const bool is_nan = std::isnan(value);
+          const bool wins = (value > values[i]) | is_nan;
           values[i] = wins ? value : values[i];
           taps[i] = wins ? tap : taps[i];
         }

@@ -38,7 +38,7 @@ WICK_HOST_DEVICE Tally loss_row(const Loss& op, const Team& team, int64_t row) {
       const float other = convert<float>(scores[j]);
       // As in argmax, the first NaN counts as the highest score.
       const bool behind =
-          own != own ? j >= label || other == other : (j < label ? other < own : other <= own);
+          std::isnan(own) ? j >= label || !std::isnan(other) : (j < label ? other < own : other <= own);
       return behind ? 0.0F : 1.0F;
     });
     tally = {loss, rivals == 0 ? 1 : 0, 1};

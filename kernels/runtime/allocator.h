@@ -54,7 +54,7 @@ class Allocator {
   };
   using Blocks = std::map<char*, Block>;
 
-  Blocks::iterator add_segment(size_t bytes);
+  Blocks::iterator add_segment(size_t needed);
   void release_segment(Blocks::iterator block);
   void release_free_segments();
   void absorb_next(Blocks::iterator block);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -37,9 +38,10 @@ void collect_words(Argument argument, std::vector<uintptr_t>& words) {
   if constexpr (!std::has_unique_object_representations_v<Argument>) return;
 #endif
   if constexpr (alignof(Argument) >= alignof(void*)) {
+    const auto bytes = std::as_bytes(std::span(&argument, 1));
     const size_t first = words.size();
-    words.resize(first + sizeof(Argument) / sizeof(uintptr_t));
-    std::memcpy(&words[first], &argument, sizeof(Argument));
+    words.resize(first + bytes.size() / sizeof(uintptr_t));
+    std::memcpy(&words[first], bytes.data(), bytes.size());
   }
 }
 

@@ -13,6 +13,7 @@ namespace wick::kernels {
 template <class... Parameters>
 static void launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared_bytes,
                    const Stream& stream, std::type_identity_t<Parameters>... arguments) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): for a pointer, its own size is what counts.
   static_assert((sizeof(Parameters) + ... + 0) <= 32764, "CUDA takes at most 32,764 bytes of arguments");
   cudasim::Launch request{reinterpret_cast<const void*>(kernel), __BASE_FILE__, grid, block, shared_bytes,
                           [=] { kernel(arguments...); }};
