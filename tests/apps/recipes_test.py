@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 from pathlib import Path
 
 from files import Folder, read_safetensors, update_error
@@ -159,10 +160,14 @@ class Switches(AppTest):
     @needs_mpi
     def test_a_profile_has_a_table_and_a_trace_per_rank(self):
         run = self.train("mnist", ranks=2)
-        for rank in (0, 1):
+        for rank in (1, 0):
             events = json.loads((run.path / f"trace-rank{rank}.json").read_text())["traceEvents"]
-            self.assertEqual([event["name"] for event in events].count("forward"), 1)
-        self.assertEqual(run.stdout.count("\nbackward "), 2, run)
+            names = [event["name"] for event in events]
+            self.assertEqual((names.count("forward"), names.count("backward")), (1, 1))
+        # Which ten ranges took longest varies, but all come from the batch that the trace shows.
+        tables = re.findall(r"^Name +Calls.*\n((?:.+%\n){10})Total ", run.stdout, re.MULTILINE)
+        self.assertEqual(len(tables), 2, run)
+        self.assertLessEqual({row.split("  ")[0] for row in tables[1].splitlines()}, set(names))
         self.assert_same_run(self.train("tiny", "--profile"), self.train("tiny"))
 
     def on_terminal(self, **options):
