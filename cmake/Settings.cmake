@@ -27,6 +27,10 @@ function(wick_compile_settings target)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers>
     $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xcompiler=-Wall -Xptxas=--warn-on-spills>)
+  # clang warns of a deprecated call inside libstdc++ 12's stable_sort, and of each `omp simd` loop that it leaves
+  # scalar, as it does all of them under a sanitizer.
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations -Wno-pass-failed>)
   if(WICK_WERROR)
     target_compile_options(${target} PRIVATE
       $<$<COMPILE_LANGUAGE:CXX>:-Werror>
