@@ -6,7 +6,7 @@ include(GNUInstallDirs)
 # The API. These headers are installed, with those that they include.
 set(headers
   core/autocast.h core/autograd.h core/captured_step.h core/profiler.h core/random.h core/tensor.h
-  data/checksum.h data/file.h data/images/folder.h data/loader.h data/weights.h
+  data/checksum.h data/images/folder.h data/loader.h data/safetensors.h data/weights.h
   dist/data_parallel.h dist/exchange.h
   optim/grad_scaler.h optim/optimizer.h optim/scheduler.h
   layers/functional.h layers/layers.h layers/models/catalog.h layers/models/models.h layers/sequential.h)
@@ -17,7 +17,7 @@ endif()
 set(libraries wick)
 if(TARGET wick-trainer)
   list(APPEND libraries wick-trainer)
-  list(APPEND headers apps/trainer/app.h)
+  list(APPEND headers apps/trainer/app.h apps/trainer/download.h)
   set_target_properties(wick-trainer PROPERTIES EXPORT_NAME trainer)
 
   get_directory_property(apps DIRECTORY apps BUILDSYSTEM_TARGETS)

@@ -2,7 +2,7 @@
 
 #include <wick/data/checksum.h>
 #include <wick/data/dataset.h>
-#include <wick/data/images/originals.h>
+#include <wick/data/images/framed.h>
 #include <wick/kernels/batch/batch.h>
 #include <wick/kernels/runtime/check.h>
 
@@ -73,6 +73,14 @@ Dataset Dataset::to(Device device) const {
   if (!streams()) moved.images_ = images_.permute({0, 2, 3, 1}).to(device).permute({0, 3, 1, 2});
   moved.labels_ = labels_.to(device);
   return moved;
+}
+
+Dataset Dataset::first(int64_t count) const {
+  check(count >= 0, "data set: cannot keep {} samples", count);
+  Dataset part = *this;
+  if (!streams()) part.images_ = images_.slice(0, 0, count);
+  part.labels_ = labels_.slice(0, 0, count);
+  return part;
 }
 
 }  // namespace wick::data

@@ -9,17 +9,16 @@
 
 namespace wick::data {
 
+struct Decoding;
 struct Originals;
 
 /// Labelled images of one size, held as bytes or streamed from their originals. Copies share the memory.
+/// For pictures of any size, or more than fit in memory, see framed_dataset() in images/framed.h.
 class Dataset {
  public:
   /// Takes uint8 images [N, C, H, W] of one to four channels, and integer labels [N]. Channels-last images
   /// aren't copied. Without names, the classes are "0", "1", ... up to the largest label.
   Dataset(const Tensor& images, const Tensor& labels, std::vector<std::string> classes = {});
-  /// For images/framed.h. Without `images`, which are the framed originals, the set streams.
-  Dataset(std::shared_ptr<const Originals> originals, const Tensor& images, const Tensor& labels,
-          std::vector<std::string> classes);
 
   int64_t size() const { return labels_.size(0); }
   /// [N, C, H, W], whether the images are held or not.
@@ -38,8 +37,16 @@ class Dataset {
   uint32_t checksum() const;
 
   Dataset to(Device device) const;
+  /// The first `count` samples, or all if there are fewer. Nothing is copied.
+  Dataset first(int64_t count) const;
 
  private:
+  friend Dataset framed_dataset(Originals originals, const Tensor& labels, std::vector<std::string> classes,
+                                const Decoding& decoding);
+  /// Without `images`, which are the framed originals, the set streams.
+  Dataset(std::shared_ptr<const Originals> originals, const Tensor& images, const Tensor& labels,
+          std::vector<std::string> classes);
+
   std::shared_ptr<const Originals> originals_;
   Tensor images_, labels_;
   std::vector<std::string> classes_;
@@ -53,14 +60,7 @@ std::vector<std::string> dataset_names();
 /// A set's files aren't there, as opposed to being bad. The message says which to put where.
 class MissingDataset : public Error {
  public:
-  MissingDataset(const std::string& absence, const std::string& remedy)
-      : Error(absence + "; " + remedy), absence_size_(absence.size()) {}
-
-  /// The message without that remedy.
-  std::string absence() const { return {what(), absence_size_}; }
-
- private:
-  size_t absence_size_;
+  using Error::Error;
 };
 
 /// Reads the first `limit` samples of a published set. `path` is its folder, its archive, or a folder above

@@ -3,7 +3,6 @@
 
 #include <wick/core/counter.h>
 #include <wick/data/images/batch_stream.h>
-#include <wick/data/images/framed.h>
 #include <wick/data/loader.h>
 #include <wick/kernels/batch/batch.h>
 #include <wick/kernels/runtime/check.h>
@@ -37,7 +36,7 @@ void check_augmentation(const Augmentation& augmentation, kernels::ImageSize inp
 
 /// The size of the images that the kernel reads.
 kernels::ImageSize stored_size(const Dataset& dataset, const Transform& transform) {
-  const auto crop = transform.resized_crop();
+  const auto crop = resized_crop_of(transform);
   if (!crop) return {static_cast<int>(dataset.shape()[2]), static_cast<int>(dataset.shape()[3])};
   check(crop->size >= 1 && crop->size <= kernels::kMaxImageSide,
         "random_resized_crop: the size is {}, but must be from 1 to {}", crop->size, kernels::kMaxImageSide);
@@ -102,7 +101,7 @@ Loader::Loader(const Dataset& dataset, const LoaderOptions& options) {
       .stored_count = dataset.size(),
       .stored_size = stored_size(dataset, options.transform),
       .channels = static_cast<int>(dataset.shape()[1]),
-      .streamed = dataset.streams() || options.transform.resized_crop(),
+      .streamed = dataset.streams() || resized_crop_of(options.transform),
       .rank = options.sampling.rank,
       .ranks = options.sampling.ranks,
       .dtype = options.dtype,

@@ -1,24 +1,17 @@
 #pragma once
 
-#include <map>
+// The one format, whatever a file is called. weights.h chooses among the formats.
+
 #include <string>
 
-#include <wick/core/tensor.h>
+#include <wick/data/weights.h>
 
 namespace wick::data {
-
-using Metadata = std::map<std::string, std::string>;
-
-struct TensorFile {
-  NamedTensors tensors;  ///< Contiguous, on the CPU, in the order of the file's header.
-  Metadata metadata;
-};
 
 /// Replaces a file atomically. Tensors may have any strides and be on any device: the bytes depend only on
 /// their order, names, dtypes, shapes and values, and on the metadata.
 void save_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata = {});
 
-/// Reads a file. F64 becomes float32, BOOL uint8, and narrower integers int64.
 TensorFile load_safetensors(const std::string& path);
 
 }  // namespace wick::data

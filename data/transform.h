@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include <wick/kernels/batch/augmentation.h>
@@ -38,11 +37,6 @@ struct Transform {
   std::vector<double> std = {1};
   /// With the epoch and a sample's position in it, decides the sample's augmentation.
   uint64_t seed = 0;
-
-  std::optional<Augmentation> resized_crop() const {
-    if (augment.empty() || augment[0].kind != Augmentation::Kind::resized_crop) return std::nullopt;
-    return augment[0];
-  }
 };
 
 }  // namespace wick::data

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <wick/data/formats/state_dict.h>
+#include <wick/data/safetensors.h>
 #include <wick/data/weights.h>
 #include <wick/kernels/runtime/check.h>
 

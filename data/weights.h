@@ -1,15 +1,24 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
-#include <wick/data/safetensors.h>
+#include <wick/core/tensor.h>
 
 namespace wick::data {
 
+using Metadata = std::map<std::string, std::string>;
+
+struct TensorFile {
+  NamedTensors tensors;  ///< Contiguous, on the CPU, in the order of the file's header.
+  Metadata metadata;
+};
+
 /// Reads safetensors, or a state dict that torch.save wrote, whichever the file holds. From a checkpoint it
 /// takes the state dict under "state_dict", "model" or the like. Names and dtypes stay as they are stored,
-/// but for those that load_safetensors() converts. Only safetensors have metadata. No code in a file runs.
+/// but float64 becomes float32, bool uint8, and other integers int64. Only safetensors have metadata. No code
+/// in a file runs.
 TensorFile load_weights(const std::string& path);
 
 struct WeightsOptions {

@@ -139,10 +139,10 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
               Saved(inputs[kWeight]),   Saved(inputs[kBias]),
               Saved(inputs[kResidual]), arguments.before,
               arguments.after,          Tensor::empty({2 * channels + 1}, {.device = input.device()})};
-  dist::Communicator* ranks = arguments.communicator;
-  if (!arguments.training || (ranks != nullptr && ranks->size() == 1)) ranks = nullptr;
+  const bool spans_ranks = arguments.training && arguments.communicator && arguments.communicator->size() > 1;
+  const std::shared_ptr<dist::Communicator> ranks = spans_ranks ? arguments.communicator : nullptr;
 
-  take_statistics(input, terms.pointers(), arguments, ranks);
+  take_statistics(input, terms.pointers(), arguments, ranks.get());
   Tensor output = empty_like(input, inputs[kInput].shape());
   kernels::run(input.device(), kernels::BatchNormApply{terms.pointers(), output.data()});
 
@@ -150,7 +150,7 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
     terms.residual = {};  // Only that activation's slope depends on it.
   output = autograd::record("batch_norm", std::move(output), inputs,
                             [terms, ranks](Tensor gradient, autograd::Gradients& wanted) {
-                              backward(terms, ranks, std::move(gradient), wanted);
+                              backward(terms, ranks.get(), std::move(gradient), wanted);
                             });
   return input.dim() == 3 ? output.squeeze(3) : std::move(output);
 }

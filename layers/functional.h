@@ -5,6 +5,7 @@
 //
 // A function that takes its input by value works in that tensor's memory when it was given the only handle.
 
+#include <memory>
 #include <optional>
 
 #include <wick/core/tensor.h>
@@ -66,7 +67,7 @@ struct BatchNormArguments {
   double eps = 1e-5;
   /// Makes it SyncBatchNorm: training statistics span all ranks' batches, which may be uneven or empty.
   /// The gradients of weight and bias stay this rank's own.
-  dist::Communicator* communicator = nullptr;
+  std::shared_ptr<dist::Communicator> communicator;
 
   Tensor input_bias;
   Activation before = Activation::none;

@@ -105,7 +105,7 @@ BatchNormArguments BatchNorm::arguments(const Tensor& input) const {
           .training = training(),
           .momentum = options.momentum,
           .eps = options.eps,
-          .communicator = communicator.get()};
+          .communicator = communicator};
 }
 
 void convert_sync_batchnorm(Module& model, const std::shared_ptr<dist::Communicator>& communicator) {

@@ -82,6 +82,13 @@ class Fuser {
 }  // namespace
 
 Sequential::Sequential(std::initializer_list<Entry> entries) {
+  // Some compilers send a copy in braces here and others don't, and a model's keys mustn't depend on that.
+  if (entries.size() == 1 && entries.begin()->name.empty()) {
+    if (const auto* other = dynamic_cast<const Sequential*>(entries.begin()->module.get())) {
+      *this = *other;
+      return;
+    }
+  }
   for (const Entry& entry : entries) append(entry);
 }
 

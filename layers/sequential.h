@@ -27,6 +27,7 @@ class Sequential final : public Module {
   };
 
   Sequential() = default;
+  /// As for any type, `Sequential{other}` is a copy. To nest a lone Sequential, name it: `{{"0", other}}`.
   Sequential(std::initializer_list<Entry> entries);
 
   Sequential& append(Entry entry);

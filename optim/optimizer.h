@@ -62,11 +62,13 @@ class Optimizer {
   /// Such as "SGD(lr=0.01, momentum=0.9)", with the present values.
   std::string describe() const;
 
- protected:
-  Optimizer(kernels::UpdateRule rule, const std::vector<Group<kernels::UpdateSettings>>& groups);
-
  private:
+  friend class SGD;
+  friend class Adam;
+  friend class AdamW;
+  friend class Adadelta;
   friend class GradScaler;
+  Optimizer(kernels::UpdateRule rule, const std::vector<Group<kernels::UpdateSettings>>& groups);
   void step(const kernels::LossScaling& scaling, Device scale_device);
 
   struct State;

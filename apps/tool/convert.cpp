@@ -1,9 +1,8 @@
 #include <fmt/core.h>
 
-#include <filesystem>
-
 #include <wick/apps/tool/commands.h>
 #include <wick/apps/trainer/hardware.h>
+#include <wick/apps/trainer/paths.h>
 #include <wick/apps/trainer/program.h>
 #include <wick/apps/trainer/terminal.h>
 #include <wick/apps/trainer/weights.h>
@@ -27,10 +26,10 @@ int convert(int argc, const char* const* argv) {
         {.choices = {"fp32", "fp16", "bf16"}}},
        {"--overwrite", &settings.overwrite, "Replaces TO if it exists"}}};
 
-  return program.run(argc, argv, [&](const trainer::Job& job) {
+  return program.run(argc, argv, [&](const trainer::Invocation& job) {
     trainer::require(!to.empty(), "name the file to read, and the file to write");
     trainer::require(job.ranks->size() == 1, "it runs as one process");
-    check(settings.overwrite || !std::filesystem::exists(to), "{} exists; add --overwrite to replace it", to);
+    check(settings.overwrite || !trainer::exists(to), "{} exists; add --overwrite to replace it", to);
     const trainer::Weights weights(from);
     data::WeightsOptions options{.metadata = weights.file.metadata};
     if (!dtype.empty()) options.dtype = trainer::precision_named(dtype);

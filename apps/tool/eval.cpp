@@ -1,10 +1,11 @@
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <wick/apps/tool/commands.h>
 #include <wick/apps/tool/examination.h>
+#include <wick/apps/trainer/common_flags.h>
+#include <wick/apps/trainer/figures.h>
 #include <wick/apps/trainer/json.h>
-#include <wick/apps/trainer/lines.h>
+#include <wick/apps/trainer/paths.h>
 #include <wick/apps/trainer/program.h>
 #include <wick/apps/trainer/run_files.h>
 #include <wick/apps/trainer/source.h>
@@ -28,7 +29,7 @@ struct TestSetFlags {
       settings.dataset = dataset;
     } else {
       const std::string record = run + trainer::kRecordFile;
-      trainer::require(access(record.c_str(), F_OK) == 0,
+      trainer::require(trainer::exists(record),
                        run + " isn't a run's folder, so name the test set with --images or --dataset");
       use_test_set_of(trainer::read_run_record(record), settings);
     }
@@ -88,7 +89,7 @@ int eval(int argc, const char* const* argv) {
             {"--limit-test", &test.limit, "Uses only the first samples", {.min = 1}}},
            common_flags(settings, {"--skip-bad", "--download", "--mirror", "--nproc", "--timeout"})})};
 
-  return program.run(argc, argv, [&](trainer::Job& job) {
+  return program.run(argc, argv, [&](trainer::Invocation& job) {
     Classifier classifier(chosen, job.device);
     test.apply(chosen.path, job.settings);
     const Examination result = examine(job, classifier, chosen.batch_size);

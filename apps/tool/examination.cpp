@@ -3,7 +3,9 @@
 #include <filesystem>
 
 #include <wick/apps/tool/examination.h>
+#include <wick/apps/trainer/common_flags.h>
 #include <wick/apps/trainer/json.h>
+#include <wick/apps/trainer/paths.h>
 #include <wick/apps/trainer/source.h>
 #include <wick/data/loader.h>
 #include <wick/dist/exchange.h>
@@ -82,12 +84,13 @@ void use_test_set_of(const trainer::RunRecord& record, trainer::Settings& settin
                        arguments);
   // A relative path is more likely to hold where the run was started than here.
   const auto as_it_was = std::filesystem::path(record.directory) / settings.data;
-  if (std::error_code unreadable; exists(as_it_was, unreadable)) settings.data = as_it_was;
+  if (trainer::exists(as_it_was)) settings.data = as_it_was;
 }
 
-Examination examine(const trainer::Job& job, Classifier& classifier, int64_t batch_size) {
+Examination examine(const trainer::Invocation& job, Classifier& classifier, int64_t batch_size) {
   dist::Communicator& ranks = *job.ranks;
-  Examination result{read_data(job, data::Split::test, classifier.card().framing), classifier.card().classes};
+  Examination result{read_data(job, {.framing = classifier.card().framing}, data::Split::test),
+                     classifier.card().classes};
   dist::require_same(ranks, {{"test set", trainer::describe(result.set)}}, "data");
   dist::fail_together(ranks, [&] {
     match_classes(job.settings, classifier, result);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <wick/apps/tool/classifier.h>
-#include <wick/apps/trainer/job.h>
+#include <wick/apps/trainer/invocation.h>
 #include <wick/apps/trainer/run_record.h>
 #include <wick/data/dataset.h>
 
@@ -39,6 +39,6 @@ void use_test_set_of(const trainer::RunRecord& record, trainer::Settings& settin
 
 /// A collective on the test set that the job's settings name. Classes are matched by their names. Where the
 /// model has none, or a published set's are others, they are matched by their order.
-Examination examine(const trainer::Job& job, Classifier& classifier, int64_t batch_size);
+Examination examine(const trainer::Invocation& job, Classifier& classifier, int64_t batch_size);
 
 }  // namespace wick::tool

@@ -3,13 +3,14 @@
 #include <set>
 
 #include <wick/apps/tool/found_runs.h>
+#include <wick/apps/trainer/paths.h>
 #include <wick/apps/trainer/run_files.h>
 #include <wick/apps/trainer/terminal.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::tool {
 
-std::vector<FoundRun> find_runs(const trainer::Job& job, const std::vector<std::string>& roots) {
+std::vector<FoundRun> find_runs(const trainer::Invocation& job, const std::vector<std::string>& roots) {
   namespace fs = std::filesystem;
   std::vector<FoundRun> found;
   std::set<std::string> seen;

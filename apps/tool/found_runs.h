@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/job.h>
+#include <wick/apps/trainer/invocation.h>
 #include <wick/apps/trainer/run_record.h>
 
 namespace wick::tool {
@@ -18,6 +18,6 @@ struct FoundRun {
 
 /// The runs in the folders and below them, each once, the best first. One whose record can't be read is named
 /// and left out.
-std::vector<FoundRun> find_runs(const trainer::Job& job, const std::vector<std::string>& roots);
+std::vector<FoundRun> find_runs(const trainer::Invocation& job, const std::vector<std::string>& roots);
 
 }  // namespace wick::tool

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/flags.h>
+#include <wick/apps/trainer/flag_parser.h>
 #include <wick/apps/trainer/weights.h>
 #include <wick/layers/sequential.h>
 

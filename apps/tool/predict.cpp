@@ -6,8 +6,8 @@
 #include <wick/apps/tool/classifier.h>
 #include <wick/apps/tool/commands.h>
 #include <wick/apps/trainer/json.h>
+#include <wick/apps/trainer/paths.h>
 #include <wick/apps/trainer/program.h>
-#include <wick/apps/trainer/run_files.h>
 #include <wick/apps/trainer/terminal.h>
 #include <wick/data/images/folder.h>
 #include <wick/kernels/runtime/check.h>
@@ -45,7 +45,7 @@ std::string as_json(const std::string& file, const Ranking& top, const Paths& cl
 }
 
 /// The files as one batch. Those that can't be read are named, and taken out.
-Tensor load_readable(const trainer::Job& job, const Classifier& classifier, Paths& files) {
+Tensor load_readable(const trainer::Invocation& job, const Classifier& classifier, Paths& files) {
   const auto load = [&] {
     return data::load_images(files, classifier.card().framing, classifier.normalization(), job.device,
                              static_cast<int>(job.settings.workers));
@@ -79,7 +79,7 @@ int predict(int argc, const char* const* argv) {
                            {{"PICTURES", &named, "Image files, or folders to search"},
                             {"--top", &top, "Classes per picture", {.min = 1}}}})};
 
-  return program.run(argc, argv, [&](const trainer::Job& job) {
+  return program.run(argc, argv, [&](const trainer::Invocation& job) {
     trainer::require(!named.empty(), "name a run's folder, and then some pictures");
     trainer::require(job.ranks->size() == 1, "it runs as one process");
     Classifier classifier(chosen, job.device);

@@ -70,7 +70,7 @@ int runs(int argc, const char* const* argv) {
        {"--min-result", &filter.least, "Only runs with at least this accuracy, in percent", {.max = 100}},
        {"--max-result", &filter.most, "Only runs with at most this accuracy", {.max = 100}}}};
 
-  return program.run(argc, argv, [&](const trainer::Job& job) {
+  return program.run(argc, argv, [&](const trainer::Invocation& job) {
     std::vector<Row> rows = {{"RESULT", "EPOCH", "STATE", "APP", "COMMIT", "FOLDER", "TAGS"}};
     for (const FoundRun& run : find_runs(job, {root})) {
       if (filter.passes(run)) rows.push_back(to_row(run));

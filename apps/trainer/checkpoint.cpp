@@ -7,6 +7,7 @@
 #include <optional>
 
 #include <wick/apps/trainer/checkpoint.h>
+#include <wick/apps/trainer/paths.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {
@@ -21,8 +22,6 @@ struct Paths {
 
   std::string next, newest, previous, damaged;
 };
-
-bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 void move_file(const std::string& from, const std::string& to) {
   if (std::rename(from.c_str(), to.c_str()) != 0)

@@ -2,6 +2,7 @@
 
 #include <wick/apps/trainer/checkpoint_file.h>
 #include <wick/data/checksum.h>
+#include <wick/data/safetensors.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include <wick/data/safetensors.h>
+#include <wick/data/weights.h>
 
 namespace wick::trainer {
 

@@ -8,7 +8,7 @@
 namespace wick::trainer {
 
 Score evaluate(const Run& run, Learner& learner) {
-  const Job& job = run.job;
+  const Invocation& job = run.job;
   const Recipe& recipe = run.recipe;
   data::Loader loader(
       run.test_set,

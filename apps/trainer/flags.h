@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -16,11 +15,6 @@ class UsageError : public Error {
  public:
   using Error::Error;
 };
-
-/// Throws a UsageError unless the condition holds.
-inline void require(bool condition, const std::string& message) {
-  if (!condition) throw UsageError(message);
-}
 
 /// A limit that wasn't given.
 constexpr int64_t kUnlimited = INT64_MAX;
@@ -43,8 +37,8 @@ struct Refused {};
 /// positional list of texts takes all the words that are left, as they are.
 struct Flag {
   struct Options {
-    double min = 0, max = 1e18;
-    std::vector<std::string> choices;
+    double min = 0, max = 1e18;        ///< Of a number. A default outside them stands for "not given".
+    std::vector<std::string> choices;  ///< Of a text, unless any will do.
     Scope scope = Scope::run;
     bool repeats = false;  ///< Whether a list of numbers may have one twice.
   };
@@ -55,34 +49,6 @@ struct Flag {
       variable;
   std::string help;
   Options options;
-
-  std::string first_name() const { return names.substr(0, names.find(',')); }
 };
-
-std::vector<Flag> join_flags(const std::vector<std::vector<Flag>>& groups);
-
-struct ParsedFlags {
-  std::optional<std::string> help;  ///< The text to print, if --help was given.
-  std::vector<std::string> notes;   ///< One for each ignored flag.
-};
-
-/// Sets the flags' variables from the arguments, or throws a UsageError. In a flag's name, `_` counts as `-`.
-ParsedFlags parse_flags(const std::string& program, const std::string& description,
-                        const std::vector<Flag>& flags, std::vector<std::string> arguments);
-
-/// What a flag's variable held.
-struct FlagValue {
-  std::string name;  ///< The flag's first, without its dashes.
-  std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>,
-               std::vector<std::string>>
-      value;
-  Scope scope;
-  bool given = true;  ///< False for an empty text or list, and for a number out of the flag's range.
-
-  std::string text() const;
-};
-
-/// The present values of all flags that have a variable, Tags aside.
-std::vector<FlagValue> values_of(const std::vector<Flag>& flags);
 
 }  // namespace wick::trainer

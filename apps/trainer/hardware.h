@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <wick/apps/trainer/job.h>
+#include <wick/apps/trainer/settings.h>
 
 namespace wick::trainer {
 

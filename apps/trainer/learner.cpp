@@ -21,7 +21,7 @@ void load_weights(nn::Module& model, const Run& run) {
   const int64_t theirs = weights.classes_of(recipe.head);
   check(recipe.new_head || theirs == 0 || theirs == std::ssize(run.train_set.classes()),
         "{} was made for {} classes, but {} has {}; add --new-head", weights.path, theirs,
-        data_name(run.job.settings), run.train_set.classes().size());
+        data_name(run.job.settings, run.recipe), run.train_set.classes().size());
   weights.load_into(model, recipe.new_head ? recipe.head : "");
 
   const ModelCard card = weights.card();
@@ -40,12 +40,12 @@ void check_fits_images(nn::Module& model, const Run& run) {
     model.eval()(Tensor::empty(shape));
   } catch (const Error& error) {
     fail("{} can't take the {}x{}x{} images of {}: {}", run.recipe.name, shape[1], shape[2], shape[3],
-         data_name(run.job.settings), error.what());
+         data_name(run.job.settings, run.recipe), error.what());
   }
 }
 
 std::shared_ptr<nn::Module> make_model(const Run& run) {
-  const Job& job = run.job;
+  const Invocation& job = run.job;
   std::shared_ptr<nn::Module> model;
   dist::fail_together(*job.ranks, [&] {
     manual_seed(job.settings.seed);

@@ -4,8 +4,10 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
+#include <optional>
 #include <thread>
 
+#include <wick/apps/trainer/common_flags.h>
 #include <wick/apps/trainer/hardware.h>
 #include <wick/apps/trainer/launch.h>
 #include <wick/apps/trainer/program.h>
@@ -17,18 +19,18 @@ namespace wick::trainer {
 namespace {
 
 /// Reports an error that all ranks have met at the same point.
-int end_together(const Job& job, const std::exception& error, int exit_code) {
+int end_together(const Invocation& job, const std::exception& error, int exit_code) {
   warn(job, error.what());
   return exit_code;
 }
 
 /// Reports an error of which the other ranks may know nothing, and ends them.
-int end_alone(const Job& job, const std::exception& error) {
+int end_alone(const Invocation& job, const std::exception& error) {
   if (!job.ranks || job.ranks->size() == 1) return end_together(job, error, 1);
   if (job.ranks->local_size() < job.ranks->size()) see_launcher_out(std::chrono::seconds(7));
   // Often they have the same error, or one that follows from it. The lowest rank goes first, and mpirun ends
   // the others within this wait, so the job leaves one message.
-  restore_signals();
+  let_signals_end_process();
   std::this_thread::sleep_for(std::chrono::milliseconds(2500) * std::min(job.ranks->rank(), 2));
   const std::string rank = fmt::format("rank {}: ", job.ranks->rank());
   const std::string message = printable(error.what());
@@ -38,7 +40,7 @@ int end_alone(const Job& job, const std::exception& error) {
 
 }  // namespace
 
-void check_usage(const Job& job, const std::function<void()>& work) {
+void check_usage(const Invocation& job, const std::function<void()>& work) {
   try {
     dist::fail_together(*job.ranks, work);
   } catch (const dist::SharedError& error) {
@@ -46,10 +48,14 @@ void check_usage(const Job& job, const std::function<void()>& work) {
   }
 }
 
-int Program::run(int argc, const char* const* argv, const std::function<void(Job&)>& work) const {
+int Program::run(int argc, const char* const* argv, const std::function<void(Invocation&)>& work) const {
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
-  Job job{.program = name, .command = {argv, argv + argc}};
-  const char* const* arguments = argv + 1 + std::ranges::count(name, ' ');
+  Invocation job;
+  job.program = name;
+  job.command = {argv, argv + argc};
+  const bool subcommand = argc > 1 && name.ends_with(" " + job.command[1]);
+  const char* const* arguments = argv + std::min(subcommand ? 2 : 1, argc);
+  std::optional<StopSignals> signals;
 
   try {
     // A wrong flag waits until the ranks have met, so that only one of them reports it.
@@ -64,7 +70,7 @@ int Program::run(int argc, const char* const* argv, const std::function<void(Job
     }
     if (!wrong_flag && !parsed.help) start_ranks(settings.nproc, job.command);
 
-    if (catches_signals) catch_stop_signals();
+    if (catches_signals) signals.emplace();
     job.ranks = dist::init({.timeout = wrong_flag ? default_timeout : settings.timeout});
     check_usage(job, [&] {
       if (wrong_flag) std::rethrow_exception(wrong_flag);

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <wick/apps/trainer/lines.h>
+#include <wick/apps/trainer/figures.h>
 
 namespace wick::trainer {
 

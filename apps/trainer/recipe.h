@@ -9,8 +9,8 @@
 #include <variant>
 
 #include <wick/apps/trainer/flags.h>
-#include <wick/apps/trainer/lines.h>
-#include <wick/data/images/resize.h>
+#include <wick/data/dataset.h>
+#include <wick/data/images/image.h>
 #include <wick/data/transform.h>
 #include <wick/layers/module.h>
 #include <wick/optim/scheduler.h>
@@ -24,6 +24,24 @@ struct AnyModule {
       : module(std::make_shared<Model>(std::move(model))) {}
 
   std::shared_ptr<nn::Module> module;
+};
+
+/// What rank 0 prints. Each is a pattern in std::format's syntax, but with named fields, such as
+/// "Epoch {epoch}: loss {train_loss:.4f}". An empty one prints nothing. Figures span all ranks.
+///
+///     settings, batch_size, lr        All flags' values; the run's batch size per rank; its initial rate
+///     epoch, epoch_index, epochs      The epoch, from 1 and from 0; their number
+///     batch, batches                  The index of the epoch's latest batch; their number
+///     seen, samples, percent          The epoch's samples so far and in all; their ratio
+///     step, loss, accuracy            The latest update's number, its loss, and its accuracy of at most 1
+///     train_loss, test_loss           The latest epoch's
+///     correct, total, test_percent    Its test samples that were right, and all; their ratio
+///     seconds                         Since the run began
+struct Lines {
+  std::string start;  ///< Before a run.
+  std::string step;   ///< Every --log-interval updates. Without it, a plain progress line stands in.
+  std::string epoch;  ///< After each epoch's evaluation.
+  std::string end;    ///< After a run.
 };
 
 /// What an app trains, and how. The loss is the cross-entropy of the model's logits.
@@ -46,6 +64,10 @@ struct Recipe {
   double label_smoothing = 0;
   bool sync_batch_norm = false;
 
+  /// The app's own data, in place of a published set or an image folder. Every rank calls it once for each
+  /// split, and returns the whole of that, so it may begin with load_or_download(). The splits have images of
+  /// one shape, and the same classes. --limit-train and --limit-test still apply, and --dataset is refused.
+  std::function<data::Dataset(data::Split)> dataset;
   /// Brings all images to one size. An image folder needs it.
   std::optional<data::Framing> framing;
   /// Test images are only normalized. The seed is the run's.

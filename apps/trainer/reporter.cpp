@@ -60,8 +60,7 @@ void Reporter::save_result(const Progress& progress, const Score& score, bool fi
   if (!finished) return;
   print(run_.recipe.lines.end);
   say(fmt::format("Finished with {}/{} test images right ({:.2f}%); the weights are in {}", score.correct,
-                  score.total, 100 * static_cast<double>(score.correct) / static_cast<double>(score.total),
-                  run_.folder));
+                  score.total, percent(score.correct, score.total), run_.folder));
 }
 
 void Reporter::say(const std::string& line) {

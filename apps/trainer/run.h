@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/job.h>
+#include <wick/apps/trainer/invocation.h>
 #include <wick/apps/trainer/recipe.h>
 #include <wick/data/dataset.h>
 #include <wick/dist/exchange.h>
@@ -12,7 +12,7 @@ namespace wick::trainer {
 
 /// One model's training, from its first weights to its result. A job that sweeps makes several.
 struct Run {
-  const Job& job;
+  const Invocation& job;
   const Recipe& recipe;
   const data::Dataset &train_set, &test_set;
   int64_t batch_size;  ///< Per rank.

@@ -10,6 +10,7 @@
 #include <ctime>
 #include <filesystem>
 
+#include <wick/apps/trainer/paths.h>
 #include <wick/apps/trainer/run_files.h>
 #include <wick/apps/trainer/run_folder.h>
 #include <wick/apps/trainer/weights.h>
@@ -32,12 +33,6 @@ std::string time_now(const char* format) {
   return text;
 }
 
-void make_folder(const std::string& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  check(!error, "can't make the folder {}: {}", path, error.message());
-}
-
 double rounded(double seconds) { return std::round(seconds * 1e6) / 1e6; }
 
 /// The commit of the repository that the working directory is in, if any.
@@ -50,7 +45,7 @@ std::string git_commit() {
 }
 
 RunRecord describe(const Run& run, const Learner& learner, const Figures& figures) {
-  const Job& job = run.job;
+  const Invocation& job = run.job;
   RunRecord record{.app = job.program,
                    .command = job.command,
                    .directory = fs::current_path(),
@@ -124,8 +119,8 @@ std::string make_new_folder(const std::string& stem) {
 }
 
 bool holds_a_run(const std::string& folder) {
-  const auto holds = [&](const char* file) { return access((folder + file).c_str(), F_OK) == 0; };
-  return holds(kModelFile) || holds(kMetricsFile) || holds(kRecordFile) || holds_a_checkpoint(folder);
+  return exists(folder + kModelFile) || exists(folder + kMetricsFile) || exists(folder + kRecordFile) ||
+         holds_a_checkpoint(folder);
 }
 
 std::shared_ptr<void> lock_folder(const std::string& path) {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include <wick/apps/trainer/checkpoint.h>
+#include <wick/apps/trainer/figures.h>
 #include <wick/apps/trainer/line_file.h>
-#include <wick/apps/trainer/lines.h>
 #include <wick/apps/trainer/run_record.h>
 #include <wick/apps/trainer/tensorboard.h>
 

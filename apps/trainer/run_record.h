@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/flags.h>
+#include <wick/apps/trainer/figures.h>
+#include <wick/apps/trainer/flag_parser.h>
 
 namespace wick::trainer {
 
@@ -19,9 +20,7 @@ struct RunRecord {
     int64_t test_correct, test_total;
 
     /// In percent.
-    double accuracy() const {
-      return 100 * static_cast<double>(test_correct) / static_cast<double>(test_total);
-    }
+    double accuracy() const { return percent(test_correct, test_total); }
   };
 
   std::string app;

@@ -8,10 +8,10 @@
 
 namespace wick::trainer {
 
-/// What the flags that all apps share have chosen; common_flags() describes each. An app gives its own
-/// defaults for the first few.
+/// What the flags that all apps share have chosen; --help describes each. An app gives its own defaults,
+/// usually for the first few.
 struct Settings {
-  std::string dataset;
+  std::string dataset;  ///< A published set. Empty for an image folder, or for a Recipe's own set.
   int64_t epochs = 1;
   /// Each pair of a batch size and a rate is a run.
   std::vector<int64_t> batch_sizes = {64};
@@ -26,7 +26,7 @@ struct Settings {
   int64_t max_steps = kUnlimited, limit_train = kUnlimited, limit_test = kUnlimited;
   bool no_dropout = false, no_augment = false, as_written = false;
 
-  // How it is read.
+  // How it is read. skip_bad, hold_megabytes, split_seed and test_share are for an app to give flags to.
   std::string mirror;
   bool no_download = false, skip_bad = false;
   int64_t workers = 4, hold_megabytes = 2048, split_seed = 0;
@@ -47,16 +47,5 @@ struct Settings {
   int64_t checkpoint_every = kUnlimited, log_interval = 10;
   Tags tags;
 };
-
-std::vector<Flag> common_flags(Settings& settings);
-
-/// Those of them, and of folder_flags(), whose first names these are.
-std::vector<Flag> common_flags(Settings& settings, const std::vector<std::string>& names);
-
-/// For programs that also read image folders.
-std::vector<Flag> folder_flags(Settings& settings);
-
-/// Throws a UsageError if flags contradict each other, and lets those that undo a default do so.
-void reconcile(Settings& settings);
 
 }  // namespace wick::trainer

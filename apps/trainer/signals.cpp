@@ -11,23 +11,28 @@ std::atomic<bool> requested = false;
 
 void request_stop(int /*signal*/) { requested = true; }
 
-void handle(int signal, void (*handler)(int), unsigned flags = 0) {
+/// Returns the signal with its earlier action.
+std::pair<int, struct sigaction> handle(int signal, void (*handler)(int), unsigned flags = 0) {
   struct sigaction action = {};
   action.sa_handler = handler;
   action.sa_flags = static_cast<int>(SA_RESTART | flags);
-  sigaction(signal, &action, nullptr);
+  struct sigaction earlier = {};
+  sigaction(signal, &action, &earlier);
+  return {signal, earlier};
 }
 
 }  // namespace
 
-void catch_stop_signals() {
-  handle(SIGUSR1, request_stop);
-  handle(SIGTERM, request_stop);
-  handle(SIGINT, request_stop, SA_RESETHAND);
-  handle(SIGXFSZ, SIG_IGN);
+StopSignals::StopSignals()
+    : earlier_{handle(SIGUSR1, request_stop), handle(SIGTERM, request_stop),
+               handle(SIGINT, request_stop, SA_RESETHAND), handle(SIGXFSZ, SIG_IGN)} {}
+
+StopSignals::~StopSignals() {
+  for (const auto& [signal, action] : earlier_) sigaction(signal, &action, nullptr);
+  requested = false;
 }
 
-void restore_signals() {
+void let_signals_end_process() {
   handle(SIGTERM, SIG_DFL);
   handle(SIGINT, SIG_DFL);
 }

@@ -1,5 +1,5 @@
 #include <wick/apps/trainer/download.h>
-#include <wick/apps/trainer/run_files.h>
+#include <wick/apps/trainer/paths.h>
 #include <wick/apps/trainer/source.h>
 #include <wick/apps/trainer/terminal.h>
 #include <wick/data/images/folder.h>
@@ -13,7 +13,8 @@ data::Decoding decoding_of(const Settings& settings) {
   return {.workers = static_cast<int>(settings.workers), .memory = settings.hold_megabytes << 20};
 }
 
-data::Dataset read_folder(const Job& job, data::Split split, const data::Framing& framing, int64_t limit) {
+data::Dataset read_folder(const Invocation& job, data::Split split, const data::Framing& framing,
+                          int64_t limit) {
   const Settings& settings = job.settings;
   check(is_folder(settings.data),
         "{} isn't a folder; name an image folder with --data, or a set with --dataset", settings.data);
@@ -30,7 +31,7 @@ data::Dataset read_folder(const Job& job, data::Split split, const data::Framing
 
 }  // namespace
 
-data::Dataset read_data(const Job& job, data::Split split, const std::optional<data::Framing>& framing) {
+data::Dataset read_data(const Invocation& job, const Recipe& recipe, data::Split split) {
   const Settings& settings = job.settings;
   const bool training = split == data::Split::train;
   const int64_t limit = training ? settings.limit_train : settings.limit_test;
@@ -40,12 +41,14 @@ data::Dataset read_data(const Job& job, data::Split split, const std::optional<d
                            {.mirror = settings.mirror, .no_download = !settings.download});
   }
   dist::fail_together(*job.ranks, [&] {
+    if (recipe.dataset) set = recipe.dataset(split).first(limit);
     if (!set) {
-      set = read_folder(job, split, framing.value(), limit);
-    } else if (framing) {
-      set = data::reframe(*set, *framing, decoding_of(settings));
+      set = read_folder(job, split, recipe.framing.value(), limit);
+    } else if (recipe.framing) {
+      set = data::reframe(*set, *recipe.framing, decoding_of(settings));
     }
-    check(set->size() > 0, "{} has no {} images", data_name(settings), training ? "training" : "test");
+    check(set->size() > 0, "{} has no {} images", data_name(settings, recipe),
+          training ? "training" : "test");
   });
   return *set;
 }
@@ -54,7 +57,8 @@ std::string describe(const data::Dataset& set) {
   return fmt::format("{} images with checksum {:08x}", set.size(), set.checksum());
 }
 
-std::string data_name(const Settings& settings) {
+std::string data_name(const Settings& settings, const Recipe& recipe) {
+  if (recipe.dataset) return "the program's data set";
   return settings.dataset.empty() ? settings.data : settings.dataset + " in " + settings.data;
 }
 

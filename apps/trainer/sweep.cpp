@@ -12,8 +12,24 @@
 namespace wick::trainer {
 namespace {
 
+/// A test set that doesn't fit would show only after the first epoch, or not at all.
+void check_splits(const data::Dataset& train, const data::Dataset& test) {
+  const auto image_shape = [](const data::Dataset& set) {
+    const Shape shape = set.shape();
+    return Shape(shape.begin() + 1, shape.end());
+  };
+  check(image_shape(train) == image_shape(test), "the training images are {}, but the test images are {}",
+        image_shape(train), image_shape(test));
+  // Unnamed classes end at the largest label, so a test set may have fewer.
+  const auto odd = std::ranges::mismatch(test.classes(), train.classes()).in1;
+  if (odd != test.classes().end()) {
+    fail("the test set's class {} is \"{}\", but the training set's is not", odd - test.classes().begin(),
+         *odd);
+  }
+}
+
 /// The flags of one scope, named as a message should name them.
-std::vector<dist::Setting> settings_of(const Job& job, Scope scope) {
+std::vector<dist::Setting> settings_of(const Invocation& job, Scope scope) {
   std::vector<dist::Setting> settings;
   for (const FlagValue& flag : job.flags) {
     if (flag.scope == scope) settings.push_back({"--" + flag.name, flag.given ? flag.text() : "not given"});
@@ -22,7 +38,7 @@ std::vector<dist::Setting> settings_of(const Job& job, Scope scope) {
 }
 
 /// Checks that the ranks agree, and returns the part of a run's identity that all runs of the job share.
-std::vector<dist::Setting> compare_ranks(const Job& job, const data::Dataset& train,
+std::vector<dist::Setting> compare_ranks(const Invocation& job, const data::Dataset& train,
                                          const data::Dataset& test) {
   dist::require_same(*job.ranks, {{"app", job.program}, {"wick's version", WICK_VERSION}}, "program");
   dist::require_same(*job.ranks, settings_of(job, Scope::job));
@@ -37,7 +53,7 @@ std::vector<dist::Setting> compare_ranks(const Job& job, const data::Dataset& tr
 }
 
 /// Rank 0's choice, since its clock and its disk name a new one.
-std::string agree_on_folder(const Job& job) {
+std::string agree_on_folder(const Invocation& job) {
   std::string folder = job.settings.out;
   dist::fail_together(*job.ranks, [&] {
     std::string stem = "runs/" + job.program;
@@ -49,10 +65,11 @@ std::string agree_on_folder(const Job& job) {
 
 }  // namespace
 
-void sweep(const Job& job, const Recipe& recipe) {
+void sweep(const Invocation& job, const Recipe& recipe) {
   const Settings& settings = job.settings;
-  const data::Dataset train_set = read_data(job, data::Split::train, recipe.framing).to(job.device);
-  const data::Dataset test_set = read_data(job, data::Split::test, recipe.framing).to(job.device);
+  const data::Dataset train_set = read_data(job, recipe, data::Split::train).to(job.device);
+  const data::Dataset test_set = read_data(job, recipe, data::Split::test).to(job.device);
+  dist::fail_together(*job.ranks, [&] { check_splits(train_set, test_set); });
   const std::vector<dist::Setting> identity = compare_ranks(job, train_set, test_set);
   const std::string folder = agree_on_folder(job);
 

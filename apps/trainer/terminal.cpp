@@ -13,7 +13,7 @@ std::string printable(const std::string& text) {
   return shown;
 }
 
-void warn(const Job& job, const std::string& message) {
+void warn(const Invocation& job, const std::string& message) {
   if (!job.ranks || job.leads()) fmt::print(stderr, "{}: {}\n", job.program, printable(message));
 }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <wick/apps/trainer/job.h>
+#include <wick/apps/trainer/invocation.h>
 
 namespace wick::trainer {
 
@@ -11,6 +11,6 @@ namespace wick::trainer {
 std::string printable(const std::string& text);
 
 /// On rank 0, prints a line to standard error, after the program's name.
-void warn(const Job& job, const std::string& message);
+void warn(const Invocation& job, const std::string& message);
 
 }  // namespace wick::trainer

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <wick/apps/trainer/json.h>
+#include <wick/apps/trainer/paths.h>
 #include <wick/apps/trainer/run_files.h>
 #include <wick/apps/trainer/weights.h>
 #include <wick/data/weights.h>

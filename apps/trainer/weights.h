@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include <wick/data/images/resize.h>
-#include <wick/data/safetensors.h>
+#include <wick/data/images/image.h>
+#include <wick/data/weights.h>
 #include <wick/layers/module.h>
 
 namespace wick::trainer {

@@ -21,6 +21,19 @@ struct Request {
   int64_t limit;
 };
 
+/// The MissingDataset that readers throw. After a download has failed, the remedy is another.
+class MissingFiles : public MissingDataset {
+ public:
+  MissingFiles(const std::string& absence, const std::string& remedy)
+      : MissingDataset(absence + "; " + remedy), absence_size_(absence.size()) {}
+
+  /// The message without its remedy.
+  std::string absence() const { return {what(), absence_size_}; }
+
+ private:
+  size_t absence_size_;
+};
+
 Dataset read_mnist(const Request& request);
 Dataset read_fashion_mnist(const Request& request);
 Dataset read_cifar10(const Request& request);

@@ -105,7 +105,7 @@ Dataset find_and_read(const Request& request, const Search& search) {
   for (const fs::path& archive : listing.archives) {
     if (auto set = search.read(list_archive(archive, search), near_miss)) return *std::move(set);
   }
-  throw MissingDataset(absence(), search.remedy);
+  throw MissingFiles(absence(), search.remedy);
 }
 
 }  // namespace wick::data

@@ -2,15 +2,22 @@
 #include <utility>
 
 #include <wick/data/images/batch_stream.h>
+#include <wick/data/images/resize.h>
 #include <wick/kernels/runtime/context.h>
 
 namespace wick::data {
+
+std::optional<Augmentation> resized_crop_of(const Transform& transform) {
+  const std::vector<Augmentation>& augment = transform.augment;
+  if (augment.empty() || augment[0].kind != Augmentation::Kind::resized_crop) return std::nullopt;
+  return augment[0];
+}
 
 BatchStream::BatchStream(std::shared_ptr<const Originals> originals, size_t image_bytes,
                          const Sampler& sampler, const LoaderOptions& options)
     : originals_(std::move(originals)),
       sampler_(sampler),
-      crop_(options.transform.resized_crop()),
+      crop_(resized_crop_of(options.transform)),
       seed_(options.transform.seed),
       image_bytes_(image_bytes),
       workers_(options.workers) {
@@ -59,7 +66,7 @@ const uint8_t* BatchStream::take(int64_t position) {
 }
 
 Image BatchStream::sample_at(int64_t position) const {
-  Image image = originals_->read(order_[position % order_.size()]);
+  Image image = read_original(*originals_, order_[position % order_.size()]);
   if (!crop_) return frame(std::move(image), originals_->framing);
   image = with_channels(std::move(image), originals_->framing.channels);
   const Box box = random_box(image.height, image.width, crop_->least_area, seed_, epoch_, position);

@@ -14,6 +14,9 @@
 
 namespace wick::data {
 
+/// The one augmentation that is made on the host, if the transform has it.
+std::optional<Augmentation> resized_crop_of(const Transform& transform);
+
 /// Decodes one rank's batches ahead of their use, and brings their bytes to the device.
 ///
 /// The batches take turns in a ring of slots. While one is in use, workers fill the others. On a GPU they

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include <wick/data/checksum.h>
+#include <wick/data/images/checks.h>
 #include <wick/data/images/folder.h>
 #include <wick/data/images/workers.h>
 #include <wick/data/sampler.h>

@@ -2,7 +2,9 @@
 #include <utility>
 
 #include <wick/data/checksum.h>
+#include <wick/data/images/checks.h>
 #include <wick/data/images/framed.h>
+#include <wick/data/images/originals.h>
 #include <wick/data/images/workers.h>
 #include <wick/data/loader.h>
 #include <wick/kernels/runtime/check.h>
@@ -30,12 +32,15 @@ Dataset framed_dataset(Originals originals, const Tensor& labels, std::vector<st
   const Framing framing = originals.framing;
   const int64_t count = labels.numel();
   check_framing(framing);
+  check(originals.read != nullptr, "data set: the originals have no function to read them");
+  check(originals.paths.empty() || std::ssize(originals.paths) >= count,
+        "data set: there are {} labels, but only {} paths", count, originals.paths.size());
   Tensor images;
   if (count <= decoding.memory / (int64_t{framing.size} * framing.size * framing.channels)) {
     images = Tensor::empty({count, framing.channels, framing.size, framing.size},
                            {.dtype = DType::uint8, .layout = Layout::channels_last});
     for_each_index(count, decoding.workers, [&, bytes = images.data<uint8_t>()](int64_t index) {
-      const Image image = frame(originals.read(index), framing);
+      const Image image = frame(read_original(originals, index), framing);
       std::ranges::copy(image.pixels, bytes + index * image.pixels.size());
     });
   }
@@ -54,6 +59,16 @@ std::shared_ptr<const Originals> originals_of(const Dataset& dataset) {
       .checksum = checksum(pixels)});
 }
 
+Image read_original(const Originals& originals, int64_t index) {
+  Image image = originals.read(index);
+  try {
+    check_image(image);
+  } catch (const Error& error) {
+    fail("data set: sample {} has a bad {}", index, error.what());
+  }
+  return image;
+}
+
 Dataset reframe(const Dataset& dataset, const Framing& framing, const Decoding& decoding) {
   check_framing(framing);
   const bool as_it_is =
@@ -69,7 +84,8 @@ Dataset reframe(const Dataset& dataset, const Framing& framing, const Decoding& 
 Image image_at(const Dataset& dataset, int64_t index) {
   check(index >= 0 && index < dataset.size(), "data set: there is no sample {} among {}", index,
         dataset.size());
-  if (dataset.streams()) return frame(dataset.originals()->read(index), dataset.originals()->framing);
+  if (dataset.streams())
+    return frame(read_original(*dataset.originals(), index), dataset.originals()->framing);
   return reader_of(host_pixels(dataset.images().slice(0, index, index + 1)))(0);
 }
 

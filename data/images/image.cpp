@@ -2,6 +2,7 @@
 #include <memory>
 
 #include <wick/data/formats/input_file.h>
+#include <wick/data/images/checks.h>
 #include <wick/data/images/image.h>
 #include <wick/data/images/image_format.h>
 #include <wick/kernels/runtime/check.h>
@@ -42,14 +43,6 @@ const ImageFormat& check_format(const InputFile& file, std::string_view bytes) {
 }
 
 }  // namespace
-
-void check_image(const Image& image) {
-  check(image.height >= 1 && image.width >= 1 && image.channels >= 1 && image.channels <= 4 &&
-            int64_t{image.height} * image.width <= kMaxImagePixels &&
-            std::ssize(image.pixels) == int64_t{image.height} * image.width * image.channels,
-        "image: {} bytes are not a picture of {}x{} with {} channels", image.pixels.size(), image.width,
-        image.height, image.channels);
-}
 
 Image read_image(const std::string& path) {
   InputFile file(path);

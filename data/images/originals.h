@@ -1,23 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <string>
-#include <vector>
+#include <memory>
 
-#include <wick/data/images/resize.h>
+#include <wick/data/images/framed.h>
 
 namespace wick::data {
 
-/// Where a data set's pictures come from, when they have sizes of their own or don't fit in memory.
-struct Originals {
-  /// Called from several threads at once.
-  std::function<Image(int64_t index)> read;
-  Framing framing;
-  /// Stands for the pixels, which would take too long to read.
-  uint32_t checksum = 0;
-  /// Each picture's file, if they have files.
-  std::vector<std::string> paths;
-};
+/// What a set was made from, or else its own images.
+std::shared_ptr<const Originals> originals_of(const Dataset& dataset);
+
+/// A picture at its own size. It may come from the program's own code, so it is checked.
+Image read_original(const Originals& originals, int64_t index);
 
 }  // namespace wick::data

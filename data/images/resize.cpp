@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <wick/data/images/checks.h>
 #include <wick/data/images/resize.h>
 #include <wick/kernels/batch/warp.h>
 #include <wick/kernels/runtime/check.h>
@@ -89,15 +90,6 @@ Image resample(const Image& image, const Taps& rows, const Taps& columns) {
 }
 
 }  // namespace
-
-void check_framing(const Framing& framing) {
-  check(framing.size >= 1 && framing.size <= kernels::kMaxImageSide,
-        "images: the size is {}, but must be from 1 to {}", framing.size, kernels::kMaxImageSide);
-  check(framing.resize == 0 || framing.resize >= framing.size,
-        "images: cannot cut a square of side {} from pictures resized to {}", framing.size, framing.resize);
-  check(framing.channels == 1 || framing.channels == 3, "images: pictures can have 1 or 3 channels, not {}",
-        framing.channels);
-}
 
 Image frame(Image image, const Framing& framing) {
   check_framing(framing);

@@ -1,25 +1,12 @@
 #pragma once
 
-// These give the bytes that torchvision gives for a PIL image: bilinear, and antialiased.
+// Like frame(), these give the bytes that torchvision gives for a PIL image: bilinear, and antialiased.
 
 #include <cstdint>
 
 #include <wick/data/images/image.h>
 
 namespace wick::data {
-
-/// How pictures of any size and colour become a model's square input: torchvision's `Resize(resize)`, then
-/// `CenterCrop(size)`.
-struct Framing {
-  int size = 224;
-  int resize = 0;    ///< What the shorter side becomes: at least `size`, for which 0 stands.
-  int channels = 3;  ///< 1 or 3.
-};
-
-/// Throws unless the sizes and channels are possible.
-void check_framing(const Framing& framing);
-
-Image frame(Image image, const Framing& framing);
 
 /// Converts between grey (1) and RGB (3). A second or fourth channel is alpha, and is dropped.
 Image with_channels(Image image, int channels);

@@ -19,7 +19,6 @@ struct Architecture {
   std::string head;
 
   bool takes(int side) const { return side == size || (least_size > 0 && side >= least_size); }
-  std::vector<std::string> head_keys() const { return {head + ".weight", head + ".bias"}; }
 };
 
 const std::vector<Architecture>& architectures();

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include <wick/apps/trainer/download.h>
+#include <wick/apps/trainer/shared_download.h>
 #include <wick/apps/trainer/signals.h>
 #include <wick/data/file.h>
 #include <wick/dist/exchange.h>
@@ -15,7 +15,7 @@ int main(int argc, char** argv) try {
   if (argc < 5) return 2;
   const std::string folder = argv[1];
   const trainer::RemoteFile file{.path = argv[3], .md5 = argv[4], .unpacked = {argv + 5, argv + argc}};
-  trainer::catch_stop_signals();
+  const trainer::StopSignals signals;
   const auto ranks = dist::init({.timeout = 2});
   try {
     trainer::download(*ranks, {file}, folder, {.mirror = argv[2]});

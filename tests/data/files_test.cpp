@@ -5,6 +5,7 @@
 
 #include <wick/data/checksum.h>
 #include <wick/data/file.h>
+#include <wick/data/safetensors.h>
 #include <wick/data/weights.h>
 #include <wick/tests/data/pytorch_results.h>
 #include <wick/tests/support/catch.h>

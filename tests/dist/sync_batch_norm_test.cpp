@@ -15,7 +15,8 @@ struct Results {
 };
 
 /// Trains a layer on a batch. Without a job, that is plain BatchNorm, which tests/layers checks.
-Results train(const Tensor& batch, const Tensor& gradient, Device device, dist::Communicator* job) {
+Results train(const Tensor& batch, const Tensor& gradient, Device device,
+              const std::shared_ptr<dist::Communicator>& job) {
   const int64_t channels = batch.size(1);
   const Tensor input = batch.to(device).clone().requires_grad_();
   const nn::BatchNormArguments layer = {
@@ -57,7 +58,7 @@ TEST_CASE("SyncBatchNorm on uneven and empty shards is BatchNorm on the whole ba
       const Tensor gradient = seeded(shape, 2);
       const Results whole = train(batch, gradient, device, nullptr);
       const int64_t before = job->collectives();
-      const Results part = train(own(batch), own(gradient), device, job.get());
+      const Results part = train(own(batch), own(gradient), device, job);
 
       // One each way, the two sums in train(), and at first NCCL's id.
       CHECK(job->collectives() - before == (device == Device::cuda && before == 0 ? 5 : 4));
@@ -75,17 +76,28 @@ TEST_CASE("SyncBatchNorm on uneven and empty shards is BatchNorm on the whole ba
 TEST_CASE("SyncBatchNorm on no samples at all leaves the statistics alone", "[job]") {
   const Device device = EACH_JOB_DEVICE();
   const Tensor nothing = Tensor::empty({0, kChannels});
-  const Results results = train(nothing, nothing, device, join().get());
+  const Results results = train(nothing, nothing, device, join());
   CHECK(equal(results.mean, std::vector(kChannels, 0.5)));
   CHECK(equal(results.variance, std::vector(kChannels, 2.0)));
   CHECK(equal(results.weight_gradient, std::vector(kChannels, 0.0)));
+}
+
+TEST_CASE("SyncBatchNorm's graph keeps its communicator", "[job]") {
+  auto job = join();
+  if (job->size() == 1) return;
+  const std::weak_ptr<dist::Communicator> watched = job;
+  const Tensor input = seeded({2, kChannels}, 1).requires_grad_();
+  const Tensor loss = nn::batch_norm(input, {.training = true, .communicator = std::move(job)}).sum();
+  CHECK_FALSE(watched.expired());
+  loss.backward();
+  CHECK(watched.expired());
 }
 
 TEST_CASE("SyncBatchNorm on one sample in all is the same error on every rank", "[job]") {
   const Device device = EACH_JOB_DEVICE();
   const auto job = join();
   const Tensor own = shard(seeded({1, kChannels}, 1), {1}, job->rank());
-  CHECK_THROWS_WITH(train(own, own, device, job.get()), ContainsSubstring("value per channel"));
+  CHECK_THROWS_WITH(train(own, own, device, job), ContainsSubstring("value per channel"));
   CHECK_NOTHROW(job->barrier());
 }
 
@@ -96,7 +108,7 @@ TEST_CASE("SyncBatchNorm keeps a small variance beside a large mean", "[job]") {
     return Tensor::from(all, {3, 1}).slice(0, job->rank(), 3, job->size());
   };
   const Tensor output =
-      nn::batch_norm(own({9999, 10000, 10001}).to(device), {.training = true, .communicator = job.get()});
+      nn::batch_norm(own({9999, 10000, 10001}).to(device), {.training = true, .communicator = job});
   const double edge = 1 / std::sqrt(2.0 / 3 + 1e-5);
   CHECK(close(output, own({-edge, 0, edge}), kAllowed));
 }

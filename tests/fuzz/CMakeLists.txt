@@ -26,7 +26,7 @@ wick_find_sources(formats ${root}/data/formats)
 add_executable(wick-fuzz fuzzer.cpp targets.cpp ${formats}
   ${root}/data/checksum.cpp ${root}/data/dataset.cpp ${root}/data/file.cpp ${root}/data/safetensors.cpp
   ${root}/data/weights.cpp ${root}/apps/trainer/checkpoint_file.cpp
-  ${root}/data/images/image.cpp ${root}/data/images/image_format.cpp
+  ${root}/data/images/checks.cpp ${root}/data/images/image.cpp ${root}/data/images/image_format.cpp
   ../support/results.cpp ../support/synthetic_data.cpp ../support/temporary_folder.cpp)
 wick_compile_settings(wick-fuzz)
 target_include_directories(wick-fuzz SYSTEM PRIVATE ${WICK_STB_INCLUDE_DIR})

@@ -4,6 +4,7 @@
 #include <wick/data/formats/csv.h>
 #include <wick/data/formats/idx.h>
 #include <wick/data/images/image.h>
+#include <wick/data/safetensors.h>
 #include <wick/data/weights.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/tests/data/images/pictures.h>

@@ -181,7 +181,7 @@ TEST_CASE("each model of the catalog takes the sizes that it states, and only it
   for (const auto& [name, tensor] : model.state_dict()) {
     if (tensor.dim() > 0 && tensor.size(0) == classes) head.push_back(name);
   }
-  CHECK(head == known.head_keys());
+  CHECK(head == std::vector{known.head + ".weight", known.head + ".bias"});
 
   const auto logits = [&](int side) { return model.eval()(Tensor::empty({0, known.channels, side, side})); };
   for (const int side : {known.size, 2 * known.size, known.least_size, known.least_size - 1}) {

@@ -72,6 +72,13 @@ TEST_CASE("keys are PyTorch's, in its order") {
   CHECK_THAT(model.summary(), ContainsSubstring("norm") && ContainsSubstring("Linear(16, 2"));
 }
 
+TEST_CASE("a lone Sequential in braces is copied, and nested once it has a name or a neighbour") {
+  const nn::Sequential inner{nn::Linear(2, 2, {.bias = false})};
+  CHECK(names(nn::Sequential{inner}.state_dict()) == Names{"0.weight"});
+  CHECK(names(nn::Sequential{{"0", inner}}.state_dict()) == Names{"0.0.weight"});
+  CHECK(names(nn::Sequential{inner, nn::ReLU()}.state_dict()) == Names{"0.0.weight"});
+}
+
 TEST_CASE("a shared layer's parameters are listed once, and saved under each name") {
   Tied model;
   CHECK(names(model.named_parameters()) == Names{"gain", "first.weight", "first.bias"});

@@ -7,6 +7,7 @@
 #include <wick/apps/tool/commands.h>
 #include <wick/apps/tool/doctor/checks.h>
 #include <wick/apps/tool/doctor/libraries.h>
+#include <wick/apps/trainer/common_flags.h>
 #include <wick/apps/trainer/program.h>
 #include <wick/config.h>
 #include <wick/core/profiler.h>
@@ -30,7 +31,7 @@ std::string describe_libraries() {
   return text;
 }
 
-std::string describe_rank(const trainer::Job& job) {
+std::string describe_rank(const trainer::Invocation& job) {
   char host[HOST_NAME_MAX + 1] = {};
   gethostname(host, HOST_NAME_MAX);
   std::string text = fmt::format("  rank {} on {}: {} of {} cores", job.ranks->rank(), host, num_threads(),
@@ -46,7 +47,7 @@ std::string describe_rank(const trainer::Job& job) {
 }
 
 /// Hosts whose libraries differ are a common cause of trouble, so each other set is shown too.
-void print_setup(const trainer::Job& job) {
+void print_setup(const trainer::Invocation& job) {
   const std::vector<std::string> libraries = dist::all_gather_text(*job.ranks, describe_libraries());
   const std::vector<std::string> ranks = dist::all_gather_text(*job.ranks, describe_rank(job));
   if (!job.leads()) return;
@@ -61,7 +62,7 @@ void print_setup(const trainer::Job& job) {
 }
 
 /// A collective that prints the check's line, and returns whether it passed on all ranks.
-bool passes(const trainer::Job& job, const Check& check, bool verbose) {
+bool passes(const trainer::Invocation& job, const Check& check, bool verbose) {
   std::string failure;
   std::set<std::string> kernels;
   try {
@@ -99,7 +100,7 @@ int doctor(int argc, const char* const* argv) {
           {{{"--verbose", &verbose, "Names the kernels that each check ran"}},
            common_flags(settings, {"--device", "--gpu-ids", "--threads", "--nproc", "--timeout"})})};
 
-  return program.run(argc, argv, [&](const trainer::Job& job) {
+  return program.run(argc, argv, [&](const trainer::Invocation& job) {
     print_setup(job);
     int failures = 0;
     const auto run_all = [&](const char* heading, const std::vector<Check>& checks) {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include <wick/apps/tool/report/mistakes.h>
-#include <wick/apps/trainer/lines.h>
+#include <wick/apps/trainer/figures.h>
 #include <wick/data/images/framed.h>
 
 namespace wick::tool {

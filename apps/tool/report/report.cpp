@@ -1,6 +1,7 @@
 #include <wick/apps/tool/commands.h>
 #include <wick/apps/tool/report/mistakes.h>
 #include <wick/apps/tool/report/overview.h>
+#include <wick/apps/trainer/common_flags.h>
 #include <wick/apps/trainer/program.h>
 #include <wick/apps/trainer/run_files.h>
 #include <wick/apps/trainer/terminal.h>
@@ -11,7 +12,7 @@
 namespace wick::tool {
 namespace {
 
-std::vector<trainer::Record> metrics_of(const trainer::Job& job, const FoundRun& run) {
+std::vector<trainer::Record> metrics_of(const trainer::Invocation& job, const FoundRun& run) {
   const std::string path = run.folder + trainer::kMetricsFile;
   try {
     trainer::Metrics metrics = trainer::read_metrics(path);
@@ -25,7 +26,7 @@ std::vector<trainer::Record> metrics_of(const trainer::Job& job, const FoundRun&
 }
 
 /// A run is often read far from its data, so without that the report goes on, and says what it lacks.
-Html findings_of(trainer::Job job, const FoundRun& run, const std::string& data, int64_t pictures) {
+Html findings_of(trainer::Invocation job, const FoundRun& run, const std::string& data, int64_t pictures) {
   try {
     const ClassifierFlags flags{.path = run.folder};
     Classifier classifier(flags, job.device);
@@ -57,7 +58,7 @@ int report(int argc, const char* const* argv) {
                             {"--curves-only", &curves_only, "Reads neither weights nor data"}},
                            common_flags(settings, {"--device", "--gpu-ids", "--threads", "--workers"})})};
 
-  return program.run(argc, argv, [&](const trainer::Job& job) {
+  return program.run(argc, argv, [&](const trainer::Invocation& job) {
     trainer::require(job.ranks->size() == 1, "it runs as one process");
     trainer::require(out.ends_with(".html") || out.ends_with(".htm"),
                      "--out names the page, so it ends in .html");

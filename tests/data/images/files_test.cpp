@@ -3,7 +3,9 @@
 #include <set>
 
 #include <wick/data/checksum.h>
+#include <wick/data/images/checks.h>
 #include <wick/data/images/folder.h>
+#include <wick/data/images/resize.h>
 #include <wick/data/loader.h>
 #include <wick/tests/data/images/pictures.h>
 #include <wick/tests/support/errors.h>

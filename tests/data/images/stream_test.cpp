@@ -1,9 +1,13 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <set>
+#include <stdexcept>
+#include <thread>
 
 #include <wick/core/captured_step.h>
 #include <wick/data/images/framed.h>
+#include <wick/data/images/resize.h>
 #include <wick/data/loader.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/tests/data/batches.h>
@@ -132,6 +136,67 @@ TEST_CASE("workers decode three batches ahead and no more, and a held set is dec
     rest(loader);
   }
   CHECK(reads == kSamples);
+}
+
+TEST_CASE("a slow reader is called from all threads at once, and its pictures keep their order") {
+  const int workers = GENERATE(0, 3);
+  const bool streamed = GENERATE(false, true);
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::set<std::thread::id> threads;
+  // No call returns until every thread is inside one.
+  const auto meet = [&](int64_t) {
+    std::unique_lock lock(mutex);
+    threads.insert(std::this_thread::get_id());
+    changed.notify_all();
+    changed.wait_for(lock, std::chrono::seconds(10), [&] { return std::ssize(threads) > workers; });
+  };
+  const LoaderOptions options = {.sampling = {.batch_size = kSamples}, .workers = workers};
+  Loader loader(assorted(streamed ? kStreamed : Decoding{.workers = workers}, meet), options);
+  check_same(loader.next(), Loader(assorted({}), options).next());
+  CHECK(std::ssize(threads) == workers + 1);
+  CHECK(threads.contains(std::this_thread::get_id()));
+}
+
+TEST_CASE("a loader that ends waits for the reads that are running") {
+  std::atomic<int> running = 0;
+  const auto dawdle = [&](int64_t index) {
+    if (index == 0) return;
+    ++running;
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    --running;
+  };
+  {
+    Loader loader(assorted(kStreamed, dawdle), {.workers = 2});
+    loader.next();
+    for (int tries = 0; running == 0 && tries < 1000; ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  CHECK(running == 0);
+}
+
+TEST_CASE("a reader's own exception keeps its type, and its mistakes are named") {
+  const Decoding decoding = GENERATE(Decoding(), Decoding(kStreamed));
+  const auto first_batch = [&](const Originals& originals) {
+    return Loader(framed_dataset(originals, indices(3), {}, decoding), {{.batch_size = 3}}).next();
+  };
+  CHECK_THROWS_AS(first_batch({[](int64_t) -> Image { throw std::out_of_range("the host's"); }}),
+                  std::out_of_range);
+  const auto read = [](int64_t index) { return index == 2 ? Image{4, 4, 3, {1, 2}} : picture(4, 4, 3); };
+  CHECK_ERROR(first_batch({read}), "sample 2", "2 bytes", "4x4");
+  CHECK_ERROR(first_batch({.read = read, .paths = {"a.png"}}), "3 labels", "only 1 paths");
+  CHECK_ERROR(first_batch({}), "no function to read");
+}
+
+TEST_CASE("a set's first samples are a set") {
+  const Device device = EACH_DEVICE();
+  const Dataset set = assorted(GENERATE(Decoding(), Decoding(kStreamed))).to(device);
+  const LoaderOptions options = {.sampling = {.batch_size = 5}, .device = device};
+  Loader part(set.first(5), options);
+  check_same(rest(part), Loader(set, options).next());
+  CHECK(set.first(5).classes() == set.classes());
+  CHECK(set.first(INT64_MAX).checksum() == set.checksum());
+  CHECK_ERROR(set.first(-1), "cannot keep -1");
 }
 
 TEST_CASE("a set of one size can be reframed, and cropped") {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include <wick/apps/trainer/settings.h>
+#include <wick/apps/trainer/common_flags.h>
+#include <wick/apps/trainer/flag_parser.h>
 #include <wick/data/dataset.h>
 
 namespace wick::trainer {
@@ -75,7 +76,7 @@ std::vector<Flag> folder_flags(Settings& settings) {
 
 std::vector<Flag> common_flags(Settings& settings, const std::vector<std::string>& names) {
   std::vector<Flag> flags = join_flags({common_flags(settings), folder_flags(settings)});
-  std::erase_if(flags, [&](const Flag& flag) { return std::ranges::count(names, flag.first_name()) == 0; });
+  std::erase_if(flags, [&](const Flag& flag) { return std::ranges::count(names, first_name(flag)) == 0; });
   return flags;
 }
 

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include <wick/apps/trainer/lines.h>
+#include <wick/apps/trainer/figures.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {

@@ -8,7 +8,7 @@
 #include <charconv>
 #include <type_traits>
 
-#include <wick/apps/trainer/flags.h>
+#include <wick/apps/trainer/flag_parser.h>
 
 namespace wick::trainer {
 namespace {
@@ -20,7 +20,7 @@ constexpr bool kIsList = std::is_same_v<T, std::vector<int64_t>> || std::is_same
                          std::is_same_v<T, Words>;
 
 [[noreturn]] void reject(const Flag& flag, const std::string& word, const std::string& expected) {
-  throw UsageError(fmt::format("{} takes {}, but got '{}'", flag.first_name(), expected, word));
+  throw UsageError(fmt::format("{} takes {}, but got '{}'", first_name(flag), expected, word));
 }
 
 template <class Number>
@@ -100,12 +100,12 @@ struct Declare {
   }
 
   void operator()(Ignored /*tag*/) const {
-    const std::string note = fmt::format("{} is ignored: {}", flag.first_name(), flag.help);
+    const std::string note = fmt::format("{} is ignored: {}", first_name(flag), flag.help);
     on_words([&notes = parsed.notes, note](const Words&) { notes.push_back(note); })->group("");
   }
 
   void operator()(Refused /*tag*/) const {
-    const std::string refusal = fmt::format("{} isn't supported: {}", flag.first_name(), flag.help);
+    const std::string refusal = fmt::format("{} isn't supported: {}", first_name(flag), flag.help);
     on_words([refusal](const Words&) { throw UsageError(refusal); })->expected(0, 1)->group("");
   }
 
@@ -207,7 +207,7 @@ std::string FlagValue::text() const {
 std::vector<FlagValue> values_of(const std::vector<Flag>& flags) {
   std::vector<FlagValue> values;
   for (const Flag& flag : flags) {
-    const std::string name = flag.first_name();
+    const std::string name = first_name(flag);
     std::visit(
         [&]<class T>(T variable) {
           if constexpr (std::is_pointer_v<T> && !std::is_same_v<T, Tags*>) {

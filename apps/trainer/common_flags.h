@@ -1,0 +1,23 @@
+#pragma once
+
+// The flags that fill in the Settings.
+
+#include <string>
+#include <vector>
+
+#include <wick/apps/trainer/settings.h>
+
+namespace wick::trainer {
+
+std::vector<Flag> common_flags(Settings& settings);
+
+/// Those of them, and of folder_flags(), whose first names these are.
+std::vector<Flag> common_flags(Settings& settings, const std::vector<std::string>& names);
+
+/// For programs that also read image folders.
+std::vector<Flag> folder_flags(Settings& settings);
+
+/// Throws a UsageError if flags contradict each other, and lets those that undo a default do so.
+void reconcile(Settings& settings);
+
+}  // namespace wick::trainer

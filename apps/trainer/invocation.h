@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <wick/apps/trainer/flag_parser.h>
+#include <wick/apps/trainer/job.h>
+#include <wick/apps/trainer/settings.h>
+
+namespace wick::trainer {
+
+/// A job, with what its command line asked for.
+struct Invocation : Job {
+  std::string program;               ///< Such as "wick-mnist".
+  std::vector<std::string> command;  ///< As it was typed.
+
+  /// Both with the device, precision and threads that were chosen.
+  Settings settings;
+  std::vector<FlagValue> flags;    ///< The app's own too.
+  std::vector<std::string> notes;  ///< For whoever trains: which flags were ignored, and what was chosen.
+};
+
+}  // namespace wick::trainer
