@@ -25,8 +25,8 @@ void sync_folder_of(const std::string& path) {
   if (descriptor < 0) fail_to_write(path);
   const int error = fsync(descriptor) == 0 ? 0 : errno;
   close(descriptor);
-  if (error != 0 && error != EINVAL)
-    fail_to_write(path, error);  // Some network file systems can't sync folders.
+  // Some network file systems can't sync folders.
+  if (error != 0 && error != EINVAL) fail_to_write(path, error);
 }
 
 }  // namespace

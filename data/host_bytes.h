@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <string>
 #include <string_view>
 
 #include <wick/core/tensor.h>
@@ -8,6 +9,12 @@
 namespace wick::data {
 
 static_assert(std::endian::native == std::endian::little, "files hold little-endian elements");
+
+/// A number as files hold it.
+template <class Number>
+std::string bytes_of(Number number) {
+  return {reinterpret_cast<const char*>(&number), sizeof(number)};
+}
 
 /// A tensor's elements in logical order. They are copied only if they aren't on the host in that order.
 class HostBytes {

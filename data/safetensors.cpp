@@ -126,7 +126,7 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors, cons
         path, length, kMaxHeaderBytes);
 
   AtomicFile file(path);
-  file.write({reinterpret_cast<const char*>(&length), sizeof(length)});
+  file.write(bytes_of(length));
   file.write(header);
   for (const size_t number : order) file.write(HostBytes(tensors[number].tensor).view());
   file.commit();

@@ -12,8 +12,13 @@ using kernels::AverageAxis;
 Tensor spread_or_average(const Tensor& tensor, const AverageAxis& rows, const AverageAxis& columns,
                          bool backward) {
   const Tensor source = channels_last(tensor.detach());
-  kernels::AveragePool op{source.dtype(), source.size(0), source.size(1), rows,
-                          columns,        backward,       source.data()};
+  kernels::AveragePool op{.dtype = source.dtype(),
+                          .batch = source.size(0),
+                          .channels = source.size(1),
+                          .rows = rows,
+                          .columns = columns,
+                          .backward = backward,
+                          .source = source.data()};
   Tensor target = empty_like(source, {op.batch, op.channels, op.target_height(), op.target_width()});
   op.target = target.data();
   backward ? kernels::run(source.device(), kernels::AveragePoolGradient{op})

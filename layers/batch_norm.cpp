@@ -146,8 +146,8 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
   Tensor output = empty_like(input, inputs[kInput].shape());
   kernels::run(input.device(), kernels::BatchNormApply{terms.pointers(), output.data()});
 
-  if (arguments.after == Activation::none)
-    terms.residual = {};  // Only that activation's slope depends on it.
+  // Backward needs the residual only for that activation's slope.
+  if (arguments.after == Activation::none) terms.residual = {};
   output = autograd::record("batch_norm", std::move(output), inputs,
                             [terms, ranks](Tensor gradient, autograd::Gradients& wanted) {
                               backward(terms, ranks.get(), std::move(gradient), wanted);

@@ -44,7 +44,7 @@ kernels::DropoutMask next_mask(double probability, const Shape& shape) {
 struct EpilogueBackward {
   void operator()(Tensor gradient, autograd::Gradients& inputs) const {
     Tensor dy = channels_last(std::move(gradient));
-    const bool unchanged = !op.pool.on && op.activation == Activation::none && !scales;
+    const bool unchanged = !op.pool.on && op.activation == Activation::none && op.dropout.scale == 1;
     Tensor dx = unchanged || (!op.pool.on && is_exclusive(dy)) ? dy : empty_like(dy, input_shape);
     if (!unchanged || inputs.wanted(1)) {
       kernels::EpilogueGradient pass = op;
@@ -59,7 +59,6 @@ struct EpilogueBackward {
   }
 
   kernels::EpilogueGradient op;
-  bool scales;
   Shape input_shape;
   Tensor routes;
   Saved point, bias;
@@ -105,7 +104,6 @@ Tensor fused(Tensor input, const Epilogue& steps, kernels::Pooling pool) {
                                    .activation = op.activation,
                                    .pool = pool,
                                    .dropout = op.dropout},
-                            .scales = steps.dropout != 0,
                             .input_shape = input.shape(),
                             .routes = routes};
   if (needs_slope) backward.point = Saved(slope_from_input ? input : output);
@@ -128,8 +126,8 @@ Tensor epilogue(Tensor input, const Epilogue& steps) {
         fused(std::move(input),
               {.bias = std::exchange(rest.bias, {}), .activation = std::exchange(rest.activation, {})}, {});
   }
-  if (pool.rows.size * pool.columns.size >
-      kernels::Pooling::kBlocked) {  // Too many taps: across, and then down.
+  // A window with too many taps goes across, and then down.
+  if (pool.rows.size * pool.columns.size > kernels::Pooling::kBlocked) {
     input = fused(std::move(input), {.max_pool = steps.max_pool},
                   {.rows = {pool.rows.input}, .columns = pool.columns, .on = true});
     pool.columns = {pool.columns.output()};

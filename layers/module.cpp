@@ -62,8 +62,8 @@ NamedTensors Module::state_dict() const {
 }
 
 Module::Mismatch Module::load_state_dict(const NamedTensors& state, bool strict) {
-  constexpr std::string_view wrapper =
-      "module.";  // What PyTorch's DistributedDataParallel puts before each key.
+  // What PyTorch's DistributedDataParallel puts before each key.
+  constexpr std::string_view wrapper = "module.";
   const auto is_wrapped = [&](const NamedTensor& entry) { return entry.name.starts_with(wrapper); };
   const NamedTensors own = state_dict();
   const bool unwrap = std::ranges::all_of(state, is_wrapped) && !std::ranges::all_of(own, is_wrapped);
@@ -90,7 +90,7 @@ Module::Mismatch Module::load_state_dict(const NamedTensors& state, bool strict)
   if (strict && !given.empty())
     problems.push_back(fmt::format("unexpected keys: {}", fmt::join(mismatch.unexpected, ", ")));
   if (!problems.empty())
-    fail("the weights don't fit the model: {}", fmt::format("{}", fmt::join(problems, "; ")));
+    throw Error(fmt::format("the weights don't fit the model: {}", fmt::join(problems, "; ")));
 
   for (const auto& [target, source] : copies) target.copy_(source);
   return mismatch;

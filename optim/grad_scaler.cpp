@@ -52,8 +52,7 @@ Tensor GradScaler::skipped_steps() const { return counts_[kSkippedSteps]; }
 void GradScaler::check_scale(double scale) const {
   check(!enabled() || scale > static_cast<float>(options_.min_scale),
         "GradScaler: the loss scale has collapsed to {:g} and the gradients still aren't finite, so every "
-        "step is "
-        "skipped; lower the learning rate, or train in bfloat16 or float32",
+        "step is skipped; lower the learning rate, or train in bfloat16 or float32",
         scale);
 }
 

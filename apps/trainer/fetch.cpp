@@ -9,7 +9,7 @@
 #include <thread>
 
 #include <wick/apps/trainer/fetch.h>
-#include <wick/apps/trainer/progress_bar.h>
+#include <wick/apps/trainer/terminal.h>
 #include <wick/config.h>
 #include <wick/data/file.h>
 #include <wick/data/formats/published.h>
@@ -53,7 +53,7 @@ class ProgressLine {
   }
 
  private:
-  bool on_terminal_ = ProgressBar().on_terminal(), shown_ = false;
+  bool on_terminal_ = writes_to_terminal(), shown_ = false;
   Clock::time_point next_ = Clock::now() + 1s;
 };
 

@@ -1,30 +1,17 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <cstdlib>
-#include <string_view>
 
 #include <wick/apps/trainer/progress_bar.h>
+#include <wick/apps/trainer/terminal.h>
 
 namespace wick::trainer {
 namespace {
 
 constexpr int kCells = 16;
 constexpr double kSecondsBetweenDraws = 0.1;
-
-bool writes_to_terminal() {
-  const char* kind = std::getenv("TERM");
-  if (isatty(STDOUT_FILENO) == 0 || (kind != nullptr && std::string_view(kind) == "dumb")) return false;
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr) return true;
-  // mpirun gives its ranks a pseudo-terminal even when its own output goes to a file.
-  std::string target(32, '\0');
-  const std::string link = fmt::format("/proc/{}/fd/1", getppid());
-  return readlink(link.c_str(), target.data(), target.size()) > 0 &&
-         (target.starts_with("/dev/pts/") || target.starts_with("/dev/tty"));
-}
 
 }  // namespace
 

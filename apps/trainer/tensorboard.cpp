@@ -9,9 +9,12 @@
 #include <string_view>
 
 #include <wick/apps/trainer/tensorboard.h>
+#include <wick/data/host_bytes.h>
 
 namespace wick::trainer {
 namespace {
+
+using data::bytes_of;
 
 constexpr std::string_view kPrefix = "events.out.tfevents.", kSuffix = ".wick";
 
@@ -19,12 +22,6 @@ constexpr std::string_view kPrefix = "events.out.tfevents.", kSuffix = ".wick";
 enum EventField : uint8_t { wall_time = 1, step = 2, file_version = 3, summary = 5, session_log = 7 };
 enum ValueField : uint8_t { tag = 1, simple_value = 2 };
 constexpr int kSummaryValue = 1, kSessionStatus = 1, kSessionStart = 1;
-
-template <class Number>
-std::string bytes_of(Number number) {
-  static_assert(std::endian::native == std::endian::little);
-  return {reinterpret_cast<const char*>(&number), sizeof(number)};
-}
 
 std::string varint(uint64_t number) {
   std::string bytes;

@@ -10,6 +10,9 @@ namespace wick::trainer {
 /// or begin a line of its own.
 std::string printable(const std::string& text);
 
+/// Whether standard output is one that can redraw a line.
+bool writes_to_terminal();
+
 /// On rank 0, prints a line to standard error, after the program's name.
 void warn(const Invocation& job, const std::string& message);
 

@@ -19,6 +19,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kGzipStart = "\x1f\x8b\x08";
+constexpr std::string_view kXzStart = "\3757zXZ";
 
 /// Deflate packs no more bytes into one.
 constexpr int64_t kBestGzipRatio = 1032;
@@ -32,9 +33,7 @@ std::pair<std::string_view, std::string_view> recognize(std::string_view start) 
   constexpr std::string_view again = "delete it and download it again";
   if (start.empty()) return {"empty", again};
   if (start.starts_with(kGzipStart)) return {"gzip data", "unpack it"};
-  if (start.starts_with("\xfd"
-                        "7zXZ"))
-    return {"xz data", "unpack it"};
+  if (start.starts_with(kXzStart)) return {"xz data", "unpack it"};
   if (start.starts_with("PK\3\4"))
     return {"a zip archive, such as torch.save writes", "unpack or convert it"};
   if (start.starts_with("\x80\x02}") || start.starts_with("\x80\x04\x95"))

@@ -29,8 +29,8 @@ Dataset load_dataset(const std::string& name, const std::string& path, Split spl
   for (const auto& [known, read] : kReaders) {
     if (name == known) return read({name, path.empty() ? "." : path, split, limit});
   }
-  fail("there is no data set \"{}\"; there are {}", name,
-       fmt::format("{}", fmt::join(dataset_names(), ", ")));
+  throw Error(
+      fmt::format("there is no data set \"{}\"; there are {}", name, fmt::join(dataset_names(), ", ")));
 }
 
 std::string plain_name(std::string_view name) {

@@ -15,11 +15,6 @@
 namespace wick::data {
 namespace {
 
-template <class Number>
-std::string bytes_of(Number number) {
-  return {reinterpret_cast<const char*>(&number), sizeof(number)};
-}
-
 std::string pickle_text(const std::string& text) {
   return fmt::format("X{}{}", bytes_of<uint32_t>(text.size()), text);
 }

@@ -30,8 +30,8 @@ using Taps = std::vector<Tap>;
 Taps taps(int start, int length, int64_t stretched, int kept) {
   const double scale = length / static_cast<double>(stretched);
   const double reach = std::max(scale, 1.0);
-  const double margin =
-      std::nearbyint(static_cast<double>(stretched - kept) / 2);  // Ties to even, as Python.
+  // Ties go to even, as in Python.
+  const double margin = std::nearbyint(static_cast<double>(stretched - kept) / 2);
   Taps result(kept);
   std::vector<double> shares;
   for (int i = 0; i < kept; ++i) {

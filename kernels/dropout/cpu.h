@@ -26,8 +26,8 @@ class DropoutFactors {
 
  private:
   static constexpr int kGroup = DropoutMask::kGroup;
-  static constexpr int kAtOnce =
-      8;  // Draws that fill the widest vectors; a few spare ones beat a scalar tail.
+  /// Draws that fill the widest vectors; a few spare ones beat a scalar tail.
+  static constexpr int kAtOnce = 8;
 
   void fill(int64_t sample, int64_t place, int length, float* factors) const {
     const DropoutMask mask = mask_;

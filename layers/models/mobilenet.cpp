@@ -53,8 +53,8 @@ nn::Sequential mobilenet_v2(int classes, double width) {
     return std::max(1, static_cast<int>(std::lround(channels * width)));
   };
   return {
-      {"pre",
-       pointwise(3, c(32), 1)},  // The original pads this 1×1 convolution, which makes 32×32 into 34×34.
+      // The original pads this 1×1 convolution, which makes 32×32 into 34×34.
+      {"pre", pointwise(3, c(32), 1)},
       {"stage1", Bottleneck(c(32), c(16), 1, 1)},
       {"stage2", stage(2, c(16), c(24), 2)},
       {"stage3", stage(3, c(24), c(32), 2).append(nn::Dropout(0.2))},

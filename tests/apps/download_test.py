@@ -129,6 +129,23 @@ class DownloadTest(AppTest):
         names = "train-images-idx3-ubyte.gz, train-labels-idx1-ubyte.gz, t10k-images-idx3-ubyte.gz"
         self.fails(process, "mnist is not in", ENVIRONMENT["WICK_MIRROR"], names, f"{self.folder}/MNIST/raw")
 
+    def test_an_app_downloads_where_its_script_does(self):
+        mirror = self.serve(answer(b"", 404))
+        for app, flags, files in [
+            ("mnist", [], ["/MNIST/raw/train-images-idx3-ubyte.gz"]),
+            ("mnist", ["--no-download"], []),
+            ("cifar10-cnn", [], ["/cifar-10-python.tar.gz"]),
+            ("cifar100-ddp", [], ["/cifar-100-python.tar.gz"]),
+            ("cifar100-mobilenet", [], ["/cifar-100-python.tar.gz"]),
+            ("cifar10-thinnet", [], []),
+            ("cifar10-thinnet", ["--download"], ["/cifar-10-python.tar.gz"]),
+        ]:
+            with self.subTest(app, flags=flags):
+                self.requests.clear()
+                data = self.new_path()
+                self.fails(self.start(app, "--data", data, "--mirror", mirror, *flags), data)
+                self.assertEqual(self.requests, files)
+
     def test_an_app_takes_only_the_published_file(self):
         mirror = self.serve(answer())
         flags = ["--data", self.folder, "--download", "--mirror", mirror]

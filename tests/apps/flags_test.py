@@ -1,8 +1,6 @@
-"""The scripts' flags, and which apps download."""
+"""The scripts' flags, and that every flag is described and tested."""
 
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from harness import APPS, BIN, AppTest, main
@@ -52,39 +50,6 @@ class Flags(AppTest):
             self.assertGreater(len(flags), 2)
             self.assertEqual([flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)], [])
             self.assertEqual([flag for flag in flags if not re.search(rf'"{flag}["=]', tests)], [])
-
-
-class Downloads(AppTest):
-    def setUp(self):
-        self.asked = []
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(handler):
-                self.asked.append(handler.path)
-                handler.send_response_only(404)
-                handler.end_headers()
-
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        self.addCleanup(server.server_close)
-        self.addCleanup(server.shutdown)
-        self.mirror = ["--mirror", f"http://127.0.0.1:{server.server_port}"]
-
-    def test_an_app_downloads_where_its_script_does(self):
-        for app, flags, files in [
-            ("mnist", [], {"/MNIST/raw/train-images-idx3-ubyte.gz"}),
-            ("mnist", ["--no-download"], set()),
-            ("cifar10-cnn", [], {"/cifar-10-python.tar.gz"}),
-            ("cifar100-ddp", [], {"/cifar-100-python.tar.gz"}),
-            ("cifar100-mobilenet", [], {"/cifar-100-python.tar.gz"}),
-            ("cifar10-thinnet", [], set()),
-            ("cifar10-thinnet", ["--download"], {"/cifar-10-python.tar.gz"}),
-        ]:
-            with self.subTest(app, flags=flags):
-                self.asked.clear()
-                data = self.new_path()
-                self.fails(self.start(app, "--data", data, *self.mirror, *flags), data)
-                self.assertEqual(set(self.asked), files)
 
 
 if __name__ == "__main__":

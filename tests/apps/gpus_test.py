@@ -46,6 +46,21 @@ class Gpus(AppTest):
     def test_a_fault_ends_all_ranks_with_one_message(self):
         self.fails(self.start("tiny", "--classes", 9, ranks=3), "the label 9 is out of range")
 
+    def check_deadline(self, *flags):
+        """Rank 1 hangs in its second batch, so rank 0's GPU never gets past that batch's collectives."""
+        usual = self.command("tiny", "--limit-train", 200, "--timeout", 5, *flags, out=self.new_path())
+        run = self.spawn(mpirun(usual, [*usual, "--trap", 2, "--stall"]))
+        self.ends_in_time(run, 90)
+        self.fails(run, "rank 0: ", "within 5 s")
+
+    @needs_mpi
+    def test_the_wait_before_a_capture_has_the_deadline(self):
+        self.check_deadline()
+
+    @needs_mpi
+    def test_the_wait_for_a_streamed_batchs_memory_has_the_deadline(self):
+        self.check_deadline("--own-data", "streamed", "--accumulate", 12)
+
 
 if __name__ == "__main__":
     main()

@@ -136,20 +136,9 @@ class AppTest(unittest.TestCase):
 
     def command(self, app, *flags, out):
         """A short run that records every step. Later flags override earlier ones."""
-        common = [
-            "--data",
-            self.data,
-            "--out",
-            out,
-            "--device",
-            DEVICE,
-            "--log-interval",
-            1,
-            "--limit-test",
-            10,
-        ]
-        small = ["--epochs", 2, "--batch-size", 4, "--limit-train", 24, *APPS.get(app, [])]
-        return [BIN / f"wick-{app}", *common, *small, *flags]
+        common = ["--data", self.data, "--out", out, "--device", DEVICE, "--log-interval", 1]
+        small = ["--epochs", 2, "--batch-size", 4, "--limit-train", 24, "--limit-test", 10]
+        return [BIN / f"wick-{app}", *common, *small, *APPS.get(app, []), *flags]
 
     def spawn(self, words, out="", **options):
         process = Process(words, self.new_path(), out, **options)

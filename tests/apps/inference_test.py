@@ -113,15 +113,8 @@ class Eval(ToolTest):
 
     @needs_mpi
     def test_ranks_count_each_picture_once(self):
-        flags = [
-            self.train("mnist", "--max-steps", 1).path,
-            "--dataset",
-            "mnist",
-            "--data",
-            self.data,
-            "--limit-test",
-            29,
-        ]
+        run = self.train("mnist", "--max-steps", 1)
+        flags = [run.path, "--dataset", "mnist", "--data", self.data, "--limit-test", 29]
         (alone,), (shared,) = self.output("eval", *flags), self.output("eval", *flags, "-b", 2, "--nproc", 2)
         self.assert_close([shared.pop("loss")], [alone.pop("loss")])
         self.assertEqual(shared, alone)

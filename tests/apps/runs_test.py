@@ -17,17 +17,8 @@ class Runs(AppTest):
     def test_a_run_describes_itself(self):
         repository = self.new_path()
         repository.mkdir()
-        git = [
-            "git",
-            "-C",
-            repository,
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=",
-            "-c",
-            "commit.gpgsign=false",
-        ]
+        author = ["-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+        git = ["git", "-C", repository, *author]
         subprocess.run([*git, "init", "--quiet"], check=True)
         subprocess.run([*git, "commit", "--quiet", "--allow-empty", "-m", "Start"], check=True)
         commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()

@@ -19,28 +19,30 @@ using namespace wick;
 
 namespace {
 
-/// Throws in one of its calls.
+/// Throws in one of its calls, or stalls there for ever.
 class Trap final : public nn::Module {
  public:
-  explicit Trap(int64_t call) : calls_left_(call) {}
+  Trap(int64_t call, bool stalls) : calls_left_(call), stalls_(stalls) {}
 
   Tensor forward(Tensor input) override {
-    if (training() && --calls_left_ == 0) throw Error("the trap has sprung");
-    return input;
+    if (!training() || --calls_left_ != 0) return input;
+    if (!stalls_) throw Error("the trap has sprung");
+    while (true) pause();
   }
 
  private:
   int64_t calls_left_;
+  bool stalls_;
 };
 
-nn::Sequential tiny_net(int classes, int64_t trap) {
+nn::Sequential tiny_net(int classes, const Trap& trap) {
   return {nn::Conv2d(3, 4, 4, {.stride = 4}),
           nn::BatchNorm2d(4),
           nn::ReLU(),
           nn::MaxPool2d(2),
           nn::Dropout(0.25),
           nn::Flatten(),
-          Trap(trap),
+          trap,
           nn::Linear(64, classes)};
 }
 
@@ -80,6 +82,7 @@ int main(int argc, char** argv) {
   int64_t classes = 10;
   int64_t trap = 0;
   bool adam = false;
+  bool stall = false;
   std::string own, flaw;
   trainer::App app{.name = std::filesystem::path(argv[0]).filename(),
                    .description = "Trains a tiny network, for tests.",
@@ -89,6 +92,7 @@ int main(int argc, char** argv) {
                              {"--classes", &classes, "The model's, whatever the data set has", {.min = 1}},
                              {"--own-data", &own, "A kind of own_set()"},
                              {"--flaw", &flaw, "One that spoil() knows"},
+                             {"--stall", &stall, "The trap hangs instead", {.scope = trainer::Scope::rank}},
                              {"--trap", &trap, "Fails in this batch", {.scope = trainer::Scope::rank}}}};
   app.flags.push_back(
       {"--out", &app.settings.out, "Without its other name", {.scope = trainer::Scope::rank}});
@@ -101,7 +105,7 @@ int main(int argc, char** argv) {
     fmt::print("rank {} is process {} with {} threads on GPU {}\n", rank, getpid(), num_threads(), job.gpu);
     trainer::Recipe recipe{
         .name = "tiny",
-        .model = [&](int) { return model = tiny_net(static_cast<int>(classes), trap); },
+        .model = [&](int) { return model = tiny_net(static_cast<int>(classes), Trap(trap, stall)); },
         .optimizer = optim::SGDOptions{.momentum = 0.9},
         .scheduler = [](auto& optimizer) { return optim::StepLR(optimizer, {.gamma = 0.9}); },
         .sync_batch_norm = true,
