@@ -32,15 +32,8 @@ def parse() -> tuple[Recipe, argparse.Namespace]:
     parser.add_argument("recipe", choices=RECIPES)
     for flag in ("--data", "--out"):
         parser.add_argument(flag, type=Path, required=True)
-    for flag in (
-        "--epochs",
-        "--batch-size",
-        "--seed",
-        "--max-steps",
-        "--limit-train",
-        "--limit-test",
-        "--threads",
-    ):
+    limits = ("--max-steps", "--limit-train", "--limit-test")
+    for flag in ("--epochs", "--batch-size", "--seed", "--threads", *limits):
         parser.add_argument(flag, type=int)
     for flag in ("--no-dropout", "--no-augment"):
         parser.add_argument(flag, action="store_true")
