@@ -16,7 +16,7 @@ autograd::Leaf& leaf_of(const Tensor& parameter) {
 /// A slice with a storage of its own, so that changing one parameter doesn't count as changing all.
 Tensor slice_for(const Tensor& parameter, const Tensor& flat, int64_t offset) {
   return Tensor::wrap(flat.data<float>() + offset, parameter.shape(), leaf_of(parameter).options,
-                      flat.impl().storage);
+                      TensorImpl::of(flat).storage);
 }
 
 }  // namespace
@@ -32,9 +32,8 @@ std::shared_ptr<Arena> Arena::pack(const std::vector<Tensor>& parameters) {
     check_same_device("packing parameters", parameters.front(), parameter);
     check(leaf_of(parameter).arena == existing,
           "some of these parameters were packed apart from the others; make DistributedDataParallel, or the "
-          "optimizer "
-          "that covers them all, first");
-    if (!seen.insert(&parameter.impl()).second) continue;
+          "optimizer that covers them all, first");
+    if (!seen.insert(&TensorImpl::of(parameter)).second) continue;
     distinct.push_back(parameter);
     total += round_up(parameter.numel(), kAlignment);
   }

@@ -148,7 +148,7 @@ Tensor record_unary(const char* name, const Tensor& input, const Tensor& output,
 
 /// An operand of a public function, which must be defined.
 Term required(const Tensor& tensor) {
-  tensor.impl();
+  TensorImpl::of(tensor);
   return tensor;
 }
 

@@ -20,8 +20,4 @@ class Autocast {
 /// The calling thread's autocast dtype; float32 when it is off.
 DType autocast_dtype();
 
-/// The dtype in which the product `operation` of two tensors runs. Throws unless both are floating and on
-/// one device, and, without autocast, of one dtype.
-DType product_dtype(const char* operation, const Tensor& left, const Tensor& right);
-
 }  // namespace wick

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include <wick/core/hooks.h>
 #include <wick/core/node.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
@@ -19,8 +20,8 @@ struct GradMode {
 bool wants_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
 uint64_t next_node_number() {
-  static std::atomic<uint64_t>
-      count;  // Shared, since a graph may be begun on one thread and go on in another.
+  // Shared, since a graph may be begun on one thread and go on in another.
+  static std::atomic<uint64_t> count;
   return count.fetch_add(1, std::memory_order_relaxed);
 }
 
@@ -60,7 +61,7 @@ Node::~Node() {
 Leaf& leaf_of(const char* operation, const Tensor& tensor) {
   check(tensor.is_leaf(), "{}: the tensor {} is the result of an operation, not a leaf; detach() it first",
         operation, tensor.shape());
-  std::shared_ptr<Node>& node = tensor.impl().node;
+  std::shared_ptr<Node>& node = TensorImpl::of(tensor).node;
   if (!node) {
     node = std::make_shared<Node>("leaf", tensor);
     node->leaf = std::make_unique<Leaf>(Leaf{.options = tensor.options()});
@@ -76,24 +77,24 @@ Tensor record(const char* name, Tensor output, const std::vector<Tensor>& inputs
   if (!recording(inputs)) return output;
   check(is_floating(output.dtype()), "{}: only a floating result can have a gradient, but this is {}", name,
         output.dtype());
-  if (output.shared_impl().use_count() > 1) output = output.detach();
+  if (TensorImpl::shared(output).use_count() > 1) output = output.detach();
   auto node = std::make_shared<Node>(name, output);
   node->backward = std::move(backward);
   for (const Tensor& input : inputs)
-    node->inputs.push_back(wants_gradient(input) ? input.impl().node : nullptr);
-  output.impl().node = std::move(node);
-  output.impl().requires_grad = true;
+    node->inputs.push_back(wants_gradient(input) ? TensorImpl::of(input).node : nullptr);
+  TensorImpl::of(output).node = std::move(node);
+  TensorImpl::of(output).requires_grad = true;
   return output;
 }
 
 Saved::Saved(const Tensor& tensor) {
   if (!tensor.defined()) return;
   tensor_ = tensor.detach();
-  version_ = tensor.impl().storage->version;
+  version_ = TensorImpl::of(tensor).storage->version;
 }
 
 const Tensor& Saved::operator*() const {
-  if (tensor_.defined() && tensor_.impl().storage->version != version_) {
+  if (tensor_.defined() && TensorImpl::of(tensor_).storage->version != version_) {
     fail("backward: the tensor {}, which the gradient needs, was changed in place after it was used",
          tensor_.shape());
   }

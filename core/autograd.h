@@ -59,10 +59,10 @@ bool recording(const std::vector<Tensor>& inputs);
 ///
 ///     Tensor cube(const Tensor& x) {
 ///       const Tensor value = x.detach();
-///       return record("cube", value * value * value, {x}, [x = Saved(x)](Tensor gradient, Gradients& inputs)
-///       {
+///       const auto backward = [x = Saved(x)](const Tensor& gradient, Gradients& inputs) {
 ///         inputs.add(0, gradient * 3 * *x * *x);
-///       });
+///       };
+///       return record("cube", value * value * value, {x}, backward);
 ///     }
 Tensor record(const char* name, Tensor output, const std::vector<Tensor>& inputs, Backward backward);
 
@@ -81,14 +81,6 @@ class Saved {
   Tensor tensor_;
   uint64_t version_ = 0;
 };
-
-/// Calls `ready` in each backward that reaches the leaf, once its gradient is complete: after the last use
-/// of a shared weight. The hook lasts as long as the returned handle.
-[[nodiscard]] std::shared_ptr<void> on_gradient_ready(const Tensor& leaf, std::function<void()> ready);
-
-/// From a hook: calls `finish` once when the running backward ends, with whether it succeeded. After a
-/// failure, `finish` must not throw.
-void after_backward(std::function<void(bool succeeded)> finish);
 
 }  // namespace autograd
 }  // namespace wick

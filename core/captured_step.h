@@ -9,8 +9,8 @@ namespace wick {
 ///
 /// Capturing runs the step's host code once and none of its GPU work. So the step must have run eagerly
 /// before, must not read the GPU's results, and will always take the branches, shapes and numbers that it
-/// took then. What may change is what lives on the device: tensors' elements, learning rates, and Counters
-/// such as the loader's position and the generator's calls. Tensors that the step makes keep their addresses,
+/// took then. What may change is what lives on the device: tensors' elements, learning rates, the
+/// loader's position and the count of dropout calls. Tensors that the step makes keep their addresses,
 /// and hold the latest replay's values. Those that it only uses must outlive this object.
 class CapturedStep {
  public:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <wick/core/autocast.h>
+#include <wick/core/hooks.h>
 #include <wick/core/node.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>

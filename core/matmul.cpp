@@ -1,7 +1,7 @@
-#include <wick/core/autocast.h>
 #include <wick/core/autograd.h>
 #include <wick/core/matmul.h>
 #include <wick/core/shape.h>
+#include <wick/core/tensor_impl.h>
 #include <wick/kernels/matmul/matmul.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>

@@ -4,6 +4,7 @@
 #include <wick/core/profiler.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/range_listener.h>
 #include <wick/kernels/runtime/stream.h>
 
 namespace wick {

@@ -1,5 +1,14 @@
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <numbers>
+#include <optional>
 #include <random>
+#include <span>
+#include <utility>
 
+#include <wick/core/autograd.h>
+#include <wick/core/generator.h>
 #include <wick/core/random.h>
 #include <wick/core/tensor.h>
 #include <wick/kernels/runtime/check.h>
@@ -9,9 +18,63 @@ namespace wick {
 namespace {
 
 /// The stream behind initial weights, which is the one behind PyTorch's CPU generator.
-struct WeightStream {
-  std::mt19937 next{0};
+class WeightStream {
+ public:
+  explicit WeightStream(uint32_t seed = 0) : bits_(seed) {}
+
+  /// In [0, 1), as fine as a float is.
+  float uniform() { return static_cast<float>(bits_() & 0xffffff) * 0x1p-24F; }
+
+  /// Box and Muller's method, in PyTorch's order: by blocks, or one by one if there is no whole block.
+  void fill_normal(std::span<float> values) {
+    if (values.size() < kBlock) {
+      std::ranges::generate(values, [&] { return static_cast<float>(normal()); });
+      return;
+    }
+    const auto draw = [&](std::span<float> part) { std::ranges::generate(part, [&] { return uniform(); }); };
+    draw(values);
+    for (size_t start = 0; start + kBlock <= values.size(); start += kBlock)
+      make_normal(values.subspan(start, kBlock));
+    if (values.size() % kBlock == 0) return;
+    draw(values.last(kBlock));
+    make_normal(values.last(kBlock));
+  }
+
+ private:
+  static constexpr size_t kBlock = 16;
+
+  static std::complex<double> normal_pair(double for_radius, double for_angle) {
+    return std::polar(std::sqrt(-2 * std::log1p(-for_radius)), 2 * std::numbers::pi * for_angle);
+  }
+
+  static void make_normal(std::span<float> block) {
+    for (size_t i = 0; i < kBlock / 2; ++i) {
+      const std::complex<float> pair(normal_pair(block[i], block[i + kBlock / 2]));
+      block[i] = pair.real();
+      block[i + kBlock / 2] = pair.imag();
+    }
+  }
+
+  double fine_uniform() {
+    const uint64_t high = bits_() & 0x1fffff;
+    return static_cast<double>(high << 32 | bits_()) * 0x1p-53;
+  }
+
+  double normal() {
+    if (const std::optional<double> spare = std::exchange(spare_, std::nullopt)) return *spare;
+    const double for_angle = fine_uniform();
+    const std::complex<double> pair = normal_pair(fine_uniform(), for_angle);
+    spare_ = pair.imag();
+    return pair.real();
+  }
+
+  std::mt19937 bits_;
+  std::optional<double> spare_;
 };
+
+std::span<float> elements(const Tensor& tensor) {
+  return {tensor.data<float>(), static_cast<size_t>(tensor.numel())};
+}
 
 }  // namespace
 
@@ -20,19 +83,44 @@ Generator& generator() { return context().state<Generator>(); }
 void manual_seed(uint64_t seed) {
   generator().seed.set(static_cast<int64_t>(seed));
   generator().calls.set(0);
-  context().state<WeightStream>().next.seed(static_cast<uint32_t>(seed));
+  context().state<WeightStream>() = WeightStream(static_cast<uint32_t>(seed));
+}
+
+int64_t dropout_calls() { return generator().calls.value(); }
+
+void set_dropout_calls(int64_t calls) {
+  check(calls >= 0, "set_dropout_calls: the count can't be negative, but is {}", calls);
+  generator().calls.set(calls);
+}
+
+Tensor Tensor::rand(const Shape& shape, const TensorOptions& options) {
+  const NoGrad no_grad;
+  return empty(shape, options).uniform_();
+}
+
+Tensor Tensor::randn(const Shape& shape, const TensorOptions& options) {
+  const NoGrad no_grad;
+  return empty(shape, options).normal_();
 }
 
 const Tensor& Tensor::uniform_(double low, double high) const {
   check(is_floating(dtype()), "uniform_: the tensor must be floating, but is {}", dtype());
   check(low <= high, "uniform_: the lower bound, {}, lies above the upper, {}", low, high);
-  std::mt19937& next = context().state<WeightStream>().next;
+  auto& stream = context().state<WeightStream>();
   const auto start = static_cast<float>(low);
   const float width = static_cast<float>(high) - start;
   const Tensor drawn = empty(shape());
-  for (float *value = drawn.data<float>(), *end = value + drawn.numel(); value != end; ++value) {
-    *value = static_cast<float>(static_cast<double>(next() & 0xffffff) * 0x1p-24 * width + start);
-  }
+  for (float& value : elements(drawn))
+    value = static_cast<float>(static_cast<double>(stream.uniform()) * width + start);
+  return copy_(drawn);
+}
+
+const Tensor& Tensor::normal_(double mean, double std) const {
+  check(is_floating(dtype()), "normal_: the tensor must be floating, but is {}", dtype());
+  check(std >= 0, "normal_: the standard deviation must be at least 0, but is {}", std);
+  const Tensor drawn = empty(shape());
+  context().state<WeightStream>().fill_normal(elements(drawn));
+  for (float& value : elements(drawn)) value = static_cast<float>(value * std + mean);
   return copy_(drawn);
 }
 

@@ -2,26 +2,15 @@
 
 #include <cstdint>
 
-#include <wick/core/counter.h>
-
 namespace wick {
 
-/// What decides a thread's dropout masks. They are counted rather than streamed: an element's bits are a
-/// function of the seed, the call's number, its row in the global batch and its place in the row.
-struct Generator {
-  Counter seed;
-  Counter calls;  ///< The dropout calls so far. A resumed run restores it.
-  /// This thread's batches are the rows rank, rank + ranks, ... of the global one.
-  /// DistributedDataParallel sets both.
-  int rank = 0;
-  int ranks = 1;
-};
-
-/// The calling thread's generator. Its seed starts as 0.
-Generator& generator();
-
-/// Restarts initial weights and dropout masks. Layers made afterwards get the weights that PyTorch gives
-/// after `torch.manual_seed(seed)`.
+/// Restarts the calling thread's initial weights and dropout masks. Layers made afterwards get the weights
+/// that PyTorch gives after `torch.manual_seed(seed)`. A thread's seed starts as 0.
 void manual_seed(uint64_t seed);
+
+/// The calling thread's dropout calls since manual_seed(), replayed ones included. With the seed they decide
+/// the next mask, so a loop that resumes saves and restores them.
+int64_t dropout_calls();
+void set_dropout_calls(int64_t calls);
 
 }  // namespace wick

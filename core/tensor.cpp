@@ -10,10 +10,11 @@ namespace wick {
 namespace {
 
 Tensor over_storage(std::shared_ptr<Storage> storage, const Shape& shape, const TensorOptions& options) {
-  Tensor tensor(std::make_shared<TensorImpl>(TensorImpl{.storage = std::move(storage),
-                                                        .shape = shape,
-                                                        .strides = dense_strides(shape, options.layout),
-                                                        .dtype = options.dtype}));
+  Tensor tensor = TensorImpl{.storage = std::move(storage),
+                             .shape = shape,
+                             .strides = dense_strides(shape, options.layout),
+                             .dtype = options.dtype}
+                      .into_tensor();
   if (options.requires_grad) tensor.requires_grad_();
   return tensor;
 }
@@ -111,14 +112,14 @@ std::vector<double> Tensor::to_vector() const {
 }
 
 void take_memory(const Tensor& tensor, const Tensor& source) {
-  tensor.impl().storage = source.impl().storage;
-  tensor.impl().offset = source.impl().offset;
-  tensor.impl().strides = source.strides();
+  TensorImpl::of(tensor).storage = TensorImpl::of(source).storage;
+  TensorImpl::of(tensor).offset = TensorImpl::of(source).offset;
+  TensorImpl::of(tensor).strides = source.strides();
 }
 
 bool is_exclusive(const Tensor& tensor) {
-  const auto& storage = tensor.impl().storage;
-  return tensor.shared_impl().use_count() == 1 && storage.use_count() == 1 &&
+  const auto& storage = TensorImpl::of(tensor).storage;
+  return TensorImpl::shared(tensor).use_count() == 1 && storage.use_count() == 1 &&
          storage->buffer.data() != nullptr && tensor.is_contiguous(tensor.options().layout);
 }
 

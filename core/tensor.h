@@ -41,17 +41,20 @@ class Tensor {
  public:
   /// An undefined tensor, on which only defined() may be called.
   Tensor() = default;
-  explicit Tensor(std::shared_ptr<TensorImpl> impl) : impl_(std::move(impl)) {}
 
   // Making tensors.
   static Tensor empty(const Shape& shape, const TensorOptions& options = {});
   static Tensor zeros(const Shape& shape, const TensorOptions& options = {});
   static Tensor ones(const Shape& shape, const TensorOptions& options = {});
   static Tensor full(const Shape& shape, double value, const TensorOptions& options = {});
+  /// Uniform in [0, 1), and standard normal: see uniform_() and normal_().
+  static Tensor rand(const Shape& shape, const TensorOptions& options = {});
+  static Tensor randn(const Shape& shape, const TensorOptions& options = {});
   /// Copies values given in logical order, converting them to the options' dtype.
   static Tensor from(const std::vector<double>& values, const Shape& shape,
                      const TensorOptions& options = {});
-  /// Views dense memory without copying it. The memory must outlive the tensor, or be kept by `owner`.
+  /// Views dense memory on the options' device, without copying it. The memory must outlive the tensor
+  /// and the work queued on it, or be kept by `owner`. Only in-place operations write to it.
   static Tensor wrap(void* data, const Shape& shape, const TensorOptions& options = {},
                      std::shared_ptr<void> owner = nullptr);
 
@@ -133,8 +136,10 @@ class Tensor {
   const Tensor& sub_(const Tensor& other) const;
   const Tensor& mul_(const Tensor& other) const;
   const Tensor& mul_(double factor) const;
-  /// Fills from the thread's generator, with the values that PyTorch's CPU generator gives.
-  const Tensor& uniform_(double low, double high) const;
+  /// These two fill from the thread's generator, on the host, with the values that PyTorch's CPU generator
+  /// gives a contiguous float32 tensor.
+  const Tensor& uniform_(double low = 0, double high = 1) const;
+  const Tensor& normal_(double mean = 0, double std = 1) const;
   /// Moves this tensor and its gradient, so that every handle to it sees the move. Throws for a parameter
   /// that an optimizer or DistributedDataParallel has already packed.
   const Tensor& move_(Device device) const;
@@ -161,11 +166,10 @@ class Tensor {
   /// Calls the hook with this tensor's whole gradient, in each backward that reaches it.
   void register_hook(GradientHook hook) const;
 
-  /// For core/ alone. Throws if the tensor is undefined.
-  TensorImpl& impl() const;
-  const std::shared_ptr<TensorImpl>& shared_impl() const { return impl_; }
-
  private:
+  friend struct TensorImpl;
+  /// Throws if the tensor is undefined.
+  TensorImpl& impl() const;
   void* address() const;
 
   std::shared_ptr<TensorImpl> impl_;

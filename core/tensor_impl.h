@@ -29,6 +29,17 @@ struct TensorImpl {
   DType dtype = DType::float32;
   bool requires_grad = false;
   std::shared_ptr<autograd::Node> node;
+
+  /// Throws if the tensor is undefined.
+  static TensorImpl& of(const Tensor& tensor) { return tensor.impl(); }
+  static const std::shared_ptr<TensorImpl>& shared(const Tensor& tensor) { return tensor.impl_; }
+
+  /// Becomes a new tensor.
+  Tensor into_tensor() && {
+    Tensor tensor;
+    tensor.impl_ = std::make_shared<TensorImpl>(std::move(*this));
+    return tensor;
+  }
 };
 
 /// A view of the same storage that records nothing. The offset is relative to the tensor's.
@@ -48,5 +59,9 @@ T* data_or_null(const Tensor& tensor) {
 
 /// Throws unless `other` is undefined or on `tensor`'s device.
 void check_same_device(const char* operation, const Tensor& tensor, const Tensor& other);
+
+/// The dtype in which the product `operation` of two tensors runs. Throws unless both are floating and on
+/// one device, and, without autocast, of one dtype.
+DType product_dtype(const char* operation, const Tensor& left, const Tensor& right);
 
 }  // namespace wick

@@ -13,12 +13,13 @@ using autograd::Gradients;
 using autograd::record;
 
 Tensor restrided(const Tensor& tensor, Shape shape, Shape strides, int64_t offset) {
-  const TensorImpl& base = tensor.impl();
-  return Tensor(std::make_shared<TensorImpl>(TensorImpl{.storage = base.storage,
-                                                        .offset = base.offset + offset,
-                                                        .shape = std::move(shape),
-                                                        .strides = std::move(strides),
-                                                        .dtype = base.dtype}));
+  const TensorImpl& base = TensorImpl::of(tensor);
+  return TensorImpl{.storage = base.storage,
+                    .offset = base.offset + offset,
+                    .shape = std::move(shape),
+                    .strides = std::move(strides),
+                    .dtype = base.dtype}
+      .into_tensor();
 }
 
 Tensor Tensor::detach() const { return restrided(*this, shape(), strides()); }

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <wick/core/autograd.h>
+#include <wick/core/hooks.h>
 #include <wick/dist/bucketer.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>

@@ -102,9 +102,11 @@ struct Communicator::State {
 
 Communicator::Communicator() : state_(std::make_unique<State>()) {}
 
-Communicator::Communicator(std::unique_ptr<HostTransport> host) : Communicator() {
-  state_->place = host->place();
-  state_->host = std::move(host);
+std::shared_ptr<Communicator> make_communicator(std::unique_ptr<HostTransport> host) {
+  auto communicator = std::make_shared<Communicator>();
+  communicator->state_->place = host->place();
+  communicator->state_->host = std::move(host);
+  return communicator;
 }
 
 Communicator::~Communicator() {
@@ -172,16 +174,16 @@ void Communicator::finish() {
   });
 }
 
-void Communicator::wait(const Event& event) {
+void Communicator::wait(CUevent_st* event) {
   State& state = *state_;
   if (!state.gpu) {  // No other rank can hold this GPU up.
-    Patience(HUGE_VAL).until([&] { return event.done(); });
+    Patience(HUGE_VAL).until([&] { return driver().done(event); });
     return;
   }
   state.guarded([&] {
     const Patience& patience = state.host->patience();
     const bool passed = patience.until([&] {
-      if (event.done()) return true;
+      if (driver().done(event)) return true;
       state.gpu->check_health(collectives());
       state.host->check_health(collectives());
       return false;

@@ -6,9 +6,7 @@
 
 #include <wick/core/tensor.h>
 
-namespace wick {
-class Event;
-}
+struct CUevent_st;  // What a cudaEvent_t points to.
 
 namespace wick::dist {
 
@@ -31,8 +29,6 @@ class Communicator {
  public:
   /// This process alone. init() joins a job.
   Communicator();
-  /// For init() and adopt().
-  explicit Communicator(std::unique_ptr<HostTransport> host);
   /// Closes, unless an exception is on its way, and keeps any failure to itself.
   ~Communicator();
   Communicator(const Communicator&) = delete;
@@ -61,9 +57,9 @@ class Communicator {
   /// Ends all that were started: waits for those on the host, and orders the compute stream after the others.
   void finish();
 
-  /// Blocks until the GPU has passed the event. Unlike CUDA's own waits, this one has the deadline and sees
-  /// NCCL's errors.
-  void wait(const Event& event);
+  /// Blocks until the GPU has passed a cudaEvent_t. Unlike CUDA's own waits, this one has the deadline and
+  /// sees NCCL's errors.
+  void wait(CUevent_st* event);
   /// wick::synchronize() in the same way. Call it before reading a result that depends on other ranks.
   void synchronize(Device device);
 
@@ -77,6 +73,7 @@ class Communicator {
   [[noreturn]] void abort(int exit_code);
 
  private:
+  friend std::shared_ptr<Communicator> make_communicator(std::unique_ptr<HostTransport> host);
   struct State;
   std::unique_ptr<State> state_;
 };

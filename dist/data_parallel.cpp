@@ -1,7 +1,7 @@
 #include <utility>
 
 #include <wick/core/autograd.h>
-#include <wick/core/random.h>
+#include <wick/core/generator.h>
 #include <wick/dist/bucketer.h>
 #include <wick/dist/exchange.h>
 #include <wick/kernels/runtime/check.h>

@@ -24,11 +24,10 @@ long announced(const char* variable) {
 /// Each of several processes that can't reach the others would train alone and write the same files.
 void refuse_if_one_of_several() {
   const long torch_ranks = is_set("RANK") ? announced("WORLD_SIZE") : 1;
-  check(
-      torch_ranks <= 1,
-      "torchrun or a launcher like it started this process as one of {0} (WORLD_SIZE), but wick's ranks meet "
-      "through MPI; use `mpirun -n {0}`",
-      torch_ranks);
+  check(torch_ranks <= 1,
+        "torchrun or a launcher like it started this process as one of {0} (WORLD_SIZE), but wick's ranks "
+        "meet through MPI; use `mpirun -n {0}`",
+        torch_ranks);
   // Open MPI's daemons are a step of several tasks too, so mpirun's own count comes first.
   const long mpi_ranks = announced(is_set("PMI_SIZE") ? "PMI_SIZE" : "OMPI_COMM_WORLD_SIZE");
   const long tasks = is_set("OMPI_COMM_WORLD_SIZE") ? 1 : announced("SLURM_STEP_NUM_TASKS");
@@ -40,8 +39,7 @@ void refuse_if_one_of_several() {
         tasks);
   check(mpi_ranks <= 1,
         "the launcher started {} ranks, but MPI sees only this one; use the mpirun of the MPI that wick was "
-        "built "
-        "with",
+        "built with",
         mpi_ranks);
 }
 
@@ -51,7 +49,7 @@ std::shared_ptr<Communicator> init(const CommunicatorOptions& options) {
   const Patience patience(options.timeout);
   auto communicator = std::make_shared<Communicator>();
   if constexpr (WICK_HAS_MPI) {
-    if (has_mpi_launcher()) communicator = std::make_shared<Communicator>(join_mpi_job(patience));
+    if (has_mpi_launcher()) communicator = make_communicator(join_mpi_job(patience));
   }
   if (communicator->size() == 1) refuse_if_one_of_several();
   return communicator;

@@ -54,7 +54,7 @@ std::shared_ptr<Communicator> adopt(MPI_Comm ranks, const CommunicatorOptions& o
   check(holds(MPI_Initialized), "adopt: the program must initialize MPI first");
   check_not_finalized();
   check(ranks != MPI_COMM_NULL, "adopt: the MPI communicator is null");
-  return std::make_shared<Communicator>(std::make_unique<MpiTransport>(ranks, Patience(options.timeout)));
+  return make_communicator(std::make_unique<MpiTransport>(ranks, Patience(options.timeout)));
 }
 
 }  // namespace wick::dist

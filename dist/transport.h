@@ -56,4 +56,6 @@ std::unique_ptr<HostTransport> join_mpi_job(const Patience& patience);
 std::unique_ptr<Transport> connect_nccl(const Place& place, const Patience& patience,
                                         const std::function<void(const Tensor&)>& share);
 
+std::shared_ptr<Communicator> make_communicator(std::unique_ptr<HostTransport> host);
+
 }  // namespace wick::dist

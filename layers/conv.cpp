@@ -1,4 +1,4 @@
-#include <wick/core/autocast.h>
+#include <wick/core/tensor_impl.h>
 #include <wick/kernels/conv/conv.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>

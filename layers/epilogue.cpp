@@ -1,4 +1,4 @@
-#include <wick/core/random.h>
+#include <wick/core/generator.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/epilogue/epilogue.h>
 #include <wick/kernels/runtime/check.h>

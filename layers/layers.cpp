@@ -60,6 +60,10 @@ std::string Linear::describe() const {
                      bias.defined() ? "" : ", bias=false");
 }
 
+Tensor ActivationLayer::forward(Tensor input) {
+  return epilogue(std::move(input), {.activation = activation_});
+}
+
 std::string ActivationLayer::describe() const {
   constexpr const char* names[] = {"Identity", "ReLU", "ReLU6", "GELU"};
   return names[static_cast<int>(activation_)];

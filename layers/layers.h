@@ -36,7 +36,7 @@ class Linear final : public Module {
 /// What the activation layers have in common.
 class ActivationLayer : public Module {
  public:
-  Tensor forward(Tensor input) final { return epilogue(std::move(input), {.activation = activation_}); }
+  Tensor forward(Tensor input) final;
   std::string describe() const final;
   Activation activation() const { return activation_; }
 

@@ -1,5 +1,5 @@
-#include <wick/core/autocast.h>
 #include <wick/core/matmul.h>
+#include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/arguments.h>
 #include <wick/layers/functional.h>

@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/module.h>
 
@@ -14,7 +15,7 @@ NamedTensors without_repeats(NamedTensors tensors) {
   std::unordered_set<const TensorImpl*> seen;
   NamedTensors distinct;
   for (NamedTensor& entry : tensors) {
-    if (seen.insert(entry.tensor.shared_impl().get()).second) distinct.push_back(std::move(entry));
+    if (seen.insert(TensorImpl::shared(entry.tensor).get()).second) distinct.push_back(std::move(entry));
   }
   return distinct;
 }

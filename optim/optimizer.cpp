@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include <wick/core/arena.h>
+#include <wick/core/tensor_impl.h>
 #include <wick/kernels/optimizer/formulas.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
@@ -23,7 +24,7 @@ std::vector<Tensor> all_parameters(const char* optimizer, const std::vector<Grou
   std::unordered_set<const TensorImpl*> seen;
   for (const auto& group : groups) {
     for (const Tensor& parameter : group.parameters) {
-      check(seen.insert(&parameter.impl()).second, "{}: parameter {}, of shape {}, is listed twice",
+      check(seen.insert(&TensorImpl::of(parameter)).second, "{}: parameter {}, of shape {}, is listed twice",
             optimizer, parameters.size(), parameter.shape());
       parameters.push_back(parameter);
     }
@@ -194,7 +195,7 @@ NamedTensors Optimizer::state_dict() const {
       const Tensor& flat = state.averages[which];
       dict.push_back({fmt::format("state.{}.{}", index, names.averages[which]),
                       Tensor::wrap(flat.data<float>() + slot.offset, slot.parameter.shape(), options,
-                                   flat.shared_impl())});
+                                   TensorImpl::shared(flat))});
     }
     if (kernels::is_adam(state.rule))
       dict.push_back({fmt::format("state.{}.step", index), state.counts[index]});

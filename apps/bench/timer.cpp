@@ -10,7 +10,7 @@
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/memory.h>
 #include <wick/kernels/runtime/parallel.h>
-#include <wick/kernels/runtime/range.h>
+#include <wick/kernels/runtime/range_listener.h>
 #include <wick/kernels/runtime/stream.h>
 
 namespace wick::bench {

@@ -45,7 +45,7 @@ class Training {
         stepper_(run, learner_, loader_) {
     on_rank_0([&] { lock_ = lock_folder(run.folder); });
     if (settings_.resume) progress_ = resume(run, learner_);
-    generator().calls.set(progress_.dropout_calls);
+    set_dropout_calls(progress_.dropout_calls);
     on_rank_0([&] {
       reporter_ = std::make_unique<Reporter>(run, learner_, progress_, loader_.sampler().length());
     });
@@ -132,7 +132,7 @@ class Training {
   }
 
   void checkpoint() {
-    progress_.dropout_calls = generator().calls.value();
+    progress_.dropout_calls = dropout_calls();
     on_rank_0([&] {
       if (const auto key = learner_.diverged())
         throw Error(divergence(progress_.nonfinite_steps > 0 ? "the loss" : *key));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <memory>
+#include <optional>
 
 #include <wick/kernels/matmul/matmul.h>
 #include <wick/kernels/runtime/check.h>
@@ -47,7 +48,7 @@ class Cublas {
   size_t workspace_bytes_ = size_t{gpu_info().capability >= 90 ? 32U : 4U} << 20;  // As NVIDIA recommends.
   Buffer workspace_{workspace_bytes_, Device::cuda};
   std::unique_ptr<cublasContext, Destroy> handle_;
-  cudaStream_t stream_ = nullptr;
+  std::optional<cudaStream_t> stream_;  // Null is a stream too.
 };
 
 cudaDataType type_of(DType dtype) {

@@ -31,6 +31,7 @@ void* Allocator::allocate(size_t bytes) {
   const std::lock_guard lock(mutex_);
   bytes = std::min(bytes, kLargestRequest);
   if (caching_) bytes = round_up(static_cast<int64_t>(bytes), kAlignment);
+  if (usage_.allocated + bytes > limit_) run_out(bytes);
 
   Blocks::iterator block;
   if (const auto fit = free_by_size_.lower_bound({bytes, nullptr}); fit != free_by_size_.end()) {
@@ -78,6 +79,16 @@ void Allocator::trim() {
   }
 }
 
+void Allocator::set_limit(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  limit_ = bytes;
+}
+
+size_t Allocator::headroom() const {
+  const std::lock_guard lock(mutex_);
+  return limit_ == SIZE_MAX ? limit_ : limit_ - std::min(limit_, usage_.allocated);
+}
+
 Allocator::Usage Allocator::usage() const {
   const std::lock_guard lock(mutex_);
   return usage_;
@@ -90,17 +101,23 @@ Allocator::Blocks::iterator Allocator::add_segment(size_t needed) {
     ++usage_.system_requests;
     return static_cast<char*>(device_ == Device::cpu ? allocate_on_host(bytes) : driver().allocate(bytes));
   };
+  if (usage_.reserved + needed > limit_ && !keeps_segments_) release_free_segments();
   char* segment = request(granule_);
   if (segment == nullptr && !keeps_segments_) {
     release_free_segments();
     segment = request(kHugePage);
   }
-  if (segment == nullptr) {
-    throw OutOfMemory(fmt::format("out of memory on {}: {} MiB more were needed, with {} MiB in use",
-                                  to_string(device_), bytes >> 20, usage_.allocated >> 20));
-  }
+  if (segment == nullptr) run_out(bytes);
   usage_.reserved += bytes;
   return blocks_.emplace(segment, Block{bytes, segment, false}).first;
+}
+
+void Allocator::run_out(size_t needed) const {
+  const auto mebibytes = [](size_t bytes) { return ceil_div(static_cast<int64_t>(bytes), 1 << 20); };
+  throw OutOfMemory(
+      fmt::format("out of memory on {}: {} MiB more were needed, with {} MiB in use{}", to_string(device_),
+                  mebibytes(needed), mebibytes(usage_.allocated),
+                  limit_ == SIZE_MAX ? "" : fmt::format(" and a limit of {} MiB", limit_ >> 20)));
 }
 
 void Allocator::release_segment(Blocks::iterator block) {

@@ -39,6 +39,12 @@ class Allocator {
   /// the host has freed.
   void keep_segments() { keeps_segments_ = true; }
 
+  /// From now on, live blocks may take at most this many bytes, and the cache is given up before the system
+  /// is asked for more than that.
+  void set_limit(size_t bytes);
+  /// What the limit leaves for new blocks.
+  size_t headroom() const;
+
   struct Usage {
     size_t allocated = 0;        ///< Bytes in live blocks.
     size_t reserved = 0;         ///< Bytes taken from the system.
@@ -55,6 +61,7 @@ class Allocator {
   using Blocks = std::map<char*, Block>;
 
   Blocks::iterator add_segment(size_t needed);
+  [[noreturn]] void run_out(size_t needed) const;
   void release_segment(Blocks::iterator block);
   void release_free_segments();
   void absorb_next(Blocks::iterator block);
@@ -63,6 +70,7 @@ class Allocator {
   bool caching_;
   size_t granule_;
   bool keeps_segments_ = false;
+  size_t limit_ = SIZE_MAX;
   mutable std::mutex mutex_;
   Blocks blocks_;
   std::set<std::pair<size_t, char*>> free_by_size_;

@@ -29,7 +29,8 @@ void Context::use_gpu(int index) {
   check(index < count, "there is no GPU {}: {} visible, counted from 0", index, count);
   driver().set_device(index);
   gpu_ = driver().describe(index);
-  stream_ = std::make_unique<Stream>();
+  own_stream_ = std::make_unique<Stream>();
+  stream_ = std::make_unique<Stream>(Stream::borrow(*own_stream_));
   gpu_index_ = index;
 }
 
@@ -43,15 +44,17 @@ const Stream& Context::stream() {
   return *stream_;
 }
 
+void Context::set_stream(CUstream_st* stream) { *stream_ = Stream::borrow(stream); }
+
 const std::shared_ptr<Allocator>& Context::allocator(Device device) {
-  if (device == Device::cuda) {
-    use_gpu();
-    if (capturing()) return capture_allocator_;
-  }
+  return device == Device::cuda && capturing() ? capture_allocator_ : own_allocator(device);
+}
+
+const std::shared_ptr<Allocator>& Context::own_allocator(Device device) {
+  if (device == Device::cuda) use_gpu();
   auto& allocator = device == Device::cpu ? cpu_allocator_ : gpu_allocator_;
   // The host's pages cost nothing until they are touched. In large segments, freed activations are
-  // neighbours,
-  // and join into blocks that backward's gradients fit.
+  // neighbours, and join into blocks that backward's gradients fit.
   const size_t granule = device == Device::cpu ? size_t{1} << 30 : Allocator::kHugePage;
   if (!allocator) allocator = std::make_shared<Allocator>(device, caching_, granule);
   return allocator;

@@ -39,9 +39,13 @@ class Context {
 
   /// The compute stream.
   const Stream& stream();
+  /// Changes it, without ordering the new one after the old.
+  void set_stream(CUstream_st* stream);
 
   /// Where new buffers come from: during a capture, that is the graph's own allocator.
   const std::shared_ptr<Allocator>& allocator(Device device);
+  /// The thread's own, even then.
+  const std::shared_ptr<Allocator>& own_allocator(Device device);
 
   /// Whether later allocations are cached. They are, unless the environment sets WICK_NO_CACHE=1.
   void set_caching(bool caching);
@@ -55,7 +59,7 @@ class Context {
   bool caching_;
   int gpu_index_ = -1;
   GpuInfo gpu_;
-  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Stream> own_stream_, stream_;
   std::shared_ptr<Allocator> cpu_allocator_, gpu_allocator_, capture_allocator_;
   std::vector<std::pair<std::type_index, std::shared_ptr<void>>> states_;
 };

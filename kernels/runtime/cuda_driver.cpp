@@ -23,6 +23,17 @@ class RelaxedCapture {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
+void* allocate_with(cudaError_t (*allocate)(void**, size_t), const char* call, size_t bytes) {
+  void* memory = nullptr;
+  const cudaError_t status = allocate(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    forget(status);
+    return nullptr;
+  }
+  check_cuda(status, call);
+  return memory;
+}
+
 class CudaDriver final : public Driver {
  public:
   int count_devices(std::string& reason) override {
@@ -60,14 +71,7 @@ class CudaDriver final : public Driver {
 
   void* allocate(size_t bytes) override {
     const RelaxedCapture relaxed;
-    void* memory = nullptr;
-    const cudaError_t status = cudaMalloc(&memory, bytes);
-    if (status == cudaErrorMemoryAllocation) {
-      forget(status);
-      return nullptr;
-    }
-    check_cuda(status, "cudaMalloc");
-    return memory;
+    return allocate_with(cudaMalloc, "cudaMalloc", bytes);
   }
 
   void release(void* memory) noexcept override {
@@ -76,9 +80,7 @@ class CudaDriver final : public Driver {
   }
 
   void* allocate_pinned(size_t bytes) override {
-    void* memory = nullptr;
-    check_cuda(cudaMallocHost(&memory, bytes), "cudaMallocHost");
-    return memory;
+    return allocate_with(cudaMallocHost, "cudaMallocHost", bytes);
   }
 
   void release_pinned(void* memory) noexcept override { forget(cudaFreeHost(memory)); }

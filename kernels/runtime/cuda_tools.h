@@ -7,6 +7,7 @@
 
 #include <wick/kernels/runtime/element.h>
 #include <wick/kernels/runtime/launch.h>
+#include <wick/kernels/runtime/stream.h>
 
 namespace wick::kernels {
 

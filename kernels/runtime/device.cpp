@@ -1,4 +1,5 @@
 #include <wick/config.h>
+#include <wick/kernels/runtime/allocator.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/fault.h>
@@ -38,6 +39,22 @@ void set_cuda_device(int index) {
 
 const GpuInfo& gpu_info() { return context().gpu(); }
 
+CUstream_st* cuda_stream() { return context().stream(); }
+
+CudaStreamGuard::CudaStreamGuard(CUstream_st* stream) : previous_(cuda_stream()) {
+  const Stream next = Stream::borrow(stream);
+  next.wait(context().stream());
+  context().set_stream(next);
+}
+
+CudaStreamGuard::~CudaStreamGuard() {
+  try {
+    Stream::borrow(previous_).wait(context().stream());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the GPU is lost, as the next call will report.
+  }
+  context().set_stream(previous_);
+}
+
 void synchronize(Device device) {
   if (device == Device::cuda) {
     check(!context().capturing(), "a captured step can't wait for the GPU; do that after the step");
@@ -47,6 +64,10 @@ void synchronize(Device device) {
 }
 
 void empty_cache() { context().empty_cache(); }
+
+size_t memory_allocated(Device device) { return context().own_allocator(device)->usage().allocated; }
+
+void set_memory_limit(Device device, size_t bytes) { context().own_allocator(device)->set_limit(bytes); }
 
 MathSettings& math_settings() { return context().state<MathSettings>(); }
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+struct CUstream_st;  // What a cudaStream_t points to.
+
 namespace wick {
 
 /// Where a tensor lives. `cuda` is the one GPU of the calling thread: see set_cuda_device().
@@ -34,11 +36,36 @@ void set_cuda_device(int index);
 /// Describes the calling thread's GPU.
 const GpuInfo& gpu_info();
 
+/// The stream on which the calling thread's GPU work is queued, as a cudaStream_t. Work that the program
+/// queues there is in order with wick's.
+CUstream_st* cuda_stream();
+
+/// For a scope, queues the calling thread's GPU work on a stream of the program's, which must outlive the
+/// guard. wick's work stays in order across both ends of the scope, and the host waits at neither.
+class CudaStreamGuard {
+ public:
+  /// The stream is of the thread's GPU. Null is the legacy default stream.
+  explicit CudaStreamGuard(CUstream_st* stream);
+  ~CudaStreamGuard();
+  CudaStreamGuard(const CudaStreamGuard&) = delete;
+  CudaStreamGuard& operator=(const CudaStreamGuard&) = delete;
+
+ private:
+  CUstream_st* previous_;
+};
+
 /// Waits for the calling thread's work on the device, then throws any fault that a kernel reported.
 void synchronize(Device device);
 
 /// Returns the calling thread's cached, unused memory to the system.
 void empty_cache();
+
+/// The bytes that the calling thread has allocated on a device, for tensors and scratch space, and still
+/// holds. A CapturedStep's own memory isn't counted.
+size_t memory_allocated(Device device);
+
+/// From now on, an allocation that would take memory_allocated() past `bytes` throws OutOfMemory.
+void set_memory_limit(Device device, size_t bytes = SIZE_MAX);
 
 /// Choices between speed and repeatability on a GPU. The CPU is always repeatable.
 struct MathSettings {
@@ -49,7 +76,7 @@ struct MathSettings {
 /// The calling thread's settings.
 MathSettings& math_settings();
 
-/// The number of threads that the calling thread's CPU kernels use.
+/// The number of threads that the calling thread's CPU kernels use. It is OpenMP's own setting.
 int num_threads();
 void set_num_threads(int count);
 

@@ -6,7 +6,6 @@
 #include <wick/kernels/runtime/device.h>
 
 // What the CUDA runtime's handles point to.
-struct CUstream_st;
 struct CUevent_st;
 struct CUgraphExec_st;
 
@@ -27,6 +26,7 @@ class Driver {
   /// Returns null when memory has run out. Allowed during a capture.
   virtual void* allocate(size_t bytes) = 0;
   virtual void release(void* memory) noexcept = 0;
+  /// Returns null when memory has run out.
   virtual void* allocate_pinned(size_t bytes) = 0;
   virtual void release_pinned(void* memory) noexcept = 0;
   virtual void copy(void* to, const void* from, size_t bytes, CUstream_st* stream) = 0;

@@ -14,6 +14,7 @@ Graph::Graph(const std::function<void()>& work) : memory_(std::make_shared<Alloc
   CUstream_st* stream = thread.stream().handle();
   fault_word(Device::cuda);  // Its pinned memory can't be allocated later.
   thread.allocator(Device::cuda)->trim();
+  memory_->set_limit(thread.allocator(Device::cuda)->headroom());
 
   driver().begin_capture(stream);
   thread.capture_allocator_ = memory_;

@@ -17,7 +17,9 @@ void Buffer::Return::operator()(void* memory) const { owner->free(memory); }
 
 PinnedBuffer::PinnedBuffer(size_t bytes) {
   context().use_gpu();
-  if (bytes > 0) memory_.reset(driver().allocate_pinned(bytes));
+  if (bytes == 0) return;
+  memory_.reset(driver().allocate_pinned(bytes));
+  if (!memory_) throw OutOfMemory(fmt::format("out of pinned memory: {} bytes were needed", bytes));
 }
 
 void PinnedBuffer::Release::operator()(void* memory) const { driver().release_pinned(memory); }

@@ -60,15 +60,20 @@ inline int share_count(int64_t items, int64_t item_cost) {
   return static_cast<int>(std::clamp<int64_t>(items * item_cost / worth_a_thread, 1, most));
 }
 
-/// Cuts [0, items) into even shares and calls `body(share)` for each, threaded and vectorized. The cut
-/// depends only on the arguments and the number of threads, so sums repeat. The body must not throw.
+/// Calls `body(share)` on a thread for each of `shares` even parts of [0, items). The body must not throw.
 template <class Body>
-void parallel_for(int64_t items, int64_t item_cost, const Body& body) {
-  const int shares = share_count(items, item_cost);
+void for_each_share(int64_t items, int shares, const Body& body) {
 #pragma omp parallel for schedule(static) if (shares > 1)
   for (int index = 0; index < shares; ++index) {
-    vectorized(body, Share{items * index / shares, items * (index + 1) / shares, index});
+    body(Share{items * index / shares, items * (index + 1) / shares, index});
   }
+}
+
+/// The same, with the body compiled for each instruction set. The cut depends only on the arguments and the
+/// number of threads, so sums repeat.
+template <class Body>
+void parallel_for(int64_t items, int64_t item_cost, const Body& body) {
+  for_each_share(items, share_count(items, item_cost), [&](Share share) { vectorized(body, share); });
 }
 
 }  // namespace wick::kernels

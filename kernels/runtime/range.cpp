@@ -1,6 +1,6 @@
 #include <wick/config.h>
 #include <wick/kernels/runtime/context.h>
-#include <wick/kernels/runtime/range.h>
+#include <wick/kernels/runtime/range_listener.h>
 
 // NVTX is a header, whose calls do nothing until a tool such as Nsight Systems attaches.
 #if WICK_HAS_CUDA && __has_include(<nvtx3/nvToolsExt.h>)

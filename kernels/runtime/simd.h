@@ -70,14 +70,4 @@ class Prefetcher {
   int64_t done_ = 0;
 };
 
-/// Calls `body(share)` on a thread for each of `shares` even parts of [0, items). Unlike parallel_for() it
-/// compiles the body once, which suits one that only calls vectorized functions.
-template <class Body>
-void for_each_share(int64_t items, int shares, const Body& body) {
-#pragma omp parallel for schedule(static) if (shares > 1)
-  for (int index = 0; index < shares; ++index) {
-    body(Share{items * index / shares, items * (index + 1) / shares, index});
-  }
-}
-
 }  // namespace wick::kernels

@@ -8,22 +8,31 @@ namespace wick {
 
 class Event;
 
-/// An ordered queue of work on the current GPU. It never waits for the legacy default stream.
+/// An ordered queue of work on the current GPU. One of our own never waits for the legacy default stream.
 class Stream {
  public:
   /// An urgent stream's kernels are scheduled ahead of the others'.
-  explicit Stream(bool urgent = false) : handle_(driver().create_stream(urgent)) {}
+  explicit Stream(bool urgent = false) : owned_(driver().create_stream(urgent)), handle_(owned_.get()) {}
 
-  CUstream_st* handle() const { return handle_.get(); }
+  /// A stream that someone else destroys. Null is the legacy default stream.
+  static Stream borrow(CUstream_st* handle) { return Stream(handle); }
+
+  CUstream_st* handle() const { return handle_; }
+  operator CUstream_st*() const { return handle_; }  // NOLINT(google-explicit-constructor)
 
   /// Blocks the host until the queue is empty.
   void synchronize() const { driver().synchronize(handle()); }
 
   /// Holds this stream's later work back until the event has happened. The host doesn't wait.
   void wait(const Event& event) const;
+  /// The same, until the work that another stream has now is done.
+  void wait(const Stream& other) const;
 
  private:
-  std::unique_ptr<CUstream_st, DriverDeleter> handle_;
+  explicit Stream(CUstream_st* handle) : handle_(handle) {}
+
+  std::unique_ptr<CUstream_st, DriverDeleter> owned_;
+  CUstream_st* handle_;
 };
 
 /// A point in a stream's queue.
@@ -32,6 +41,7 @@ class Event {
   explicit Event(bool timed = false) : handle_(driver().create_event(timed)) {}
 
   CUevent_st* handle() const { return handle_.get(); }
+  operator CUevent_st*() const { return handle(); }  // NOLINT(google-explicit-constructor)
 
   void record(const Stream& stream) const { driver().record(handle(), stream.handle()); }
 
@@ -48,5 +58,11 @@ class Event {
 };
 
 inline void Stream::wait(const Event& event) const { driver().wait(handle(), event.handle()); }
+
+inline void Stream::wait(const Stream& other) const {
+  const Event reached;
+  reached.record(other);
+  wait(reached);
+}
 
 }  // namespace wick

@@ -1,4 +1,5 @@
 #include <wick/kernels/runtime/launch.h>
+#include <wick/kernels/runtime/stream.h>
 #include <wick/kernels/status/status.h>
 
 namespace wick::kernels {

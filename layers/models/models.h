@@ -1,7 +1,7 @@
 #pragma once
 
 // The library's networks. Each takes [N, C, H, W] images to [N, classes] logits, and has its PyTorch
-// original's keys and, after the same seed, its initial weights; a ResNet's have only the same distribution.
+// original's keys and, after the same seed, its initial weights.
 
 #include <wick/layers/sequential.h>
 
@@ -28,6 +28,7 @@ nn::Sequential resnet18(int classes = 1000);
 nn::Sequential resnet50(int classes = 1000);
 
 /// ResNet-18 for 3×32×32 images: its first convolution is 3×3 with stride 1, and no pooling follows.
+/// torchvision has no such model, so its weights are only drawn by the same rules.
 nn::Sequential resnet18_cifar(int classes = 10);
 
 }  // namespace wick::models

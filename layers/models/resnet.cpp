@@ -1,6 +1,5 @@
 #include <array>
 #include <cmath>
-#include <numbers>
 
 #include <wick/layers/layers.h>
 #include <wick/layers/models/models.h>
@@ -8,19 +7,17 @@
 namespace wick::models {
 namespace {
 
-/// A convolution that keeps the size, stride aside. Its weights are normal with a variance of 2 / fan-out
-/// (He et al., 2015), made from uniform pairs by the Box-Muller transform.
+/// A convolution that keeps the size, stride aside.
 nn::Conv2d conv(int inputs, int outputs, int kernel, int stride = 1) {
-  nn::Conv2d layer(inputs, outputs, kernel, {.stride = stride, .padding = kernel / 2, .bias = false});
-  const float variance = 2.0F / static_cast<float>(outputs * kernel * kernel);
-  const Tensor weight = layer.weight.detach().uniform_(0, 1);
-  for (float *pair = weight.data<float>(), *end = pair + weight.numel() - 1; pair < end; pair += 2) {
-    const float radius = std::sqrt(-2 * variance * std::log(1 - pair[0]));
-    const float angle = 2 * std::numbers::pi_v<float> * pair[1];
-    pair[0] = radius * std::cos(angle);
-    pair[1] = radius * std::sin(angle);
-  }
-  return layer;
+  return {inputs, outputs, kernel, {.stride = stride, .padding = kernel / 2, .bias = false}};
+}
+
+/// Redraws a convolution's weights with a variance of 2 / fan-out (He et al., 2015).
+void initialize(nn::Module& module) {
+  const auto* layer = dynamic_cast<nn::Conv2d*>(&module);
+  if (layer == nullptr) return;
+  const int64_t fan_out = layer->weight.numel() / layer->weight.size(1);
+  layer->weight.detach().normal_(0, std::sqrt(2 / static_cast<double>(fan_out)));
 }
 
 /// `relu(layers(x) + x)`. Where the layers change the shape, a 1×1 convolution brings x to it.
@@ -95,6 +92,7 @@ nn::Sequential resnet(nn::Sequential network, const Stages& stages, int classes)
     network.append({"layer" + std::to_string(stage + 1), std::move(blocks)});
   }
   network.append(nn::AdaptiveAvgPool2d(1)).append(nn::Flatten()).append({"fc", nn::Linear(inputs, classes)});
+  network.apply(initialize);
   return network;
 }
 

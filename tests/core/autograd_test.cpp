@@ -2,6 +2,7 @@
 
 #include <wick/core/arena.h>
 #include <wick/core/autograd.h>
+#include <wick/core/hooks.h>
 #include <wick/kernels/runtime/allocator.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/tests/support/errors.h>

@@ -1,5 +1,6 @@
 #include <wick/core/random.h>
 #include <wick/tests/core/cases.h>
+#include <wick/tests/support/errors.h>
 #include <wick/tests/support/operation_tests.h>
 
 using namespace wick;
@@ -47,4 +48,16 @@ TEST_CASE("uniform_ continues PyTorch's sequence, in logical order") {
   const Tensor images = Tensor::empty({2, 3, 11, 11}, {.device = device, .layout = Layout::channels_last});
   images.uniform_(-0.1, 0.1);
   CHECK(test::close(images.flatten().slice(0, 0, INT64_MAX, 100), kPyTorch["uniform images"], {1e-8}));
+}
+
+TEST_CASE("normal_ continues PyTorch's sequence, for few values and for many") {
+  const TensorOptions options = {.device = EACH_DEVICE()};
+  manual_seed(7);
+  const Tensor drawn =
+      cat({Tensor::randn({3}, options), Tensor::randn({2}, options), Tensor::randn({16}, options),
+           Tensor::empty({40}, options).normal_(1, 2), Tensor::rand({2}, options)});
+  CHECK(test::close(drawn, kPyTorch["normal"], {.absolute = 1e-5}));
+  CHECK(Tensor::randn({2}, {.requires_grad = true}).requires_grad());
+  CHECK_ERROR(drawn.normal_(0, -1), "normal_", "-1");
+  CHECK_ERROR(Tensor::randn({2}, {.dtype = DType::int64}), "normal_", "int64");
 }

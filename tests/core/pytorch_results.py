@@ -24,6 +24,9 @@ def main():
         "dtypes of products": promotions(torch.mul),
         "dtypes of quotients": promotions(torch.div),
     }
+    torch.manual_seed(7)
+    drawn = [torch.randn(3), torch.randn(2), torch.randn(16), torch.empty(40).normal_(1, 2), torch.rand(2)]
+    results["normal"] = torch.cat(drawn)
     write_results(__file__, results | operation_results(), digits=10)
 
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <wick/core/captured_step.h>
+#include <wick/core/generator.h>
 #include <wick/core/random.h>
 #include <wick/layers/functional.h>
 #include <wick/tests/support/catch.h>
@@ -96,10 +97,10 @@ TEST_CASE("ranks draw the rows of the mask that one rank draws for the whole bat
 TEST_CASE("each call takes one number, even on an empty batch, and a restored count repeats its mask") {
   const TensorOptions options{.device = EACH_DEVICE()};
   first_mask({0, 64}, options);
-  CHECK(generator().calls.value() == 1);
+  CHECK(dropout_calls() == 1);
   const Tensor second = next_mask({2, 64}, options);
-  CHECK(generator().calls.value() == 2);
-  generator().calls.set(1);
+  CHECK(dropout_calls() == 2);
+  set_dropout_calls(1);
   CHECK(test::equal(next_mask({2, 64}, options), second));
 }
 

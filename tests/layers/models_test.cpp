@@ -56,7 +56,7 @@ std::vector<Network> networks() {
   };
 }
 
-/// A ResNet starts like torchvision's only in distribution, so both sides draw the same uniform weights.
+/// Both sides draw the same uniform weights.
 /// Positive biases keep fifty layers from magnifying rounding errors.
 nn::Sequential redrawn(nn::Sequential model) {
   manual_seed(3);
@@ -153,6 +153,17 @@ TEST_CASE("the networks have PyTorch's keys, initial weights, outputs and gradie
   nn::cross_entropy(model.train()(network.images(3)), labels).backward();
   // Among millions of activations, rounding puts a few on the other side of a ReLU's kink.
   CHECK(test::close(gradient_norms(model), pytorch("gradient norms"), {.relative = 2e-3}));
+}
+
+TEST_CASE("a ResNet starts with torchvision's weights") {
+  const auto last_of_each = [](nn::Sequential (*make)(int)) {
+    manual_seed(1);
+    std::vector<Tensor> last;
+    for (const Tensor& parameter : make(1000).parameters()) last.push_back(parameter.flatten().slice(0, -1));
+    return cat(last);
+  };
+  CHECK(test::close(last_of_each(models::resnet18), test::kPyTorch["resnet18 start"], {.absolute = 1e-6}));
+  CHECK(test::close(last_of_each(models::resnet50), test::kPyTorch["resnet50 start"], {.absolute = 1e-6}));
 }
 
 TEST_CASE("a ResNet's convolutions start normal, with a variance of 2 / fan-out") {

@@ -101,6 +101,10 @@ def main():
     results |= model_results("resnet18", lambda: redrawn(torchvision.models.resnet18()), side=65)
     results |= model_results("resnet50", lambda: redrawn(torchvision.models.resnet50()), side=65)
     results |= model_results("resnet18_cifar", lambda: redrawn(resnet18_cifar()), side=17)
+    for name in ("resnet18", "resnet50"):
+        torch.manual_seed(1)
+        parameters = torchvision.models.get_model(name).parameters()
+        results[f"{name} start"] = torch.stack([each.detach().flatten()[-1] for each in parameters])
     results |= operation_results(batch_norm=batch_norm, loss=loss, nll_loss=nll_loss)
     write_results(__file__, results, digits=10)
 

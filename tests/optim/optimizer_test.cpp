@@ -3,7 +3,7 @@
 #include <string>
 
 #include <wick/core/autograd.h>
-#include <wick/kernels/runtime/range.h>
+#include <wick/kernels/runtime/range_listener.h>
 #include <wick/tests/optim/training.h>
 
 namespace wick::test {

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include <wick/kernels/runtime/launch.h>
+#include <wick/kernels/runtime/stream.h>
 #include <wick/tests/cudasim/tests/bugs.h>
 
 namespace cudasim::test {
