@@ -1,17 +1,4 @@
-find_package(CLI11 REQUIRED)
-find_package(CURL 7.87 REQUIRED)
-find_package(LibMD REQUIRED)
-
-wick_find_sources(trainer_sources trainer)
-add_library(wick-trainer STATIC ${trainer_sources})
-add_library(wick::trainer ALIAS wick-trainer)
-wick_compile_settings(wick-trainer)
-target_link_libraries(wick-trainer PUBLIC wick::wick
-  PRIVATE CLI11::CLI11 CURL::libcurl LibMD::LibMD fmt::fmt nlohmann_json::nlohmann_json)
-# The trainer only steers, so optimizing it harder would cost build time and gain nothing.
-target_compile_options(wick-trainer PRIVATE $<$<CONFIG:Release>:-O1>)
-set_source_files_properties(trainer/run_record.cpp PROPERTIES COMPILE_DEFINITIONS
-  "WICK_CUDA_VERSION=\"${CUDAToolkit_VERSION}\";WICK_MPI_VERSION=\"${MPI_CXX_VERSION}\"")
+# The programs. examples/ is a project of its own, which the tests build against the installed package.
 
 function(wick_app target)
   add_executable(${target} ${ARGN})

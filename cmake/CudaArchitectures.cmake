@@ -1,6 +1,6 @@
 # Unless told otherwise, compiles for this host's GPUs, or else for the H100 with PTX for the rest.
 
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT (PROJECT_IS_TOP_LEVEL AND DEFINED ENV{CUDAARCHS}))
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                   RESULT_VARIABLE failed OUTPUT_VARIABLE capabilities ERROR_QUIET)
   if(failed OR NOT capabilities MATCHES "^[0-9]")

@@ -1,30 +1,20 @@
-# `cmake --install`: the libraries, the public headers, the apps, and a CMake package that may be moved.
+# `cmake --install` and `cpack`: the libraries, the public headers, the apps, the manual, and a CMake package
+# that may be moved.
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
+include(RuntimeLibraries)
 
 # The API. These headers are installed, with those that they include.
-set(headers
-  core/autocast.h core/autograd.h core/captured_step.h core/profiler.h core/random.h core/tensor.h
-  data/checksum.h data/images/folder.h data/loader.h data/safetensors.h data/weights.h
-  dist/data_parallel.h dist/exchange.h
-  optim/grad_scaler.h optim/optimizer.h optim/scheduler.h
-  layers/functional.h layers/layers.h layers/models/catalog.h layers/models/models.h layers/sequential.h)
+set(headers wick.h)
 if(WICK_HAS_MPI)
   list(APPEND headers dist/mpi.h)
 endif()
-
-set(libraries wick)
-if(TARGET wick-trainer)
-  list(APPEND libraries wick-trainer)
+if(WICK_HAS_CUDA)
+  list(APPEND headers kernels/runtime/launch.h)
+endif()
+if(WICK_HAS_TRAINER)
   list(APPEND headers apps/trainer/app.h apps/trainer/download.h)
-  set_target_properties(wick-trainer PROPERTIES EXPORT_NAME trainer)
-
-  get_directory_property(apps DIRECTORY apps BUILDSYSTEM_TARGETS)
-  list(REMOVE_ITEM apps wick-trainer)
-  # CUDA's libraries are seldom on the loader's own path.
-  set_target_properties(${apps} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS ${apps})
 endif()
 
 set(installed)
@@ -32,28 +22,50 @@ while(headers)
   list(POP_FRONT headers header)
   if(NOT header IN_LIST installed)
     list(APPEND installed ${header})
+    file(REAL_PATH ${WICK_INCLUDE_DIR}/wick/${header} file)
     cmake_path(GET header PARENT_PATH folder)
-    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/wick/${folder})
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
-    file(STRINGS ${header} included REGEX "^#include <wick/.*/")
+    install(FILES ${file} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/wick/${folder})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+    file(STRINGS ${file} included REGEX "^#include <wick/")
     list(TRANSFORM included REPLACE "^#include <wick/([^>]+)>.*" "\\1")
     list(APPEND headers ${included})
   endif()
 endwhile()
 
-# Header-only dependencies have been compiled in, so a user needn't have them.
-foreach(library IN LISTS libraries)
-  get_target_property(links ${library} INTERFACE_LINK_LIBRARIES)
-  list(FILTER links EXCLUDE REGEX "nlohmann_json|CLI11")
-  set_target_properties(${library} PROPERTIES INTERFACE_LINK_LIBRARIES "${links}")
-endforeach()
-
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/wick)
-install(TARGETS ${libraries} EXPORT wick-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(EXPORT wick-targets NAMESPACE wick:: DESTINATION ${package})
+
+# Installs a target as wick::<name>, and sets <name>_libraries for wick-config.cmake, which finds them anew.
+function(wick_install_library target name)
+  wick_runtime_libraries(libraries ${target})
+  set(${name}_libraries ${libraries} PARENT_SCOPE)
+  get_target_property(links ${target} INTERFACE_LINK_LIBRARIES)
+  list(TRANSFORM links REPLACE "^\\$<LINK_ONLY:.*" "$<BUILD_INTERFACE:\\0>")
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} INTERFACE_LINK_LIBRARIES "${links}")
+  install(TARGETS ${target} EXPORT ${name}-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT ${name}-targets NAMESPACE wick:: DESTINATION ${package})
+endfunction()
+
+wick_install_library(wick wick)
+if(WICK_HAS_TRAINER)
+  wick_install_library(wick-trainer trainer)
+endif()
 configure_file(cmake/wick-config.cmake.in package/wick-config.cmake @ONLY)
-write_basic_package_version_file(package/wick-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(package/wick-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package})
-install(FILES cmake/FindCUDNN.cmake cmake/FindLibMD.cmake cmake/FindNCCL.cmake cmake/FindOneDNN.cmake
-              cmake/PlainLibrary.cmake DESTINATION ${package}/modules)
-install(FILES LICENSE TYPE DOC)
+
+if(WICK_APPS)
+  get_directory_property(apps DIRECTORY apps BUILDSYSTEM_TARGETS)
+  get_directory_property(bench DIRECTORY apps/bench BUILDSYSTEM_TARGETS)
+  # CUDA's libraries are seldom on the loader's own path.
+  set_target_properties(${apps} ${bench} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${apps} ${bench})
+endif()
+
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY apps/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/apps)
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_STRIP_FILES ON)
+string(TOLOWER wick-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR} CPACK_PACKAGE_FILE_NAME)
+include(CPack)

@@ -12,6 +12,15 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${WICK_CCACHE})
     set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
   endif()
+elseif(NOT CMAKE_CXX_FLAGS MATCHES "-O")
+  # A parent that chose neither a build type nor a level would get kernels that are many times slower.
+  add_compile_options("$<$<CONFIG:>:-O3;-DNDEBUG>")
+endif()
+# In a parent without a version, project() has made ours the whole build's.
+if(NOT PROJECT_IS_TOP_LEVEL AND "${${CMAKE_PROJECT_NAME}_VERSION}" STREQUAL "")
+  foreach(part IN ITEMS "" _MAJOR _MINOR _PATCH _TWEAK)
+    unset(CMAKE_PROJECT_VERSION${part} CACHE)
+  endforeach()
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -36,6 +45,12 @@ function(wick_compile_settings target)
       $<$<COMPILE_LANGUAGE:CXX>:-Werror>
       $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings -Xcompiler=-Werror -Xptxas=--warning-as-error>)
   endif()
+endfunction()
+
+# The same for a library of the package, which may end up in a user's shared library.
+function(wick_library_settings target)
+  wick_compile_settings(${target})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
 endfunction()
 
 # Lists the sources under the given folders that this build can compile. A file's name says what it

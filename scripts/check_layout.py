@@ -22,6 +22,7 @@ USES = {
     "tests": LIBRARY | {"apps"},
 }
 FOLDERS_WITHOUT_CODE = {"docs", "cmake", "scripts", ".ci"}
+EXAMPLES = "apps/examples"  # A project of its own, with headers of its own.
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:<wick/(?P<folder>[^/>]+)/|(?P<quoted>"))')
 
@@ -34,6 +35,8 @@ def problems(path: Path) -> Iterator[str]:
         return
     for number, line in enumerate(path.read_text().splitlines(), start=1):
         include = INCLUDE.match(line)
+        if include and include["quoted"] and path.is_relative_to(EXAMPLES):
+            continue
         if include and (include["quoted"] or ".." in line[include.end() :].partition(">")[0]):
             yield f"{path}:{number}: includes read <wick/folder/file.h>"
         elif include and include["folder"] not in USES[folder] | {folder}:

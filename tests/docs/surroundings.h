@@ -4,18 +4,7 @@
 
 #include <iostream>
 
-#include <wick/core/autocast.h>
-#include <wick/core/autograd.h>
-#include <wick/core/captured_step.h>
-#include <wick/core/profiler.h>
-#include <wick/core/random.h>
-#include <wick/data/loader.h>
-#include <wick/data/weights.h>
-#include <wick/dist/data_parallel.h>
-#include <wick/layers/layers.h>
-#include <wick/layers/sequential.h>
-#include <wick/optim/grad_scaler.h>
-#include <wick/optim/scheduler.h>
+#include <wick/wick.h>
 
 using namespace wick;
 

@@ -1,6 +1,42 @@
-if(PROJECT_IS_TOP_LEVEL AND NOT WICK_CUDASIM)
-  add_test(NAME install COMMAND ${CMAKE_COMMAND}
-    -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/work
-    -DAPPS=$<TARGET_EXISTS:wick-trainer> -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
-    -DFLAGS=${CMAKE_CXX_FLAGS} -P ${CMAKE_CURRENT_SOURCE_DIR}/check.cmake)
+# Uses wick as other projects do: from its archive, and as a subproject.
+
+option(WICK_TEST_SUBPROJECT "Test FetchContent, which builds the library a second time" OFF)
+
+find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
+if(NOT PROJECT_IS_TOP_LEVEL OR NOT WICK_APPS OR NOT Python3_FOUND)
+  return()
+endif()
+
+set(examples ${CMAKE_CURRENT_BINARY_DIR}/examples)
+
+function(wick_install_test name device)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py -v)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/apps WICK_BIN=${examples} WICK_TEST_DEVICE=${device}
+    WICK_TEST_MPI=$<BOOL:${WICK_HAS_MPI}> WICK_TEST_CUDA=$<BOOL:${WICK_HAS_CUDA}> WICK_BUILD=${PROJECT_BINARY_DIR}
+    WICK_CMAKE=${CMAKE_COMMAND} CMAKE_GENERATOR=${CMAKE_GENERATOR} CXX=${CMAKE_CXX_COMPILER}
+    "CXXFLAGS=${CMAKE_CXX_FLAGS}" "LDFLAGS=${CMAKE_EXE_LINKER_FLAGS}")
+endfunction()
+
+if(WICK_CUDASIM)
+  # The simulator is never installed, so here the examples are built in the tree.
+  set(folder ${PROJECT_SOURCE_DIR}/apps/examples)
+  foreach(example IN ITEMS inference training_loop distributed custom_layer)
+    file(GLOB sources ${folder}/${example}.cpp ${folder}/${example}/*.cpp ${folder}/${example}/*.cu)
+    add_executable(${example} ${sources})
+    wick_compile_settings(${example})
+    wick_simulate_cuda(${example})
+    target_link_libraries(${example} PRIVATE wick::wick)
+    set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${examples})
+  endforeach()
+  wick_install_test(examples cuda)
+  return()
+endif()
+
+wick_install_test(package cpu)
+wick_install_test(examples cpu)
+set_tests_properties(package PROPERTIES FIXTURES_SETUP built-examples)
+set_tests_properties(examples PROPERTIES FIXTURES_REQUIRED built-examples)
+if(WICK_TEST_SUBPROJECT)
+  wick_install_test(subproject cpu)
 endif()

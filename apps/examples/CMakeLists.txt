@@ -1,0 +1,26 @@
+# A project like a user's own: cmake -S apps/examples -B build-examples -DCMAKE_PREFIX_PATH=PREFIX
+
+cmake_minimum_required(VERSION 3.25)
+project(wick-examples LANGUAGES CXX)
+
+find_package(wick REQUIRED)
+
+foreach(example IN ITEMS inference training_loop distributed)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE wick::wick)
+endforeach()
+
+add_executable(custom_layer custom_layer/main.cpp custom_layer/swish.cpp)
+target_link_libraries(custom_layer PRIVATE wick::wick)
+
+# Only a program with a kernel of its own needs the CUDA language.
+get_target_property(has_cuda wick::wick WICK_HAS_CUDA)
+if(has_cuda)
+  find_package(CUDAToolkit REQUIRED)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "nvcc")
+  enable_language(CUDA)
+  target_sources(custom_layer PRIVATE custom_layer/cuda.cu)
+  # 75 comes with PTX, which later GPUs compile for themselves. wick links the shared runtime too.
+  set_target_properties(custom_layer PROPERTIES CUDA_ARCHITECTURES 75 CUDA_RUNTIME_LIBRARY Shared)
+  target_compile_options(custom_layer PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+endif()
