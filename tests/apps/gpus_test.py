@@ -55,7 +55,8 @@ class Gpus(AppTest):
 
     @needs_mpi
     def test_the_wait_before_a_capture_has_the_deadline(self):
-        self.check_deadline()
+        # Logits this large have memory of their own, and CUDA waits for the GPU before it takes that back.
+        self.check_deadline("--classes", 20_000, "--batch-size", 32)
 
     @needs_mpi
     def test_the_wait_for_a_streamed_batchs_memory_has_the_deadline(self):
