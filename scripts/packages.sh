@@ -5,9 +5,12 @@
 build_packages=(g++ cmake ninja-build ccache libfmt-dev nlohmann-json3-dev zlib1g-dev libcli11-dev
   libbenchmark-dev libstb-dev libdnnl-dev libopenmpi-dev openmpi-bin libarchive-dev libcurl4-openssl-dev libmd-dev)
 test_packages=(catch2 libboost-context-dev iproute2 python3)
+clang_packages=(clang-19 libomp-19-dev libclang-rt-19-dev llvm-19)
 quickstart_packages=(dataset-fashion-mnist)
 lint_packages=(git clang-format-19 clang-tidy-19 libomp-19-dev shellcheck python3 python3-venv)
 lint_python_packages=(ruff==0.14.0 mypy==1.18.2)
+# From conda-forge, since Debian 12 has only oneDNN 2.6 and Catch2 2.13.
+conda_packages=('onednn=3.13=omp*' catch2=3.4)
 
 # Installs those of the given packages that are missing.
 install_packages() {
@@ -30,4 +33,17 @@ install_packages() {
   # One unreachable source fails the update, though the others may have all that is needed.
   "${as_root[@]}" apt-get update -qq || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Installs conda_packages into .cache/conda, where the clang preset looks, unless they are there.
+install_conda_packages() {
+  local prefix=$PWD/.cache/conda
+  [[ $(cat "$prefix/installed" 2>/dev/null) != "${conda_packages[*]}" ]] || return 0
+  command -v micromamba >/dev/null ||
+    fail "oneDNN 3 and Catch2 3 are installed with micromamba, which is not on the PATH; see https://mamba.readthedocs.io"
+  echo "Installing into .cache/conda: ${conda_packages[*]}"
+  rm -rf "$prefix"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${conda_packages[@]}" ||
+    fail "micromamba could not install ${conda_packages[*]}"
+  echo "${conda_packages[*]}" >"$prefix/installed"
 }

@@ -35,14 +35,13 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
-# The CPU's kernels are compiled once for each instruction set, and the run above took only the widest.
-foreach(isa IN ITEMS baseline avx2)
-  add_test(NAME layers-${isa} COMMAND wick-test-layers)
-  set_tests_properties(layers-${isa} PROPERTIES
-    ENVIRONMENT "WICK_MAX_ISA=${isa};WICK_SIM_DEVICES=0;CUDA_VISIBLE_DEVICES=-1")
-endforeach()
-
-# Last, since it checks what all the other tests launch.
 if(WICK_CUDASIM)
+  # Last, since it checks what all the other tests launch.
   add_subdirectory(cudasim/tests)
+else()
+  # The CPU's kernels are compiled once for each instruction set, and the run above took only the widest.
+  foreach(isa IN ITEMS baseline avx2)
+    add_test(NAME layers-${isa} COMMAND wick-test-layers)
+    set_tests_properties(layers-${isa} PROPERTIES ENVIRONMENT "WICK_MAX_ISA=${isa};CUDA_VISIBLE_DEVICES=-1")
+  endforeach()
 endif()

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <utility>
@@ -204,6 +205,7 @@ TEST_CASE("one of several processes that MPI can't connect refuses to run alone"
 
 // tests/dist/CMakeLists.txt checks the job's exit status.
 TEST_CASE("one rank's abort ends the job", "[.abort]") {
+  std::signal(SIGTERM, SIG_DFL);  // Catch2's handler allocates, which isn't safe when mpirun ends a rank.
   const auto job = join();
   if (job->rank() == 1) job->abort(7);
   job->barrier();
