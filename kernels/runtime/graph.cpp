@@ -12,6 +12,8 @@ Graph::Graph(const std::function<void()>& work) : memory_(std::make_shared<Alloc
   Context& thread = context();
   check(!thread.capturing(), "a capture can't begin inside another");
   CUstream_st* stream = thread.stream().handle();
+  check(reinterpret_cast<uintptr_t>(stream) > 1,  // 1 is cudaStreamLegacy.
+        "CUDA can't capture the legacy default stream; capture outside the CudaStreamGuard");
   fault_word(Device::cuda);  // Its pinned memory can't be allocated later.
   thread.allocator(Device::cuda)->trim();
   memory_->set_limit(thread.allocator(Device::cuda)->headroom());

@@ -43,6 +43,7 @@ TEST_CASE("training stays in order while the stream changes") {
   {
     const CudaStreamGuard legacy(nullptr);
     guest.train(1);
+    CHECK_ERROR(CapturedStep([&] { guest.train(1); }), "legacy default stream");
   }
   guest.train(1);
   std::optional<CapturedStep> step;
