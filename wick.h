@@ -13,7 +13,6 @@
 #include <wick/data/checksum.h>
 #include <wick/data/images/folder.h>
 #include <wick/data/loader.h>
-#include <wick/data/safetensors.h>
 #include <wick/data/weights.h>
 #include <wick/dist/data_parallel.h>
 #include <wick/dist/exchange.h>

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include <wick/config.h>
+#include <wick/dist/launcher.h>
 #include <wick/dist/transport.h>
 #include <wick/kernels/runtime/check.h>
 
@@ -15,10 +16,6 @@ bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
 long announced(const char* variable) {
   const char* value = std::getenv(variable);
   return value == nullptr ? 1 : std::strtol(value, nullptr, 10);
-}
-
-[[maybe_unused]] bool has_mpi_launcher() {
-  return is_set("OMPI_COMM_WORLD_SIZE") || is_set("PMIX_RANK") || is_set("PMI_RANK");
 }
 
 /// Each of several processes that can't reach the others would train alone and write the same files.
@@ -44,6 +41,10 @@ void refuse_if_one_of_several() {
 }
 
 }  // namespace
+
+bool has_mpi_launcher() {
+  return is_set("OMPI_COMM_WORLD_SIZE") || is_set("PMIX_RANK") || is_set("PMI_RANK");
+}
 
 std::shared_ptr<Communicator> init(const CommunicatorOptions& options) {
   const Patience patience(options.timeout);

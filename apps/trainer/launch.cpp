@@ -11,12 +11,11 @@
 
 #include <wick/apps/trainer/launch.h>
 #include <wick/config.h>
+#include <wick/dist/launcher.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {
 namespace {
-
-bool launched() { return std::getenv("PMIX_RANK") != nullptr || std::getenv("PMI_RANK") != nullptr; }
 
 /// The file of a process's program; empty if that can't be read.
 std::string program_of(pid_t process) {
@@ -28,7 +27,7 @@ std::string program_of(pid_t process) {
 }  // namespace
 
 void start_ranks(int64_t count, const std::vector<std::string>& command) {
-  if (count <= 1 || launched()) return;
+  if (count <= 1 || dist::has_mpi_launcher()) return;
   check(WICK_HAS_MPI, "--nproc {} needs MPI, and this build of wick has none", count);
 
   // Left to itself, mpirun pins each rank to one core. Unpinned ranks share out all of them.

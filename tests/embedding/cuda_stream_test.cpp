@@ -36,6 +36,22 @@ TEST_CASE("wick works on the host's memory, between the host's own work on its s
   CHECK(values == std::array<float, 4>{7, 10, 15, 22});
 }
 
+TEST_CASE("work after a guard's beginning, and after its end, waits for all the work before") {
+  if (!cuda_available()) return;
+  const auto stream = make_stream();
+  const Tensor value = Tensor::zeros({1}, {.device = Device::cuda});
+  // A missing wait shows only when the later stream happens to run first.
+  for (int round = 0; round < 16; ++round) {
+    value.fill_(1);
+    {
+      const CudaStreamGuard guard(stream.get());
+      CHECK(value.item() == 1);
+      value.fill_(2);
+    }
+    CHECK(value.item() == 2);
+  }
+}
+
 TEST_CASE("training stays in order while the stream changes") {
   if (!cuda_available()) return;
   const uint32_t expected = trained_weights(Device::cuda, 1, 7);

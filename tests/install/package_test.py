@@ -106,7 +106,9 @@ class PackageTest(ConsumerTest):
     def test_what_is_missing_is_named(self):
         def error_of(prefix, components):
             source = self.project(f"find_package(wick REQUIRED {components})")
-            process = self.spawn([CMAKE, "-S", source, "-B", self.new_path(), f"-DCMAKE_PREFIX_PATH={prefix}"])
+            process = self.spawn(
+                [CMAKE, "-S", source, "-B", self.new_path(), f"-DCMAKE_PREFIX_PATH={prefix}"]
+            )
             return " ".join(process.stderr.split()) if process.wait() else None
 
         self.assertIn("no component named tutor", error_of(self.prefix, "tutor"))
