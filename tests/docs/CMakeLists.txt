@@ -8,9 +8,6 @@ endif()
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages} samples.py)
-# Its sample is two fragments in one block, which no surroundings can complete.
-list(FILTER pages EXCLUDE REGEX "/docs/testing\\.md$")
-message(STATUS "wick: samples: docs/testing.md is left out")
 
 # These are for wick's contributors, and see all its headers. The others see only those that are installed.
 set(contributors_pages architecture convolution operations simulator testing)
