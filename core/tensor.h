@@ -41,6 +41,12 @@ class Tensor {
  public:
   /// An undefined tensor, on which only defined() may be called.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  /// Assigning rebinds a handle. `x[0] = y` would change nothing, so it doesn't compile: use copy_().
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  ~Tensor() = default;
 
   // Making tensors.
   static Tensor empty(const Shape& shape, const TensorOptions& options = {});

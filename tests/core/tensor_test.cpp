@@ -179,6 +179,11 @@ TEST_CASE("wrong shapes and indices are named") {
   CHECK_ERROR(cat({matrix, Tensor::zeros({2, 4})}), "cat", "[2, 3]", "[2, 4]");
 }
 
+TEST_CASE("a view can't be assigned to, since that would leave its tensor unchanged") {
+  STATIC_REQUIRE(std::is_assignable_v<Tensor&, Tensor>);
+  STATIC_REQUIRE_FALSE(std::is_assignable_v<decltype(Tensor()[0]), Tensor>);
+}
+
 TEST_CASE("wrong dtypes and devices are named") {
   const Tensor reals = Tensor::zeros({2, 2});
   const Tensor whole = reals.to(DType::int64);
