@@ -2,6 +2,7 @@
 
 import gzip
 import importlib.util
+import io
 import json
 import lzma
 import os
@@ -16,7 +17,7 @@ from pathlib import Path
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 DEBIAN_DATA = Path("/usr/share/datasets/fashion-mnist")
 DATA_FILES = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
-ARCHIVE = "programs.tar.xz"
+ARCHIVE = "contents.tar.xz"
 MANIFEST = "manifest.json"
 MOST_BYTES = 50 << 20
 # The C library belongs to the host's loader, and NVIDIA's libraries are far too large to carry.
@@ -59,16 +60,18 @@ def from_repository(root: Path, programs: Path | None, needs_data: bool) -> Cont
     return Contents(programs or root / "build/bin", DEBIAN_DATA, "fashion-mnist", origin)
 
 
-def pack_data(source: Path, target: Path) -> None:
-    target.mkdir(parents=True)
+def pack_data(source: Path, archive: tarfile.TarFile, folder: str) -> None:
+    """Unzipped, since the archive's own compression is tighter."""
     for name in DATA_FILES:
         found = [file for file in (source / f"{name}.gz", source / name) if file.is_file()]
         if not found:
             raise BundleError(f"{source} has no {name} or {name}.gz; name the folder that does with --data")
         content = found[0].read_bytes()
-        (target / f"{name}.gz").write_bytes(
-            content if found[0].suffix == ".gz" else gzip.compress(content, 6)
-        )
+        if found[0].suffix == ".gz":
+            content = gzip.decompress(content)
+        member = tarfile.TarInfo(f"{folder}/{name}")
+        member.size = len(content)
+        archive.addfile(member, io.BytesIO(content))
 
 
 def libraries_of(program: Path) -> dict[str, str]:
@@ -88,25 +91,30 @@ def slimmed(name: str, path: str, scratch: Path) -> Path:
     return scratch / name
 
 
-def pack_programs(source: Path, target: Path) -> None:
+def pack_programs(source: Path, archive: tarfile.TarFile) -> None:
     others = [
         program for kind in ("cifar*", "test-*", "bench") for program in sorted(source.glob(f"wick-{kind}"))
     ]
     programs = [source / "wick-mnist", *others]
     libraries = {name: path for program in programs for name, path in libraries_of(program).items()}
-    # Each program holds a copy of wick, which a large dictionary stores only once.
-    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": 64 << 20}]
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        lzma.open(target, "wb", filters=filters) as compressed,
-        tarfile.open(fileobj=compressed, mode="w", dereference=True) as archive,
-    ):
+    with tempfile.TemporaryDirectory() as scratch:
         for program in programs:
             stripped = Path(scratch) / program.name
             output_of("strip", "-o", stripped, program)
             archive.add(stripped, f"bin/{program.name}")
         for name, path in libraries.items():
             archive.add(slimmed(name, path, Path(scratch)), f"lib/{name}")
+
+
+def write_archive(contents: Contents, target: Path) -> None:
+    # Each program holds a copy of wick, which a large dictionary stores only once.
+    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": 64 << 20}]
+    with (
+        lzma.open(target, "wb", filters=filters) as compressed,
+        tarfile.open(fileobj=compressed, mode="w", dereference=True) as archive,
+    ):
+        pack_data(contents.data, archive, contents.dataset)
+        pack_programs(contents.programs, archive)
 
 
 def pack(contents: Contents, folder: Path) -> None:
@@ -116,8 +124,8 @@ def pack(contents: Contents, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         draft = Path(scratch) / "bundle"
-        pack_data(contents.data, draft / contents.dataset)
-        pack_programs(contents.programs, draft / ARCHIVE)
+        draft.mkdir()
+        write_archive(contents, draft / ARCHIVE)
         for script in ("gpu-check", "gpu_bundle.py"):
             shutil.copy(Path(__file__).with_name(script), draft)
         shutil.copytree(
@@ -154,7 +162,7 @@ def unpack(folder: Path, work: Path) -> Contents:
             library.unlink()
     prefer_libraries(work / "lib")
     manifest = json.loads((folder / MANIFEST).read_text())
-    return Contents(work / "bin", folder / manifest["dataset"], manifest["dataset"], manifest["origin"])
+    return Contents(work / "bin", work / manifest["dataset"], manifest["dataset"], manifest["origin"])
 
 
 def prefer_libraries(carried: Path) -> None:
