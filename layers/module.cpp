@@ -77,7 +77,7 @@ Module::Mismatch Module::load_state_dict(const NamedTensors& state, bool strict)
   for (const auto& [name, tensor] : own) {
     const auto found = given.extract(name);
     if (found.empty()) {
-      mismatch.missing.push_back(name);
+      if (!name.ends_with("num_batches_tracked")) mismatch.missing.push_back(name);
     } else if (found.mapped().shape() != tensor.shape()) {
       problems.push_back(fmt::format("{} is {}, but the model's is {}", name,
                                      to_string(found.mapped().shape()), to_string(tensor.shape())));

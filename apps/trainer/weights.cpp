@@ -75,9 +75,7 @@ void Weights::load_into(nn::Module& model, const std::string& left_alone) const 
   std::erase_if(tensors, [&](const NamedTensor& entry) { return is_left_alone(entry.name); });
   for (const auto& [name, tensor] : model.state_dict()) {
     const std::string key = wrapper + name;
-    const bool absent_count =
-        key.ends_with("num_batches_tracked") && std::ranges::count(tensors, key, &NamedTensor::name) == 0;
-    if (is_left_alone(key) || absent_count) tensors.push_back({key, tensor.clone()});
+    if (is_left_alone(key)) tensors.push_back({key, tensor.clone()});
   }
   try {
     model.load_state_dict(tensors);

@@ -32,8 +32,7 @@ struct Weights {
   /// The number of classes of the last layer, which is called `head`; 0 if there is no such layer.
   int64_t classes_of(const std::string& head) const;
 
-  /// Loads strictly, but for the layer `left_alone` if one is named, and for BatchNorm's counts, which
-  /// torchvision's oldest files lack.
+  /// Loads strictly, but for the layer `left_alone` if one is named.
   void load_into(nn::Module& model, const std::string& left_alone = "") const;
 
   std::string path;

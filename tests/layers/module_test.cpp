@@ -72,6 +72,16 @@ TEST_CASE("keys are PyTorch's, in its order") {
   CHECK_THAT(model.summary(), ContainsSubstring("norm") && ContainsSubstring("Linear(16, 2"));
 }
 
+TEST_CASE("weights from before BatchNorm counted its batches load strictly") {
+  nn::BatchNorm2d norm(2);
+  norm.num_batches_tracked.fill_(7);
+  NamedTensors state = nn::BatchNorm2d(2).state_dict();
+  REQUIRE(state.back().name == "num_batches_tracked");
+  state.pop_back();
+  CHECK(norm.load_state_dict(state).missing.empty());
+  CHECK(norm.num_batches_tracked.item() == 7);
+}
+
 TEST_CASE("a lone Sequential in braces is copied, and nested once it has a name or a neighbour") {
   const nn::Sequential inner{nn::Linear(2, 2, {.bias = false})};
   CHECK(names(nn::Sequential{inner}.state_dict()) == Names{"0.weight"});
