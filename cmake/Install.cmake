@@ -6,7 +6,7 @@ include(GNUInstallDirs)
 include(RuntimeLibraries)
 
 # The API. These headers are installed, with those that they include.
-set(headers wick.h)
+set(headers wick.h kernels/runtime/host_device.h)
 if(WICK_HAS_MPI)
   list(APPEND headers dist/mpi.h)
 endif()
