@@ -15,6 +15,7 @@ from files import Folder, write_data
 
 BIN = Path(os.environ["WICK_BIN"]).resolve()
 DEVICE = os.getenv("WICK_TEST_DEVICE", "cpu")
+HAS_MPI = os.getenv("WICK_TEST_MPI") != "0"
 PATIENCE = 300  # Seconds until a test calls an app stuck.
 
 # One thread, since spinning ones crawl on a busy machine. Nothing here leaves the host, so MPI need not probe
@@ -40,7 +41,7 @@ APPS = {
     "cifar100-mobilenet": ["--width", 0.125, "--lr", 0.01],
 }
 
-needs_mpi = unittest.skipIf(os.getenv("WICK_TEST_MPI") == "0", "this build has no MPI")
+needs_mpi = unittest.skipUnless(HAS_MPI, "this build has no MPI")
 cpu_only = unittest.skipIf(DEVICE != "cpu", "it doesn't depend on the device")
 
 

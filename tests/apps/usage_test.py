@@ -6,7 +6,7 @@ import shutil
 import unittest
 
 from files import Folder
-from harness import APPS, BIN, AppTest, main, mpirun, needs_mpi
+from harness import APPS, BIN, HAS_MPI, AppTest, main, mpirun, needs_mpi
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "WICK_SIM_DEVICES": 0}
 
@@ -120,7 +120,7 @@ class Launches(AppTest):
         torchrun = {"WORLD_SIZE": 2, "RANK": 0, "LOCAL_RANK": 0, "TORCHELASTIC_RUN_ID": "x"}
         self.fails(self.start("mnist", env=torchrun), "torchrun")
         srun = {"SLURM_NTASKS": 2, "SLURM_STEP_NUM_TASKS": 2, "SLURM_PROCID": 0, "SLURM_STEP_ID": 0}
-        self.fails(self.start("mnist", env=srun), "srun")
+        self.fails(self.start("mnist", env=srun), "srun" if HAS_MPI else "has no MPI")
 
     @needs_mpi
     def test_nproc_is_mpirun_and_passes_any_text(self):
