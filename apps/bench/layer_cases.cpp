@@ -144,8 +144,11 @@ Workload softmax(const Shape& shape, const Setting& setting) {
 Workload loss(const Shape& shape, const Setting& setting) {
   const Tensor x = setting.random(setting.sized(shape));
   const Tensor labels = Tensor::ones({x.size(0)}, {DType::int64, setting.device});
-  const Differentiated call({x}, [labels](const Inputs& in) { return nn::cross_entropy(in[0], labels); });
-  call.check_against([](const Inputs& in) { return -plain_softmax(in[0]).select(1, 1).log().mean(); });
+  // Summed, since the gradients of a large batch's mean underflow in float16.
+  const Differentiated call({x}, [labels](const Inputs& in) {
+    return nn::cross_entropy(in[0], labels, {.reduction = nn::Reduction::sum});
+  });
+  call.check_against([](const Inputs& in) { return -plain_softmax(in[0]).select(1, 1).log().sum(); });
   return {call, {{{"loss"}, bytes_of(x)}, {{"loss_gradient"}, 2 * bytes_of(x)}}};
 }
 
