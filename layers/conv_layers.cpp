@@ -1,9 +1,9 @@
 // The convolutions' modules.
 #include <algorithm>
 
+#include <wick/core/ops/arguments.h>
 #include <wick/core/shape.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/layers/arguments.h>
 #include <wick/layers/default_weights.h>
 #include <wick/layers/layers.h>
 

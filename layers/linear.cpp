@@ -1,52 +1,9 @@
-#include <wick/core/engine/background.h>
-#include <wick/core/engine/weight_cast.h>
-#include <wick/core/ops/matmul.h>
-#include <wick/core/tensor_impl.h>
+// The modules whose weight is a matrix.
 #include <wick/kernels/runtime/check.h>
-#include <wick/layers/arguments.h>
 #include <wick/layers/default_weights.h>
 #include <wick/layers/layers.h>
 
 namespace wick::nn {
-
-using autograd::Saved;
-
-Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  const DType dtype = product_dtype("linear", input, weight);
-  check(weight.dim() == 2, "linear: the weight must be [out_features, in_features], but is {}",
-        weight.shape());
-  check(input.dim() > 0, "linear: the input is a scalar");
-  check(input.size(-1) == weight.size(1),
-        "linear: the input {} has {} features, but the weight {} expects {}", input.shape(), input.size(-1),
-        weight.shape(), weight.size(1));
-  if (input.dim() != 2) {
-    Shape shape = input.shape();
-    shape.back() = weight.size(0);
-    return linear(input.unsqueeze(0).flatten(0, -2), weight, bias).view(shape);
-  }
-
-  const Tensor features = input.detach().to(dtype);
-  const Tensor matrix = cast_weight(weight, dtype);
-  Tensor output = empty_like(features, {input.size(0), weight.size(0)});
-  multiply_into(output, features, matrix.transpose(0, 1));
-
-  auto backward = [x = Saved(features), w = Saved(matrix)](const Tensor& dy, autograd::Gradients& inputs) {
-    if (inputs.wanted(1)) {
-      autograd::write_gradient(inputs, 1, Layout::contiguous, {*x, dy},
-                               [&](const autograd::Gradients::Target& dw) {
-                                 multiply_into(dw.tensor, dy.transpose(0, 1), *x, dw.accumulate);
-                               });
-    }
-    if (inputs.wanted(0)) {
-      Tensor dx = empty_like(dy, x->shape());
-      multiply_into(dx, dy, *w);
-      inputs.add(0, std::move(dx));
-    }
-  };
-  output = autograd::record_builtin("linear", std::move(output), {input, weight}, std::move(backward));
-  const Tensor shift = per_channel("linear", "bias", bias, output, weight.size(0));
-  return epilogue(std::move(output), {.bias = shift});
-}
 
 Linear::Linear(int in_features, int out_features, const LinearOptions& options) {
   check(in_features > 0 && out_features > 0, "Linear: the features, {} and {}, must be positive", in_features,
@@ -59,6 +16,17 @@ Linear::Linear(int in_features, int out_features, const LinearOptions& options) 
 std::string Linear::describe() const {
   return fmt::format("Linear({}, {}{})", weight.size(1), weight.size(0),
                      bias.defined() ? "" : ", bias=false");
+}
+
+Embedding::Embedding(int64_t count, int64_t features, std::optional<int64_t> padding)
+    : padding_index(padding) {
+  const Tensor drawn = Tensor::randn({count, features});
+  if (padding) drawn[*padding].zero_();
+  register_parameter("weight", &Embedding::weight, drawn);
+}
+
+std::string Embedding::describe() const {
+  return fmt::format("Embedding({}, {})", weight.size(0), weight.size(1));
 }
 
 }  // namespace wick::nn

@@ -1,8 +1,8 @@
 #include <wick/core/engine/anomaly.h>
+#include <wick/core/ops/arguments.h>
+#include <wick/core/ops/neighbours.h>
 #include <wick/kernels/runtime/context.h>
-#include <wick/layers/arguments.h>
 #include <wick/layers/layers.h>
-#include <wick/layers/neighbours.h>
 #include <wick/layers/sequential.h>
 
 namespace wick::nn {

@@ -8,8 +8,8 @@
 #include <set>
 
 #include <wick/core/autograd.h>
+#include <wick/core/ops/arguments.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/layers/arguments.h>
 #include <wick/layers/layers.h>
 #include <wick/layers/summary.h>
 

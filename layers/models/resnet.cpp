@@ -1,8 +1,8 @@
 #include <array>
 
+#include <wick/core/ops/neighbours.h>
 #include <wick/layers/models/blocks.h>
 #include <wick/layers/models/families.h>
-#include <wick/layers/neighbours.h>
 
 namespace wick::models {
 namespace {

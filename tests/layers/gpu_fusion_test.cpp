@@ -2,11 +2,11 @@
 // convolution adds to a residual path's gradient. These compare random cases with the same layers, one by
 // one, on the CPU in float32, which the operations' tables check against fp64.
 
+#include <wick/core/ops/neighbours.h>
 #include <wick/core/random.h>
 #include <wick/kernels/activation/traits.h>
 #include <wick/layers/layers.h>
 #include <wick/layers/models/blocks.h>
-#include <wick/layers/neighbours.h>
 #include <wick/layers/sequential.h>
 #include <wick/tests/layers/training.h>
 #include <wick/tests/support/dice.h>

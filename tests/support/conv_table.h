@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include <wick/core/ops/options.h>
 #include <wick/kernels/conv/conv.h>
-#include <wick/layers/options.h>
 
 namespace wick::test {
 

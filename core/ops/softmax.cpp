@@ -2,12 +2,12 @@
 
 #include <wick/core/autocast.h>
 #include <wick/core/engine/background.h>
+#include <wick/core/ops/arguments.h>
+#include <wick/core/ops/functional.h>
 #include <wick/core/shape.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
 #include <wick/kernels/softmax/softmax.h>
-#include <wick/layers/arguments.h>
-#include <wick/layers/functional.h>
 
 namespace wick::nn {
 namespace {

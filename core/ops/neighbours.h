@@ -6,9 +6,9 @@
 
 #include <functional>
 
+#include <wick/core/ops/functional.h>
 #include <wick/kernels/batch_norm/batch_norm.h>
 #include <wick/kernels/channels/pixels.h>
-#include <wick/layers/functional.h>
 
 namespace wick::nn {
 

@@ -3,15 +3,15 @@
 #include <wick/core/engine/node.h>
 #include <wick/core/engine/unstored.h>
 #include <wick/core/engine/weight_cast.h>
+#include <wick/core/ops/arguments.h>
+#include <wick/core/ops/neighbours.h>
+#include <wick/core/ops/resize.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/conv/cpu.h>
 #include <wick/kernels/conv/sizes.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
-#include <wick/layers/arguments.h>
-#include <wick/layers/neighbours.h>
-#include <wick/layers/resize.h>
 
 namespace wick::nn {
 namespace {

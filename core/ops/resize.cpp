@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include <wick/core/engine/background.h>
+#include <wick/core/ops/arguments.h>
 #include <wick/core/ops/elementwise.h>
+#include <wick/core/ops/resize.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/layers/arguments.h>
-#include <wick/layers/resize.h>
 
 namespace wick::nn {
 namespace {

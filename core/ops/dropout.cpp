@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include <wick/core/ops/arguments.h>
+#include <wick/core/ops/functional.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/layers/arguments.h>
-#include <wick/layers/layers.h>
 
 namespace wick::nn {
 namespace {
@@ -32,11 +32,5 @@ Tensor dropout2d(const Tensor& input, double probability, bool training) {
 Tensor stochastic_depth(const Tensor& input, double probability, bool training) {
   return drop_slices("stochastic_depth", input, 1, probability, training);
 }
-
-DropLayer::DropLayer(const char* name, double probability) : p(probability), name_(name) {
-  check_probability(p);
-}
-
-std::string DropLayer::describe() const { return fmt::format("{}({})", name_, p); }
 
 }  // namespace wick::nn

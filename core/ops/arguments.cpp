@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <climits>
 
+#include <wick/core/ops/arguments.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/layers/arguments.h>
 
 namespace wick::nn {
 

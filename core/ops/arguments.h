@@ -5,10 +5,10 @@
 #include <utility>
 
 #include <wick/core/autograd.h>
+#include <wick/core/ops/functional.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/channels/channels.h>
 #include <wick/kernels/pool/pooling.h>
-#include <wick/layers/functional.h>
 
 namespace wick::nn {
 

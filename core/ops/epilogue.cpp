@@ -4,14 +4,14 @@
 #include <wick/core/engine/background.h>
 #include <wick/core/engine/unstored.h>
 #include <wick/core/generator.h>
+#include <wick/core/ops/arguments.h>
+#include <wick/core/ops/neighbours.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/activation/traits.h>
 #include <wick/kernels/epilogue/cpu.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
-#include <wick/layers/arguments.h>
-#include <wick/layers/neighbours.h>
 
 namespace wick::nn {
 namespace {

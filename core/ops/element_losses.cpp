@@ -1,11 +1,11 @@
 // The losses that compare each element with a target.
 #include <wick/core/engine/background.h>
+#include <wick/core/ops/arguments.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/shape.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
 #include <wick/kernels/status/status.h>
-#include <wick/layers/arguments.h>
 
 namespace wick::nn {
 namespace {

@@ -1,6 +1,6 @@
 #include <wick/core/autograd.h>
+#include <wick/core/ops/functional.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/layers/layers.h>
 
 namespace wick::nn {
 
@@ -19,17 +19,6 @@ Tensor one_hot(const Tensor& index, int64_t classes) {
   // Looking the indices up checks their range.
   const Tensor numbers = Tensor::arange(classes, {DType::int64, index.device()});
   return embedding(index, numbers.unsqueeze(1)).eq(numbers).to(DType::int64);
-}
-
-Embedding::Embedding(int64_t count, int64_t features, std::optional<int64_t> padding)
-    : padding_index(padding) {
-  const Tensor drawn = Tensor::randn({count, features});
-  if (padding) drawn[*padding].zero_();
-  register_parameter("weight", &Embedding::weight, drawn);
-}
-
-std::string Embedding::describe() const {
-  return fmt::format("Embedding({}, {})", weight.size(0), weight.size(1));
 }
 
 }  // namespace wick::nn

@@ -2,13 +2,13 @@
 #include <climits>
 
 #include <wick/core/engine/background.h>
+#include <wick/core/ops/arguments.h>
 #include <wick/core/ops/elementwise.h>
+#include <wick/core/ops/functional.h>
 #include <wick/core/shape.h>
 #include <wick/kernels/group_norm/group_norm.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
-#include <wick/layers/arguments.h>
-#include <wick/layers/layers.h>
 
 namespace wick::nn {
 namespace {
@@ -100,29 +100,6 @@ Tensor group_norm(const Tensor& input, int groups, const Tensor& weight, const T
 
 Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
   return input / input.norm(options.dim, true, options.p).clamp_min(options.eps);
-}
-
-SampleNorm::SampleNorm(std::string description, const Shape& sizes, const NormOptions& options)
-    : eps(options.eps), description_(std::move(description)) {
-  register_parameter("weight", &SampleNorm::weight, options.affine ? Tensor::ones(sizes) : Tensor());
-  register_parameter("bias", &SampleNorm::bias, options.affine ? Tensor::zeros(sizes) : Tensor());
-}
-
-LayerNorm::LayerNorm(const Shape& sizes, const NormOptions& options)
-    : SampleNorm(fmt::format("LayerNorm({})", to_string(sizes)), sizes, options), sizes_(sizes) {}
-
-LayerNorm2d::LayerNorm2d(int channels, const NormOptions& options)
-    : SampleNorm(fmt::format("LayerNorm2d({})", channels), {channels}, options) {}
-
-Tensor LayerNorm2d::forward(Tensor input) {
-  check_images("LayerNorm2d", input);
-  return layer_norm(input.permute({0, 2, 3, 1}), {input.size(1)}, weight, bias, eps).permute({0, 3, 1, 2});
-}
-
-GroupNorm::GroupNorm(int groups, int channels, const NormOptions& options)
-    : SampleNorm(fmt::format("GroupNorm({}, {})", groups, channels), {channels}, options), groups_(groups) {
-  check(groups > 0 && channels % groups == 0, "GroupNorm: {} channels can't form {} groups", channels,
-        groups);
 }
 
 }  // namespace wick::nn

@@ -1,10 +1,10 @@
 #include <wick/core/engine/background.h>
+#include <wick/core/ops/arguments.h>
+#include <wick/core/ops/functional.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/loss/loss.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
-#include <wick/layers/arguments.h>
-#include <wick/layers/functional.h>
 
 namespace wick::nn {
 namespace {

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include <wick/core/tensor.h>
+
+namespace wick::nn {
+
+struct AttentionOptions {
+  /// It is broadcast to the scores. A floating one is added to them, and a boolean one holds where a query
+  /// may see a key.
+  Tensor attn_mask;
+  double dropout_p = 0;
+  bool is_causal = false;       ///< No query sees a later key.
+  std::optional<double> scale;  ///< By default, one over the root of the queries' features.
+  bool enable_gqa = false;      ///< Lets groups of the queries' heads share one head of keys and values.
+};
+
+/// softmax(query × keyᵀ × scale) × value, for queries [..., L, E], keys [..., S, E] and values [..., S, V].
+/// The [..., L, S] weights are kept for backward. A query that may see no key gives zeros.
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options = {});
+
+}  // namespace wick::nn
