@@ -8,6 +8,8 @@
 #include <wick/core/autograd.h>
 #include <wick/core/captured_step.h>
 #include <wick/core/formula.h>
+#include <wick/core/graph/graph.h>
+#include <wick/core/graph/replay.h>
 #include <wick/core/linalg.h>
 #include <wick/core/profiler.h>
 #include <wick/core/random.h>

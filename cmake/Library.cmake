@@ -25,13 +25,15 @@ wick_unit(wick channels "^kernels/(channels|batch_norm|epilogue|activation|dropo
 wick_unit(wick training_kernels "^kernels/(batch|optimizer)/")
 wick_unit(wick other_kernels "^kernels/")
 wick_unit(wick models "^layers/(models/|summary)" LEVEL -O1)
-wick_unit(wick layers "^layers/")
+wick_unit(wick layers "^layers/" LEVEL -O1)
 wick_unit(wick training "^optim/" "^dist/(bucketer|data_parallel)" "^data/(loader|pipeline|sampler)"
   "^data/images/(batch_stream|framed|trivial_augment|workers)" "^data/formats/(cifar_batch|csv|text_lines)")
 wick_unit(wick data_sets "^data/(dataset|folders/|images/folder)"
   "^data/formats/(cifar|idx|mnist|published|search|text_file)" LEVEL -O1)
 wick_unit(wick decoding "^data/(images/|formats/stored_tensor)")
 wick_unit(wick files "^data/" "^core/profile_report" LEVEL -O1)
+wick_unit(wick graphs "^core/graph/(attributes|free_sizes|graph|passes|replay|trace)" LEVEL -O1)
+wick_unit(wick operations "^core/ops/")
 wick_unit(wick core "^core/")
 wick_unit(wick joining "^dist/(launcher|transport/(address|key_store|neighbours|rendezvous|socket))" LEVEL -O1)
 wick_unit(wick collectives "^dist/(exchange|host|transport/)")

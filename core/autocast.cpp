@@ -1,30 +1,30 @@
 #include <wick/core/autocast.h>
 #include <wick/core/engine/weight_cast.h>
+#include <wick/core/graph/modes.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/deferred.h>
 
 namespace wick {
 namespace {
 
-struct AutocastMode {
-  DType dtype = DType::float32;
-  int scopes = 0;
-};
+thread_local int autocast_scopes = 0;
 
-DType& mode() { return context().state<AutocastMode>().dtype; }
+DType& mode() { return thread_modes.autocast; }
 
 }  // namespace
 
 Autocast::Autocast(DType dtype) : previous_(mode()) {
   check(is_floating(dtype), "Autocast: the dtype must be floating, but is {}", dtype);
   mode() = dtype;
-  ++context().state<AutocastMode>().scopes;
+  ++autocast_scopes;
 }
 
 Autocast::~Autocast() {
   mode() = previous_;
-  if (--context().state<AutocastMode>().scopes == 0) forget_weight_casts();
+  if (--autocast_scopes > 0) return;
+  finish_deferred_work_quietly();  // It shares this scope's casts.
+  forget_weight_casts();
 }
 
 DType autocast_dtype() { return mode(); }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <wick/core/tensor.h>
@@ -48,14 +49,15 @@ class Gradients {
   virtual Target target(int input, Layout layout = Layout::contiguous) = 0;
 };
 
-/// Turns the gradient of an operation's output into those of its inputs. It runs once, without recording.
+/// Turns the gradient of an operation's output into those of its inputs. It runs without recording.
 using Backward = std::function<void(Tensor gradient, Gradients& inputs)>;
 
 /// Whether record() would record an operation on these inputs.
 bool recording(const std::vector<Tensor>& inputs);
 
 /// Makes a differentiable function: returns `output`, which was computed without recording, as a tensor
-/// whose gradient `backward` passes on to the inputs. `name` must outlive the graph.
+/// whose gradient `backward` passes on to the inputs. `name` must outlive the graph. Such a function has
+/// no second derivative, so a backward with create_graph throws when it gets there.
 ///
 ///     Tensor cube(const Tensor& x) {
 ///       const Tensor value = x.detach();
@@ -69,30 +71,41 @@ Tensor record(const char* name, Tensor output, const std::vector<Tensor>& inputs
 /// A Backward for several outputs. The gradient of one that wasn't used is undefined.
 using BackwardOfOutputs = std::function<void(std::vector<Tensor> gradients, Gradients& inputs)>;
 
-/// record() for an operation with several outputs. `backward` runs once, with all their gradients. Outputs
+BackwardOfOutputs of_one_output(Backward backward);
+
+/// record() for an operation with several outputs. `backward` runs with all their gradients. Outputs
 /// that aren't floating, such as indices, have none.
 std::vector<Tensor> record_outputs(const char* name, std::vector<Tensor> outputs,
                                    const std::vector<Tensor>& inputs, BackwardOfOutputs backward);
+
+struct Node;
 
 /// A tensor's values, kept for backward. Capture this rather than the tensor: it doesn't keep the graph
 /// alive, and reading it throws if the values were changed in place meanwhile.
 class Saved {
  public:
   Saved() = default;
-  explicit Saved(const Tensor& tensor);
+  explicit Saved(const Tensor& tensor) : Saved(tensor, tensor) {}
+  /// Keeps `values`, which are a tensor's in another dtype or layout, in its place.
+  Saved(const Tensor& tensor, const Tensor& values);
 
   /// Undefined if the saved tensor was.
   const Tensor& operator*() const;
   const Tensor* operator->() const { return &**this; }
+  /// The same, but during a backward with create_graph it has the saved tensor's place in the graph.
+  Tensor operator()() const;
 
  private:
   Tensor tensor_;
+  std::weak_ptr<Node> node_;
   uint64_t version_ = 0;
 };
 
 struct GradOptions {
   Tensor gradient;            ///< The output's own. An output of one element needs none.
   bool allow_unused = false;  ///< Gives an undefined gradient for an input that the output doesn't depend on.
+  std::optional<bool> retain_graph;  ///< These two are as in BackwardOptions.
+  bool create_graph = false;
 };
 
 /// The gradients of `output` with respect to any tensors behind it, as `torch.autograd.grad`. No tensor's
@@ -118,7 +131,7 @@ struct AnomalyOptions {
 };
 
 /// For a scope, makes the first operation whose result or gradient has a NaN or an infinity throw an Error
-/// that names it. Layers aren't fused meanwhile, and the host reads every result, so this is slow and can't
+/// that names it. Nothing is fused meanwhile, and the host reads every result, so this is slow and can't
 /// be captured.
 class DetectAnomaly {
  public:

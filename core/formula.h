@@ -97,13 +97,14 @@ class Formula {
   }
 
   /// All its results.
-  std::vector<Tensor> results(const std::vector<Operand>& operands) const;
+  std::vector<Tensor> results(std::vector<Operand> operands) const;
 
   /// Writes the results into tensors of one shape, which may be among the operands. Like any change in place,
   /// this isn't recorded.
-  void assign_(const std::vector<Tensor>& targets, const std::vector<Operand>& operands) const;
+  void assign_(const std::vector<Tensor>& targets, std::vector<Operand> operands) const;
 
  private:
+  friend struct detail::FormulaState;
   static constexpr int kMostInputs = 23;
 
   template <class Function, class... Inputs>
@@ -119,7 +120,8 @@ class Formula {
 
   static Element input(int number);
   void compile(const char* name, int inputs, const std::vector<Element>& outputs);
-  Tensor result(const std::vector<Operand>& operands) const;
+  void check_counts(size_t operands, size_t results) const;
+  Tensor result(std::vector<Operand> operands) const;
 
   std::shared_ptr<detail::FormulaState> state_;
 };

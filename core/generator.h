@@ -17,7 +17,6 @@ struct Generator {
   /// DistributedDataParallel sets both.
   int rank = 0;
   int ranks = 1;
-  int64_t host_draws = 0;  ///< The calls of uniform_() and normal_() so far. They can't be captured.
   bool skips_host_draws = false;
 };
 

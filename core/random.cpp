@@ -9,6 +9,7 @@
 
 #include <wick/core/autograd.h>
 #include <wick/core/generator.h>
+#include <wick/core/graph/modes.h>
 #include <wick/core/random.h>
 #include <wick/core/tensor.h>
 #include <wick/kernels/runtime/check.h>
@@ -79,7 +80,7 @@ class WeightStream {
 };
 
 WeightStream& stream_for_draw() {
-  ++generator().host_draws;
+  note_host_work("draws random numbers on the host; rand_like() and randn_like() draw on the device");
   return context().state<WeightStream>();
 }
 

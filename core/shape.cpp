@@ -61,7 +61,9 @@ std::vector<bool> marked_dims(const char* operation, const std::vector<int>& lis
 std::vector<int> memory_order(std::span<const Tensor> operands, const Shape& shape) {
   std::vector<Shape> strides;
   strides.reserve(operands.size());
-  for (const Tensor& operand : operands) strides.push_back(broadcast_strides("broadcasting", operand, shape));
+  for (const Tensor& operand : operands) {
+if (operand.defined()) strides.push_back(broadcast_strides("broadcasting", operand, shape));
+}
   // Positive if the first should lie outside the second, and zero if no operand tells.
   const auto compare = [&](int first, int second) {
     for (const Shape& own : strides) {
@@ -85,20 +87,21 @@ std::vector<int> memory_order(std::span<const Tensor> operands, const Shape& sha
   return order;
 }
 
-Tensor empty_in_order_of(std::span<const Tensor> operands, const Shape& shape, DType dtype, Device device) {
-  if (const Tensor& first = operands.front(); first.shape() == shape) {
+Tensor planned_in_order_of(std::span<const Tensor> operands, const Shape& shape, DType dtype, Device device) {
+  if (const Tensor& first = *std::ranges::find_if(operands, &Tensor::defined); first.shape() == shape) {
     for (const Layout layout : {Layout::contiguous, Layout::channels_last}) {
-      if (first.is_contiguous(layout)) return Tensor::empty(shape, {dtype, device, layout});
+      if (first.is_contiguous(layout)) return planned(shape, {dtype, device, layout});
     }
   }
-  Tensor result = Tensor::empty(shape, {dtype, device});
+  check_shape(shape);
   const std::vector<int> order = memory_order(operands, shape);
+  Shape strides(shape.size());
   int64_t stride = 1;
   for (const int dim : std::vector(order.rbegin(), order.rend())) {
-    TensorImpl::of(result).strides[dim] = stride;
+    strides[dim] = stride;
     stride *= std::max<int64_t>(shape[dim], 1);
   }
-  return result;
+  return planned(shape, strides, dtype, device);
 }
 
 Shape infer_shape(const char* operation, const Shape& current, Shape wanted) {

@@ -37,10 +37,13 @@ Shape broadcast_shape(const char* operation, const Shape& left, const Shape& rig
 Shape broadcast_strides(const char* operation, const Tensor& tensor, const Shape& shape);
 
 /// The dimensions of an element-wise result from its outermost in memory to its innermost. As in PyTorch, the
-/// first operand that orders two dimensions decides.
+/// first operand that orders two dimensions decides. Undefined operands are skipped.
 std::vector<int> memory_order(std::span<const Tensor> operands, const Shape& shape);
 
-/// A dense, uninitialized tensor with that order.
-Tensor empty_in_order_of(std::span<const Tensor> operands, const Shape& shape, DType dtype, Device device);
+/// A planned, dense tensor with that order.
+Tensor planned_in_order_of(std::span<const Tensor> operands, const Shape& shape, DType dtype, Device device);
+inline Tensor planned_like(const Tensor& tensor, DType dtype) {
+  return planned_in_order_of({&tensor, 1}, tensor.shape(), dtype, tensor.device());
+}
 
 }  // namespace wick

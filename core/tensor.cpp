@@ -2,56 +2,30 @@
 
 #include <wick/core/autograd.h>
 #include <wick/core/shape.h>
-#include <wick/core/snapshot.h>
+#include <wick/core/graph/modes.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/element.h>
 
 namespace wick {
-namespace {
 
-Tensor over_storage(std::shared_ptr<Storage> storage, const Shape& shape, const TensorOptions& options) {
-  storage->bytes = count_elements(shape) * size_of(options.dtype);
-  Tensor tensor = TensorImpl{.storage = std::move(storage),
-                             .shape = shape,
-                             .strides = dense_strides(shape, options.layout),
-                             .dtype = options.dtype}
-                      .into_tensor();
+Tensor Tensor::wrap(void* data, const Shape& shape, const TensorOptions& options,
+                    std::shared_ptr<void> owner) {
+  Tensor tensor = planned(shape, options);
+  check(data != nullptr || count_elements(shape) == 0, "wrap: the address is null");
+  check(reinterpret_cast<uintptr_t>(data) % size_of(options.dtype) == 0,
+        "wrap: the address isn't aligned for {}", options.dtype);
+  Storage& storage = storage_of(tensor);
+  storage.data = data;
+  storage.owner = std::move(owner);
+  storage.exposed = true;
   if (options.requires_grad) tensor.requires_grad_();
   return tensor;
 }
 
-}  // namespace
-
-Tensor Tensor::empty(const Shape& shape, const TensorOptions& options) {
-  check_shape(shape);
-  auto storage = std::make_shared<Storage>();
-  storage->buffer = Buffer(count_elements(shape) * size_of(options.dtype), options.device);
-  storage->data = storage->buffer.data();
-  storage->device = options.device;
-  return over_storage(std::move(storage), shape, options);
-}
-
-Tensor Tensor::wrap(void* data, const Shape& shape, const TensorOptions& options,
-                    std::shared_ptr<void> owner) {
-  check_shape(shape);
-  check(data != nullptr || count_elements(shape) == 0, "wrap: the address is null");
-  check(reinterpret_cast<uintptr_t>(data) % size_of(options.dtype) == 0,
-        "wrap: the address isn't aligned for {}", options.dtype);
-  return over_storage(
-      std::make_shared<Storage>(Storage{.data = data, .device = options.device, .owner = std::move(owner)}),
-      shape, options);
-}
-
-Tensor Tensor::zeros(const Shape& shape, const TensorOptions& options) { return full(shape, 0, options); }
-Tensor Tensor::ones(const Shape& shape, const TensorOptions& options) { return full(shape, 1, options); }
-
-Tensor Tensor::full(const Shape& shape, double value, const TensorOptions& options) {
-  const NoGrad no_grad;
-  return empty(shape, options).fill_(value);
-}
-
 Tensor Tensor::from(const std::vector<double>& values, const Shape& shape, const TensorOptions& options) {
+  const ModeScope scope;
+  if (std::exchange(thread_modes.traces, false)) thread_modes.listener = nullptr;  // It is a graph's constant.
   const bool is_mask = options.dtype == DType::boolean;
   const Tensor staged = empty(shape, {.dtype = options.dtype});
   check(std::ssize(values) == staged.numel(), "from: the shape {} needs {} values, but {} were given", shape,
@@ -67,7 +41,7 @@ Tensor Tensor::from(const std::vector<double>& values, const Shape& shape, const
 
 TensorImpl& Tensor::impl() const {
   check(defined(), "an undefined tensor was used");
-  return impl_->in_a_snapshot ? Snapshot::seen(*impl_) : *impl_;
+  return *impl_;
 }
 
 const Shape& Tensor::shape() const { return impl().shape; }
@@ -75,16 +49,10 @@ const Shape& Tensor::strides() const { return impl().strides; }
 int64_t Tensor::numel() const { return count_elements(shape()); }
 DType Tensor::dtype() const { return impl().dtype; }
 Device Tensor::device() const { return impl().storage->device; }
-void Tensor::mark_changed() const { ++impl().storage->version; }
 
 int64_t Tensor::size(int dim) const {
   check(!shape().empty(), "size: a scalar has no dimensions");
   return shape()[wrap_dim("size", dim, this->dim())];
-}
-
-void* Tensor::address() const {
-  auto* base = static_cast<char*>(impl().storage->data);
-  return base == nullptr ? nullptr : base + impl().offset * size_of(dtype());
 }
 
 TensorOptions Tensor::options() const {
@@ -113,25 +81,14 @@ double Tensor::item() const {
 }
 
 std::vector<double> Tensor::to_vector() const {
+  untyped_address_of(*this);  // Throws while tracing.
   const Tensor host = detach().contiguous().to(Device::cpu);
   std::vector<double> values(host.numel());
   with_type(dtype(), [&]<class T>() {
-    const T* element = host.data<T>();
+    const T* element = address_of<T>(host);
     for (double& value : values) value = static_cast<double>(convert<Wide<T>>(*element++));
   });
   return values;
-}
-
-void take_memory(const Tensor& tensor, const Tensor& source) {
-  TensorImpl::of(tensor).storage = TensorImpl::of(source).storage;
-  TensorImpl::of(tensor).offset = TensorImpl::of(source).offset;
-  TensorImpl::of(tensor).strides = source.strides();
-}
-
-bool is_exclusive(const Tensor& tensor) {
-  const auto& storage = TensorImpl::of(tensor).storage;
-  return TensorImpl::shared(tensor).use_count() == 1 && storage.use_count() == 1 &&
-         storage->buffer.data() != nullptr && tensor.is_contiguous(tensor.options().layout);
 }
 
 void check_floating(const char* operation, const Tensor& input) {

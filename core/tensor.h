@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -54,6 +55,8 @@ struct VarianceOptions {
   double correction = 1;  ///< What is taken from the number of elements before dividing by it.
   bool keepdim = false;
 };
+
+struct BackwardOptions;
 
 /// A handle to a strided array, with PyTorch's names and rules. Copies of a handle are the same tensor.
 /// A negative dimension or index counts from the end. Operations are differentiable unless their name ends
@@ -132,7 +135,8 @@ class Tensor {
   bool is(const Tensor& other) const { return impl_ == other.impl_; }
 
   // Reading. On a GPU, item() and the vectors wait for queued work.
-  /// The first element's address, on the tensor's device. T isn't checked against the dtype.
+  /// The first element's address, on the tensor's device. T isn't checked against the dtype. The program may
+  /// keep it, so from now on operations that read this memory run at the call, and aren't fused.
   template <class T = void>
   T* data() const {
     return static_cast<T*>(address());
@@ -301,6 +305,8 @@ class Tensor {
   const Tensor& requires_grad_(bool required = true) const;
   /// Whether no recorded operation made this tensor.
   bool is_leaf() const;
+  /// Makes backward keep the gradient of an operation's result too, for grad().
+  void retain_grad() const;
   /// A leaf's gradient; undefined until backward has reached it, and again after zero_grad().
   Tensor grad() const;
   /// Forgets the gradient. That costs nothing, unless a result of grad() is still held, which keeps its
@@ -313,6 +319,7 @@ class Tensor {
   void backward(double weight = 1) const;
   /// The same for any tensor, given its own gradient.
   void backward(const Tensor& gradient) const;
+  void backward(const BackwardOptions& options) const;
   /// Calls the hook with this tensor's whole gradient, in each backward that reaches it.
   void register_hook(GradientHook hook) const;
 
@@ -340,6 +347,13 @@ struct Operand {
   double number = 0;
   int64_t whole = 0;  ///< An integer or a bool, exactly.
   DType number_type = DType::float32;
+};
+
+struct BackwardOptions {
+  Tensor gradient;  ///< The tensor's own. A tensor of one element needs none.
+  /// Keeps the graph for another backward. By default, it is kept only with create_graph.
+  std::optional<bool> retain_graph;
+  bool create_graph = false;  ///< Records backward itself, so that the gradients have gradients.
 };
 
 struct ValuesAndIndices {

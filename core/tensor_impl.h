@@ -1,7 +1,9 @@
 #pragma once
 
-// What is behind a Tensor, and what core/ and layers/ need of it beyond the public interface.
+// What is behind a Tensor, and what the library needs of it beyond the public interface.
 
+#include <atomic>
+#include <exception>
 #include <memory>
 
 #include <wick/core/tensor.h>
@@ -13,21 +15,35 @@ namespace autograd {
 struct Node;
 }
 
-struct Unstored;
+struct Unfinished;
 
 /// Memory that views share.
 struct Storage {
-  void* data = nullptr;
+  /// The number that the next storage will get.
+  static std::atomic<uint64_t> next_number;
+
+  void* data = nullptr;  ///< Null while the tensor is only planned.
   Device device = Device::cpu;
-  Buffer buffer;                             ///< Empty if the memory is someone else's.
-  std::shared_ptr<void> owner;               ///< Then, what keeps it alive.
-  uint64_t version = 0;                      ///< Counts the changes in place.
-  std::shared_ptr<const Unstored> unstored;  ///< What stands in for the memory, if there is none.
+  Buffer buffer;                ///< Empty if the memory is someone else's.
+  std::shared_ptr<void> owner;  ///< Then, what keeps it alive.
+  uint64_t version = 0;         ///< Counts the changes in place.
   size_t bytes = 0;
+  uint64_t number = next_number.fetch_add(1, std::memory_order_relaxed);
   /// If the elements have moved into an arena, its memory. The old memory may stay, but is no longer used.
   std::shared_ptr<Storage> arena;
   std::weak_ptr<TensorImpl> moved_tensor;  ///< The tensor that left this memory for another device, if any.
+
+  /// How many operations in threads' queues are yet to read this memory, and to write it.
+  std::atomic<int> queued_reads = 0, queued_writes = 0;
+  /// Whether a program may have its address, and so may use it at any time. No operation on it is deferred.
+  std::atomic<bool> exposed = false;
+  std::exception_ptr failure;                    ///< Why a deferred operation never wrote it.
+  std::shared_ptr<const Unfinished> unfinished;  ///< The work that is left before it has its values.
+  std::weak_ptr<Storage> borrower;               ///< It shares the memory until that changes; see borrow().
 };
+
+/// Runs the operations, in any thread's queue, that write this memory and perhaps those that read it.
+void finish_work_on(const Storage& storage, bool only_writes);
 
 struct TensorImpl {
   std::shared_ptr<Storage> storage;
@@ -36,10 +52,17 @@ struct TensorImpl {
   DType dtype = DType::float32;
   bool requires_grad = false;
   std::shared_ptr<autograd::Node> node;
-  bool in_a_snapshot = false;  ///< Whether a Snapshot may have a copy of it.
+  /// What grad() gives where that isn't a leaf's plain gradient: see Node::kept_gradient.
+  std::shared_ptr<Tensor> kept_gradient;
 
-  /// Throws if the tensor is undefined.
-  static TensorImpl& of(const Tensor& tensor) { return tensor.impl(); }
+  /// The tensor once it has its values and its node. Throws if it is undefined.
+  static TensorImpl& of(const Tensor& tensor) {
+    TensorImpl& impl = tensor.impl();
+    if (impl.storage->queued_writes != 0) finish_work_on(*impl.storage, true);
+    return impl;
+  }
+
+  /// The tensor as it is, perhaps only planned.
   static const std::shared_ptr<TensorImpl>& shared(const Tensor& tensor) { return tensor.impl_; }
 
   static Tensor handle_to(std::shared_ptr<TensorImpl> impl) {
@@ -52,14 +75,47 @@ struct TensorImpl {
   Tensor into_tensor() && { return handle_to(std::make_shared<TensorImpl>(std::move(*this))); }
 };
 
+/// A defined tensor's storage, perhaps only planned.
+inline Storage& storage_of(const Tensor& tensor) { return *TensorImpl::shared(tensor)->storage; }
+
+/// A dense tensor that has no memory yet.
+Tensor planned(const Shape& shape, const TensorOptions& options);
+/// The same with any order of dimensions in memory.
+Tensor planned(Shape shape, Shape strides, DType dtype, Device device);
+
+/// Gives a planned tensor uninitialized memory, and leaves any other as it is.
+const Tensor& allocate(const Tensor& tensor);
+
 /// A view of the same storage that records nothing. The offset is relative to the tensor's.
 Tensor restrided(const Tensor& tensor, Shape shape, Shape strides, int64_t offset = 0);
+inline Tensor alias_of(const Tensor& tensor) { return restrided(tensor, tensor.shape(), tensor.strides()); }
+
+/// A view that keeps today's values: it gets a copy of its own before the tensor next changes.
+Tensor borrow(const Tensor& tensor);
+
+/// Comes before a change to a tensor's elements or to how operations treat it. Deferred operations that use it
+/// run, and its borrowers get their copy.
+void prepare_change(const Tensor& tensor);
+
+/// data() for the library's own code, which uses the address before it next calls an operation.
+void* untyped_address_of(const Tensor& tensor);
+template <class T = void>
+T* address_of(const Tensor& tensor) {
+  return static_cast<T*>(untyped_address_of(tensor));
+}
 
 /// Makes every handle to `tensor` show the memory of `source`, which has its shape and dtype.
 void take_memory(const Tensor& tensor, const Tensor& source);
 
-/// Whether this handle is the only way to reach the tensor's dense memory, so that it may be overwritten.
+/// Whether this handle is the only way to reach the tensor's memory.
+bool is_only_handle(const Tensor& tensor);
+/// The same for a dense tensor, which may then be overwritten.
 bool is_exclusive(const Tensor& tensor);
+
+/// Whether a tensor's elements lie as these strides say.
+bool has_strides(const Tensor& tensor, const Shape& strides);
+/// The tensor if it has these dense strides, or else a copy that does.
+Tensor with_strides(Tensor tensor, const Shape& strides);
 
 /// The address of a tensor's elements, or null if it is undefined.
 template <class T = void>

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <wick/core/tensor.h>
+#include <wick/core/tensor_impl.h>
 
 namespace wick::data {
 
@@ -24,7 +24,7 @@ class HostBytes {
  public:
   explicit HostBytes(const Tensor& tensor) : tensor_(tensor.detach().contiguous().to(Device::cpu)) {}
 
-  std::string_view view() const { return {tensor_.data<char>(), tensor_.nbytes()}; }
+  std::string_view view() const { return {address_of<char>(tensor_), tensor_.nbytes()}; }
 
  private:
   Tensor tensor_;

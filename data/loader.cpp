@@ -1,3 +1,4 @@
+#include <wick/core/tensor_impl.h>
 #include <wick/core/counter.h>
 #include <wick/data/batch_order.h>
 #include <wick/data/images/batch_stream.h>
@@ -18,7 +19,7 @@ Tensor gather(const Tensor& stored, const kernels::BatchOrder& order) {
   shape[0] = order.samples;
   Tensor batch = Tensor::empty(shape, stored.options());
   const auto sample_bytes = static_cast<int64_t>(stored.nbytes()) / stored.size(0);
-  kernels::run(stored.device(), kernels::GatherSamples{order, sample_bytes, stored.data(), batch.data()});
+  kernels::run(stored.device(), kernels::GatherSamples{order, sample_bytes, address_of(stored), address_of(batch)});
   return batch;
 }
 
@@ -139,8 +140,8 @@ Batch Loader::next(int64_t step_samples) {
   batch.labels = order.mixes ? Tensor::empty({order.samples, kernel.classes}, {.device = device})
                              : Tensor::empty({order.samples}, {.dtype = DType::int64, .device = device});
   kernel.stored_images = state_->stream ? state_->stream->take(position()) : state_->images.data<uint8_t>();
-  kernel.images = batch.images.data();
-  kernel.labels = batch.labels.data();
+  kernel.images = address_of(batch.images);
+  kernel.labels = address_of(batch.labels);
   kernel.epoch = state_->epoch.take(0);
   kernel.order = order;
   kernel.order.start = state_->position.take(batch_samples);

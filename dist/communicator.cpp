@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <exception>
 
+#include <wick/core/graph/modes.h>
+#include <wick/core/tensor_impl.h>
 #include <wick/config.h>
 #include <wick/core/counter.h>
 #include <wick/dist/host.h>
@@ -106,19 +108,21 @@ struct Communicator::State {
   void issue(void (Transport::*how)(const Call&, const Tensor&, const Tensor&), Call call,
              const Tensor& input, const Tensor& output) {
     if (alone()) return;
+    check(!thread_modes.traces, "a function that is traced can't call a collective");
     const Device device = output.defined() ? output.device() : Device::cpu;
     check(device == Device::cuda || !context().capturing(),
           "a captured step can't hold a collective on the host, which a replay would leave out");
     if (device == Device::cuda && !gpu) connect_gpus();
 
+    if (output.defined()) output.mark_changed();
     const Range range("collective", device);
+    const KernelScope scope;
     guarded([&] {
       started.take(1);
       call.number = started.value();
       Transport& transport = device == Device::cpu ? *host : *gpu;
       (transport.*how)(call, input, output);
     });
-    if (output.defined()) output.mark_changed();
   }
 };
 
@@ -167,9 +171,9 @@ void Communicator::all_gather(const Tensor& own, const Tensor& all, std::string_
   check(own.is_contiguous() && all.is_contiguous(),
         "all_gather: both tensors must be contiguous, but their strides are {} and {}", own.strides(),
         all.strides());
-  if (state_->alone() && all.data() != own.data()) {
-    copy_bytes(all.data(), all.device(), own.data(), own.device(), own.nbytes());
+  if (state_->alone() && address_of(all) != address_of(own)) {
     all.mark_changed();
+    copy_bytes(address_of(all), all.device(), address_of(own), own.device(), own.nbytes());
   }
   state_->issue(&Transport::run, make_call("all_gather", {.kind = Call::Kind::all_gather}, own, label), own,
                 all);

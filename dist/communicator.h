@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include <wick/core/ranks.h>
 #include <wick/core/tensor.h>
 
 struct CUevent_st;  // What a cudaEvent_t points to.
@@ -25,17 +26,17 @@ class HostTransport;
 ///
 /// A collective throws if its deadline passes, or if another rank turns out to be doing something else. All
 /// later ones then throw too. `label` names it in such messages.
-class Communicator {
+class Communicator final : public Ranks {
  public:
   /// This process alone. init() joins a job.
   Communicator();
   /// Closes, unless an exception is on its way, and keeps any failure to itself.
-  ~Communicator();
+  ~Communicator() override;
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
 
   int rank() const;
-  int size() const;
+  int size() const override;
   /// The same two among the ranks on this host. Call choose_gpu() before the first collective on a GPU.
   int local_rank() const;
   int local_size() const;
@@ -46,7 +47,7 @@ class Communicator {
   void all_reduce(const Tensor& tensor, Reduction reduction, std::string_view label = {});
 
   /// Fills `all`, of size() times the elements of `own`, with each rank's in turn.
-  void all_gather(const Tensor& own, const Tensor& all, std::string_view label = {});
+  void all_gather(const Tensor& own, const Tensor& all, std::string_view label = {}) override;
 
   /// Gives every rank the root's elements.
   void broadcast(const Tensor& tensor, int root = 0, std::string_view label = {});
@@ -77,6 +78,8 @@ class Communicator {
 
  private:
   friend std::shared_ptr<Communicator> make_communicator(std::unique_ptr<HostTransport> host);
+  void all_reduce_sum(const Tensor& tensor) override { all_reduce(tensor, Reduction::sum); }
+
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -1,7 +1,7 @@
 // Calling a module, with its hooks.
 #include <map>
 
-#include <wick/core/engine/background.h>
+#include <wick/core/engine/node.h>
 #include <wick/layers/module.h>
 
 namespace wick::nn {

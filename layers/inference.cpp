@@ -1,91 +1,172 @@
 #include <algorithm>
 #include <list>
+#include <mutex>
 #include <optional>
 
 #include <wick/core/autocast.h>
-#include <wick/core/autograd.h>
-#include <wick/core/captured_step.h>
-#include <wick/core/snapshot.h>
+#include <wick/core/graph/graph_body.h>
+#include <wick/core/graph/modes.h>
+#include <wick/core/graph/replay.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/deferred.h>
 #include <wick/layers/inference.h>
 
 namespace wick::nn {
 namespace {
 
+/// All that a graph is traced for.
+struct InputKind {
+  explicit InputKind(const Tensor& input)
+      : shape(input.shape()), dtype(input.dtype()), precision(autocast_dtype()), device(input.device()) {}
+  bool operator==(const InputKind&) const = default;
+
+  Shape shape;
+  DType dtype, precision;
+  Device device;
+};
+
 /// What one thread knows of one model on one kind of input.
 struct Replay {
   std::weak_ptr<void> model;
-  Shape shape;
-  DType dtype, precision;
-  bool is_eager = false;  ///< The model can't be captured, as when it reads a result on the host.
+  InputKind kind;
   Tensor input, output;
-  std::optional<CapturedStep> graph;
+  /// A frozen model never changes, so its graph needs no checks. Empty if the model can't be captured.
+  std::optional<Replayer> replayer{ReplayOptions{.warm_up_steps = 1, .check_every = 0}};
 };
 
-/// Each graph holds the memory of a whole pass, so a thread keeps only those that it has used last.
+/// A capture holds the memory of a whole pass, so a thread keeps only those that it has used last.
 constexpr size_t kMostReplays = 8;
+constexpr size_t kMostGraphs = 64;
+
+/// Moves the entry that matches to the front of a list, making it if there is none.
+template <class Entry, class Matches, class Make>
+Entry& most_recent(std::list<Entry>& entries, size_t most, Matches matches, Make make) {
+  const auto found = std::ranges::find_if(entries, matches);
+  found == entries.end() ? entries.push_front(make()) : entries.splice(entries.begin(), entries, found);
+  if (entries.size() > most) entries.pop_back();
+  return entries.front();
+}
+
+Tensors tensors_of(const Module& model) {
+  Tensors tensors = model.parameters();
+  for (const NamedTensor& buffer : model.named_buffers()) tensors.push_back(buffer.tensor);
+  return tensors;
+}
+
+/// For a scope, a model is in evaluation mode, and each pair of tensors has changed memory.
+class Loan {
+ public:
+  Loan(Module& model, std::vector<std::pair<Tensor, Tensor>> pairs) : pairs_(std::move(pairs)) {
+    model.apply([&](Module& module) { modes_.emplace_back(&module, module.training()); });
+    if (is_training()) model.eval();
+    swap();
+  }
+  ~Loan() {
+    finish_deferred_work_quietly();
+    swap();
+    for (size_t i = 0; is_training() && i < modes_.size(); ++i) modes_[i].first->train(modes_[i].second);  // Parents come first.
+  }
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+
+ private:
+  bool is_training() const { return std::ranges::count(modes_, true, &std::pair<Module*, bool>::second) > 0; }
+
+  void swap() {
+    for (const auto& [own, frozen] : pairs_) {
+      const Tensor before = alias_of(own);
+      take_memory(own, frozen);
+      take_memory(frozen, before);
+    }
+  }
+
+  std::vector<std::pair<Module*, bool>> modes_;
+  std::vector<std::pair<Tensor, Tensor>> pairs_;
+};
 
 }  // namespace
 
 struct InferenceModel::State {
-  State(std::shared_ptr<Module> module, const std::vector<Tensor>& tensors, const InferenceOptions& options)
-      : model(std::move(module)), snapshot(tensors, options.copy_weights), graphs(options.graphs) {}
+  /// The graph for a kind of input. It is empty if the model can't be traced, as when it reads a result.
+  std::optional<Graph> graph_for(const Tensor& input) {
+    const std::scoped_lock lock(mutex);
+    const InputKind kind(input);
+    const auto make = [&]() -> std::pair<InputKind, std::optional<Graph>> {
+      const Loan loan(*model, {});
+      const auto predict = [&](const Tensor& x) {
+        const NoGrad no_grad;
+        return (*model)(x);
+      };
+      try {
+        return {kind, freeze_with(trace(predict, {input}, {.free_sizes{std::in_place}}), weights, constants)};
+      } catch (const Error&) {  // If it is a fault, calling the model reports it.
+        return {kind, std::nullopt};
+      }
+    };
+    return most_recent(graphs, kMostGraphs, [&](const auto& known) { return known.first == kind; }, make).second;
+  }
 
-  Tensor run(const Tensor& input) {
-    const Snapshot::Scope frozen(snapshot);
+  Tensor run(const std::optional<Graph>& graph, const Tensor& input) {
+    if (graph) return (*graph)(input);
+    const ConstantsScope scope(constants.get());
+    if (is_own) return (*model)(input);
+    const std::scoped_lock lock(mutex);
+    std::vector<std::pair<Tensor, Tensor>> pairs;
+    for (const Tensor& original : originals) pairs.emplace_back(original, alias_of(weights.at(TensorImpl::shared(original).get())));
+    const Loan loan(*model, std::move(pairs));
     return (*model)(input);
   }
 
   std::shared_ptr<Module> model;
-  Snapshot snapshot;
-  bool graphs;
+  bool replays;
+  bool is_own = false;  ///< Whether the model is a copy. Otherwise it is borrowed whenever its code must run.
+  Tensors originals;    ///< Its tensors, and their frozen values:
+  std::unordered_map<const TensorImpl*, Tensor> weights;
+  std::shared_ptr<Constants> constants = std::make_shared<Constants>();
+  std::mutex mutex;
+  std::list<std::pair<InputKind, std::optional<Graph>>> graphs;
 };
 
 InferenceModel optimize_for_inference(std::shared_ptr<Module> model, const InferenceOptions& options) {
   check(model != nullptr, "optimize_for_inference: the model is null");
   const NoGrad no_grad;
-  std::vector<Tensor> tensors = model->parameters();
-  for (const NamedTensor& buffer : model->named_buffers()) tensors.push_back(buffer.tensor);
-  auto state = std::make_shared<InferenceModel::State>(std::move(model), tensors, options);
-  // A replay would run no hook.
-  state->model->apply([&](const Module& layer) { state->graphs = state->graphs && !layer.has_hooks(); });
-  if (!tensors.empty()) synchronize(tensors[0].device());  // Other threads' streams will read the copies.
+  auto state = std::make_shared<InferenceModel::State>();
+  state->model = std::move(model);
+  state->replays = options.graphs;
+  //DEEPCOPY
+  state->originals = tensors_of(*state->model);
+  for (const Tensor& tensor : state->originals) {
+    const Tensor frozen = options.copy_weights && !state->is_own ? tensor.clone() : tensor.detach();
+    add_constant(*state->constants, state->weights[TensorImpl::shared(tensor).get()] = frozen);
+  }
+  if (!state->originals.empty()) synchronize(state->originals[0].device());  // Other threads' streams will read them.
   return InferenceModel(std::move(state));
 }
 
 Tensor InferenceModel::operator()(const Tensor& input) const {
   const NoGrad no_grad;
-  if (!state_->graphs || input.device() != Device::cuda || input.numel() == 0 || context().capturing())
-    return state_->run(input);
+  const std::optional<Graph> graph = state_->graph_for(input);
+  if (!state_->replays || input.device() != Device::cuda || input.numel() == 0 || context().capturing() ||
+      thread_modes.listener != nullptr)
+    return state_->run(graph, input);
 
   auto& replays = context().state<std::list<Replay>>();
   std::erase_if(replays, [](const Replay& replay) { return replay.model.expired(); });
-  const auto known = std::ranges::find_if(replays, [&](const Replay& replay) {
-    return replay.model.lock() == state_ && replay.shape == input.shape() && replay.dtype == input.dtype() &&
-           replay.precision == autocast_dtype();
-  });
-  // The first call is eager, and makes the plans and the constants that a capture needs.
-  if (known == replays.end()) {
-    Tensor output = state_->run(input);
-    replays.push_front({state_, input.shape(), input.dtype(), autocast_dtype()});
-    if (replays.size() > kMostReplays) replays.pop_back();
-    return output;
-  }
-  replays.splice(replays.begin(), replays, known);
-  Replay& replay = *known;
-  if (!replay.graph && !replay.is_eager) {
-    replay.input = Tensor::empty(input.shape(), input.detach().options());
+  const InputKind kind(input);
+  Replay& replay = most_recent(
+      replays, kMostReplays, [&](const Replay& known) { return known.model.lock() == state_ && known.kind == kind; },
+      [&] { return Replay{state_, kind, Tensor::empty(input.shape(), input.options())}; });
+  if (replay.replayer) {
+    replay.input.copy_(input);
     try {
-      replay.graph.emplace([&] { replay.output = state_->run(replay.input); });
+      replay.replayer->run([&] { replay.output = state_->run(graph, replay.input); });
+      return replay.output.clone();
     } catch (const Error&) {
-      replay.is_eager = true;  // If it is a fault, the eager call reports it.
+      if (!replay.replayer->has_graph()) replay.replayer.reset();  // If it is a fault, the eager call reports it.
     }
   }
-  if (replay.is_eager) return state_->run(input);
-  replay.input.copy_(input);
-  replay.graph->replay();
-  return replay.output.clone();
+  return state_->run(graph, input);
 }
 
 }  // namespace wick::nn

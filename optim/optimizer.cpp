@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include <wick/core/autograd.h>
+#include <wick/core/graph/modes.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/optimizer/formulas.h>
 #include <wick/kernels/runtime/check.h>
@@ -107,6 +108,9 @@ void Optimizer::step(const kernels::LossScaling& scaling, Device scale_device) {
                                                 .counts = state.counts.data<int64_t>(),
                                                 .corrections = corrections.data<kernels::Correction>()});
   }
+  for (size_t index = 0; index < state.slots.size(); ++index) {
+    if (table.active[index]) state.slots[index].parameter.mark_changed();
+  }
   const auto unmoved = state.copy_in_unmoved(table);
   const kernels::Update update{.segments = segments,
                                .segment_count = table.segment_count,
@@ -117,9 +121,6 @@ void Optimizer::step(const kernels::LossScaling& scaling, Device scale_device) {
   if (has_own_rules)
     scaling.scale != nullptr ? state.run_own_rules_unless_skipped(table, update) : state.run_own_rules(table);
   State::copy_out(unmoved);
-  for (size_t index = 0; index < state.slots.size(); ++index) {
-    if (table.active[index]) state.slots[index].parameter.mark_changed();
-  }
 }
 
 void Optimizer::set_max_grad_norm(double max_norm) {
@@ -127,6 +128,7 @@ void Optimizer::set_max_grad_norm(double max_norm) {
   check(max_norm >= 0, "{}: the largest gradient norm must be at least 0, but is {}", state_->name(),
         max_norm);
   state_->max_norm.fill_(max_norm);
+  if (state_->clipping != (max_norm > 0)) ++unrecorded_changes;
   state_->clipping = max_norm > 0;
 }
 

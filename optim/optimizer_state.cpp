@@ -78,7 +78,7 @@ std::vector<Optimizer::State::Unmoved> Optimizer::State::copy_in_unmoved(const S
   std::vector<Unmoved> unmoved;
   for (size_t index = 0; index < slots.size(); ++index) {
     const Tensor& parameter = slots[index].parameter;
-    if (!table.active[index] || parameter.data() == slots[index].place.values()) continue;
+    if (!table.active[index] || address_of(parameter) == slots[index].place.values()) continue;
     unmoved.push_back({parameter, Arena::values_of(parameter).copy_(parameter), parameter.clone()});
   }
   return unmoved;

@@ -41,7 +41,7 @@ struct WeightAverage::State {
     follow_device();
     std::vector<void*> now;
     now.reserve(weights.size());
-    for (const NamedTensor& weight : weights) now.push_back(weight.tensor.data());
+    for (const NamedTensor& weight : weights) now.push_back(address_of(weight.tensor));
     for (const NamedTensor& average : averages) now.push_back(average.tensor.data());
     if (now == addresses) return;
     check(!context().capturing(), "WeightAverage: an update can be captured only after an eager one");
@@ -55,7 +55,7 @@ struct WeightAverage::State {
                 average.permute(order).is_contiguous(),
             "WeightAverage: {} must be dense and on {}", name, updates.device());
       for (int64_t start = 0; start < weight.numel(); start += AveragedRun::kMaxLength) {
-        table.push_back({weight.data<float>() + start, average.data<float>() + start,
+        table.push_back({address_of<float>(weight) + start, average.data<float>() + start,
                          std::min<int64_t>(weight.numel() - start, AveragedRun::kMaxLength)});
       }
     }

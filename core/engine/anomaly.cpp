@@ -5,10 +5,11 @@
 #include <wick/core/autograd.h>
 #include <wick/core/engine/anomaly.h>
 #include <wick/core/engine/backward.h>
-#include <wick/core/engine/unstored.h>
+#include <wick/core/graph/modes.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/deferred.h>
 
 namespace wick::autograd {
 namespace {
@@ -18,7 +19,7 @@ const AnomalyOptions*& mode() { return context().state<const AnomalyOptions*>();
 
 /// "a NaN" or "an infinity" if the tensor has one, or else null.
 const char* anomaly_in(const Tensor& tensor) {
-  if (!tensor.defined() || !is_floating(tensor.dtype()) || as_unstored(tensor) != nullptr) return nullptr;
+  if (!tensor.defined() || !is_floating(tensor.dtype())) return nullptr;
   check(!context().capturing(), "DetectAnomaly reads every result, so a step can't be captured under it");
   // Reading a tensor takes operations too, which mustn't be checked in turn.
   const auto resume = [](const AnomalyOptions* options) { mode() = options; };
@@ -33,14 +34,17 @@ const char* anomaly_in(const Tensor& tensor) {
 }  // namespace
 
 DetectAnomaly::DetectAnomaly(const AnomalyOptions& options)
-    : options_(options), previous_(std::exchange(mode(), &options_)) {}
+    : options_(options), previous_(mode()) {
+  finish_deferred_work();
+  mode() = &options_;
+}
 
 DetectAnomaly::~DetectAnomaly() { mode() = previous_; }
 
 bool detecting_anomalies() { return mode() != nullptr; }
 
 void check_result_is_finite(const char* operation, const Tensor& result, const std::vector<Tensor>& inputs) {
-  if (!detecting_anomalies() || in_backward()) return;
+  if (!detecting_anomalies() || in_backward() || thread_modes.traces) return;
   // A view makes no values, and may show memory that has yet to be written.
   const auto is_viewed = [&](const Tensor& input) {
     return input.defined() && TensorImpl::of(input).storage == TensorImpl::of(result).storage;

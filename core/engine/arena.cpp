@@ -31,7 +31,9 @@ bool fills_storage(const Tensor& parameter) {
 /// Points a parameter and all its views at a copy of its elements.
 void move_storage(const Tensor& parameter, const Tensor& copy) {
   const std::shared_ptr<Storage>& storage = TensorImpl::of(parameter).storage;
+  prepare_change(parameter);
   storage->data = copy.data();
+  storage->exposed = false;  // A program's pointers stay behind.
   storage->arena = TensorImpl::of(copy).storage;
   // A recorded operation that has saved a view may also hold the old address.
   if (storage.use_count() == 1) storage->buffer = {};
@@ -93,7 +95,7 @@ void Arena::ensure_gradient(const Tensor& parameter) {
 std::unordered_map<int64_t, uint64_t> Arena::versions() const {
   std::unordered_map<int64_t, uint64_t> versions;
   for (const Tensor& view : moved_)
-    versions[view.data<float>() - values_.data<float>()] = TensorImpl::of(view).storage->version;
+    versions[address_of<float>(view) - address_of<float>(values_)] = TensorImpl::of(view).storage->version;
   return versions;
 }
 

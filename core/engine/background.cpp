@@ -29,21 +29,6 @@ void widen_gradients() {
 
 }  // namespace
 
-Tensor record_builtin(const char* name, Tensor output, const std::vector<Tensor>& inputs, Backward backward) {
-  output = record(name, std::move(output), inputs, std::move(backward));
-  if (recording(inputs)) TensorImpl::of(output).node->builtin = true;
-  return output;
-}
-
-std::vector<Tensor> record_builtin_outputs(const char* name, std::vector<Tensor> outputs,
-                                           const std::vector<Tensor>& inputs, BackwardOfOutputs backward) {
-  outputs = record_outputs(name, std::move(outputs), inputs, std::move(backward));
-  if (!recording(inputs)) return outputs;
-  Node& first = *TensorImpl::of(outputs[0]).node;
-  (outputs.size() == 1 ? first : *first.inputs[0]).builtin = true;
-  return outputs;
-}
-
 void write_gradient(Gradients& inputs, int input, Layout layout, std::vector<Tensor> reads,
                     const std::function<void(const Gradients::Target&)>& write) {
   const Gradients::Target target = inputs.target(input, layout);

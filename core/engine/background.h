@@ -15,15 +15,6 @@ struct WidenGradients;
 
 namespace wick::autograd {
 
-/// record() for the library's own operations, whose backward writes only to memory that is its own. A user's
-/// may write anywhere, such as to the scratch space of its last call, so the compute stream waits before it
-/// runs.
-Tensor record_builtin(const char* name, Tensor output, const std::vector<Tensor>& inputs, Backward backward);
-
-/// The same for record_outputs(). All outputs are floating.
-std::vector<Tensor> record_builtin_outputs(const char* name, std::vector<Tensor> outputs,
-                                           const std::vector<Tensor>& inputs, BackwardOfOutputs backward);
-
 /// From a backward function: calls `write(target)` with the memory of a wanted input's gradient, in the
 /// background if that is a parameter's own. `reads` are the tensors that it reads; it must write no other.
 void write_gradient(Gradients& inputs, int input, Layout layout, std::vector<Tensor> reads,

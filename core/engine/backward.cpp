@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -13,10 +14,12 @@
 #include <wick/core/engine/backward.h>
 #include <wick/core/engine/hooks.h>
 #include <wick/core/engine/node.h>
+#include <wick/core/graph/modes.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/deferred.h>
 
 namespace wick {
 namespace autograd {
@@ -50,14 +53,14 @@ Gradients::Target claim(const Node& node) {
 
 class Pass final : public Gradients {
  public:
-  explicit Pass(const BackwardOptions& options) : options_(options) {
+  explicit Pass(const PassOptions& options) : options_(options) {
     for (const Tensor& input : options.inputs) results_[TensorImpl::of(input).node.get()];
   }
 
   void run(const std::shared_ptr<Node>& root, const Tensor& gradient) {
     count_uses(*root);
     if (!is_needed(root.get())) return;
-    pending_[root.get()].sum = fit(gradient.detach(), *root, "backward");
+    pending_[root.get()].sum = fit(options_.create_graph ? gradient : gradient.detach(), *root, "backward");
     schedule(root);
     while (!ready_.empty()) run_node(*ready_.extract(ready_.begin()).mapped());
   }
@@ -78,6 +81,8 @@ class Pass final : public Gradients {
     check_gradient_is_finite(name_, input, gradient);
     if (!sum.defined()) {
       sum = std::move(gradient);
+    } else if (options_.create_graph) {
+      sum = sum + gradient;
     } else if (is_exclusive(sum)) {
       sum.add_(gradient);
     } else {
@@ -104,18 +109,12 @@ class Pass final : public Gradients {
 
   Tensor take_gradient_so_far(int input, DType dtype, Layout layout) {
     Tensor& sum = pending_[inputs_[input].get()].sum;
-    const bool fits = sum.defined() && is_exclusive(sum) && sum.dtype() == dtype && sum.is_contiguous(layout);
+    const bool fits = !options_.create_graph && sum.defined() && is_exclusive(sum) && sum.dtype() == dtype && sum.is_contiguous(layout);
     return fits ? std::exchange(sum, {}) : Tensor();
   }
 
   void after_urgent_collectives(int at_least, std::function<void()> start) {
-    // A collective is near if it is the running node's input, or the input of that, such as an activation's.
-    const auto communicates = [](const std::shared_ptr<Node>& node) { return node && node->communicates; };
-    const auto leads_there = [&](const std::shared_ptr<Node>& node) {
-      return node && (node->communicates || std::ranges::any_of(node->inputs, communicates));
-    };
-    const bool is_near = !communicated_ && std::ranges::any_of(inputs_, leads_there);
-    const int ahead = std::max(at_least, is_near ? 1 : 0);
+    const int ahead = std::max(at_least, 1);
     postponed_.emplace_back(std::max(urgent_left_ - ahead, 0), std::move(start));
     start_postponed();
   }
@@ -139,7 +138,7 @@ class Pass final : public Gradients {
     std::vector nodes{&root};
     for (size_t i = 0; i < nodes.size(); ++i) {
       check(!nodes[i]->freed() || results_.contains(nodes[i]),
-            "backward: the graph was freed, at {}, by an earlier backward; run forward again",
+            "backward: the graph was freed, at {}, by an earlier backward; run forward again, or give that one retain_graph",
             nodes[i]->name);
       for (const auto& input : nodes[i]->inputs) {
         if (input && pending_[input.get()].uses++ == 0) nodes.push_back(input.get());
@@ -163,20 +162,25 @@ class Pass final : public Gradients {
   Pending collect(const Node& node) {
     Pending pending = std::move(pending_.extract(&node).mapped());
     for (size_t i = 0; pending.sum.defined() && i < node.hooks.size(); ++i) {
+      note_host_work("runs a hook");
       join_background();  // A hook may look at any gradient.
       if (Tensor replaced = node.hooks[i](pending.sum); replaced.defined())
         pending.sum = fit(replaced, node, "a hook");
     }
     if (options_.returns_gradients && results_.contains(&node)) results_[&node] = pending.sum;
+    const auto kept = node.leaf || options_.returns_gradients ? nullptr : node.kept_gradient.lock();
+    if (kept && pending.sum.defined()) *kept = kept->defined() ? *kept + pending.sum : pending.sum.clone();
     return pending;
   }
 
   void run_node(Node& node) {
     Pending pending = collect(node);
     if (!leads_further(node)) return;
+    check(node.builtin || !options_.create_graph,
+          "backward: {} has no second derivative, which create_graph needs; write it with wick's operations", node.name);
     if (!node.builtin) join_background();
     name_ = node.name;
-    inputs_ = std::exchange(node.inputs, {});
+    inputs_ = options_.retain_graph ? node.inputs : std::exchange(node.inputs, {});
     for (auto& input : inputs_) {
       if (!is_needed(input.get())) input = nullptr;
     }
@@ -186,13 +190,14 @@ class Pass final : public Gradients {
       gradients[node.output_index] = std::move(pending.sum);
     } else {
       if (node.outputs == 1) pending.of_outputs.push_back(std::move(pending.sum));
-      const BackwardOfOutputs backward = std::exchange(node.backward, nullptr);
+      const BackwardOfOutputs freed = options_.retain_graph ? nullptr : std::exchange(node.backward, nullptr);
+      std::optional<KernelScope> scope;
+      if (node.builtin) scope.emplace(options_.create_graph);
       if (std::ranges::any_of(pending.of_outputs, &Tensor::defined))
-        backward(std::move(pending.of_outputs), *this);
+        (freed ? freed : node.backward)(std::move(pending.of_outputs), *this);
     }
     for (auto& [input, staged] : std::exchange(staged_, {})) add(input, std::move(staged));
-    communicated_ = node.communicates;
-    if (communicated_) --urgent_left_;
+    if (node.communicates) --urgent_left_;
     start_postponed();
 
     for (const auto& input : inputs_) {
@@ -223,6 +228,9 @@ class Pass final : public Gradients {
     if (pending.sum.defined()) {
       if (options_.zero_gradients) pending.sum = Tensor::zeros({}, {node.dtype, node.device});
       const auto [gradient, accumulate] = claim(node);
+      if (const auto kept = pending.sum.requires_grad() ? node.kept_gradient.lock() : nullptr)
+        *kept = with_node(gradient, TensorImpl::of(kept->defined() ? *kept + pending.sum : identity(pending.sum)).node);
+      const KernelScope scope;
       accumulate ? gradient.add_(pending.sum) : gradient.copy_(pending.sum);
     } else if (!pending.written) {
       return;
@@ -232,7 +240,7 @@ class Pass final : public Gradients {
     }
   }
 
-  const BackwardOptions& options_;
+  const PassOptions& options_;
   /// Whether kernels may write straight into leaves' gradients, where nothing can look at them first.
   bool writes_leaves_ = !options_.returns_gradients && !options_.zero_gradients && !detecting_anomalies();
   std::unordered_map<const Node*, Tensor> results_;  ///< Has an entry for each of the options' inputs.
@@ -244,7 +252,6 @@ class Pass final : public Gradients {
   std::deque<std::pair<int, std::function<void()>>> postponed_;
 
   // The node that is running.
-  bool communicated_ = false;
   const char* name_ = "backward";
   std::vector<std::shared_ptr<Node>> inputs_;
   std::vector<std::pair<int, Tensor>> staged_;
@@ -274,18 +281,24 @@ Tensor take_gradient_so_far(int input, DType dtype, Layout layout) {
 bool in_backward() { return running_pass() != nullptr; }
 
 std::vector<Tensor> run_backward(const Tensor& output, const Tensor& gradient,
-                                 const BackwardOptions& options) {
+                                 const PassOptions& options) {
+  check(!thread_modes.traces, "backward: a function that is traced can't run it; call it on the graph's results");
   check(output.requires_grad(), "backward: the tensor {} doesn't depend on any that requires a gradient",
         output.shape());
   check(gradient.shape() == output.shape(), "backward: the gradient {} must have its tensor's shape, {}",
         gradient.shape(), output.shape());
-  const NoGrad no_grad;
+  finish_deferred_work();
+  const std::shared_ptr<Node> root = TensorImpl::of(output).node;
+  finish_work_on(storage_of(gradient), true);
+  const ModeScope modes;
+  thread_modes.records_gradients = options.create_graph;
+  thread_modes.defers = false;  // Fused operations have fused derivatives already.
   const Autocast no_autocast(DType::float32);
   Pass pass(options);
   Pass* outer = std::exchange(running_pass(), &pass);
   size_t finished = 0;
   try {
-    pass.run(TensorImpl::of(output).node, gradient);
+    pass.run(root, gradient);
     join_background();
     while (finished < pass.finishers.size()) std::exchange(pass.finishers[finished++], nullptr)(true);
   } catch (...) {
@@ -315,7 +328,7 @@ std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs
         "grad: the output {} has more than one element, so it needs a gradient of its own", output.shape());
   std::vector<Tensor> gradients = run_backward(
       output, options.gradient.defined() ? options.gradient : Tensor::ones(output.shape(), output.options()),
-      {.inputs = inputs, .returns_gradients = true});
+      {.inputs = inputs, .returns_gradients = true, .retain_graph = options.retain_graph.value_or(options.create_graph), .create_graph = options.create_graph});
   for (size_t i = 0; i < inputs.size(); ++i) {
     check(gradients[i].defined() || options.allow_unused,
           "grad: the output doesn't depend on input {}, of shape {}; set allow_unused if that is meant", i,
@@ -324,6 +337,21 @@ std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs
     if (gradients[i].defined() && !is_exclusive(gradients[i])) gradients[i] = gradients[i].clone();
   }
   return gradients;
+}
+
+void differentiate_spelled_out(const Tensor& gradient, Gradients& inputs, std::vector<Tensor> values,
+                               const std::function<Tensor(const std::vector<Tensor>&)>& function) {
+  // With nodes of their own, the inputs end the inner backward even if one leads to another.
+  std::vector<int> numbers;
+  std::vector<Tensor> wanted;
+  for (int input = 0; input < std::ssize(values); ++input) {
+    if (!values[input].defined() || !inputs.wanted(input)) continue;
+    numbers.push_back(input);
+    wanted.push_back(values[input] = identity(values[input]));
+  }
+  if (wanted.empty()) return;
+  const std::vector<Tensor> gradients = grad(function(values), wanted, {.gradient = gradient, .create_graph = true});
+  for (size_t i = 0; i < numbers.size(); ++i) inputs.add(numbers[i], gradients[i]);
 }
 
 }  // namespace autograd
@@ -335,5 +363,12 @@ void Tensor::backward(double weight) const {
 }
 
 void Tensor::backward(const Tensor& gradient) const { autograd::run_backward(*this, gradient, {}); }
+
+void Tensor::backward(const BackwardOptions& options) const {
+  check(options.gradient.defined() || numel() == 1,
+        "backward: the tensor {} has more than one element, so it needs a gradient of its own", shape());
+  autograd::run_backward(*this, options.gradient.defined() ? options.gradient : ones(shape(), this->options()),
+                         {.retain_graph = options.retain_graph.value_or(options.create_graph), .create_graph = options.create_graph});
+}
 
 }  // namespace wick

@@ -21,10 +21,10 @@ void after_backward(std::function<void(bool succeeded)> finish);
 /// Tells the engine that the backward of a recorded result waits for a collective, as SyncBatchNorm's does.
 void mark_communicating(const Tensor& result);
 
-/// From a hook: calls `start` after so many more such backwards have run, or after the last. One that is just
-/// about to run always goes first. Collectives run in order, so one that can wait shouldn't hold up those
-/// that the rest of backward is waiting for. The choice depends on the graph alone, and so is the same on all
-/// ranks.
+/// From a hook: calls `start` after so many more such backwards have run, or after the last. The next one
+/// always goes first. Collectives run in order, so one that can wait shouldn't hold up those
+/// that the rest of backward is waiting for. The choice depends only on their number, and so is the same on
+/// all ranks, whatever each has fused.
 void after_urgent_collectives(int at_least, std::function<void()> start);
 
 }  // namespace wick::autograd

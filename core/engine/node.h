@@ -37,7 +37,12 @@ struct Node {
   DType dtype;
   Device device;
   std::vector<GradientHook> hooks;
-  bool builtin = false;       ///< Its backward may run beside work in the background.
+  /// Whether it is one of wick's own operations. Their backward can be differentiated, and writes only to its
+  /// own memory, so that it may run beside work in the background.
+  bool builtin = false;
+  /// The tensor's gradient where retain_grad() has asked for it, or a leaf's with its own graph. The tensor
+  /// owns it, since that graph leads back to this node.
+  std::weak_ptr<Tensor> kept_gradient;
   bool communicates = false;  ///< Its backward waits for a collective.
 
   // An operation with several outputs has a node for each, whose one input is the operation's own node. That
@@ -52,6 +57,21 @@ struct Node {
   /// Whether a backward has run it already.
   bool freed() const { return !leaf && inputs.empty(); }
 };
+
+/// Makes the node of an operation, which still lacks its backward, and gives it to the floating outputs.
+Node& attach_node(const char* name, const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs);
+
+/// A view of some values that has a node's place in the graph.
+Tensor with_node(const Tensor& values, std::shared_ptr<Node> node);
+
+/// The same values under a node of their own.
+Tensor identity(const Tensor& tensor);
+
+/// For a derivative under create_graph: gives the wanted inputs the gradients of `function`, which spells the
+/// operation out in simpler ones. `values` are the inputs, from Saved's operator(); one that is undefined is
+/// left to the caller.
+void differentiate_spelled_out(const Tensor& gradient, Gradients& inputs, std::vector<Tensor> values,
+                               const std::function<Tensor(const std::vector<Tensor>&)>& function);
 
 /// A leaf's state, made on first use. Throws for a tensor that an operation made.
 Leaf& leaf_of(const char* operation, const Tensor& tensor);

@@ -7,16 +7,13 @@
 #include <wick/core/engine/anomaly.h>
 #include <wick/core/engine/hooks.h>
 #include <wick/core/engine/node.h>
-#include <wick/core/tensor_impl.h>
+#include <wick/core/graph/modes.h>
+#include <wick/core/graph/record.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
 
 namespace wick {
 namespace {
-
-struct GradMode {
-  bool enabled = true;
-};
 
 bool wants_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
@@ -37,12 +34,25 @@ void give_holders_a_copy(Tensor& slice) {
   slice = std::move(same_place);
 }
 
+/// What a graph holds in place of a function with a backward of its own. That is a closure, which knows only
+/// the tensors of the trace.
+struct OwnFunction {
+  const char* name;
+
+  static Tensor describe(const Tensors& inputs) { return alias_of(inputs[0]); }
+  autograd::Backward derivative(const Record& /*record*/) const {
+    return [name = name](const Tensor& /*gradient*/, autograd::Gradients& /*inputs*/) {
+      fail("{} has a backward of its own, which a traced graph can't hold; write it with wick's operations", name);
+    };
+  }
+};
+
 }  // namespace
 
-bool grad_enabled() { return context().state<GradMode>().enabled; }
+bool grad_enabled() { return thread_modes.records_gradients; }
 
-NoGrad::NoGrad() : was_enabled_(std::exchange(context().state<GradMode>().enabled, false)) {}
-NoGrad::~NoGrad() { context().state<GradMode>().enabled = was_enabled_; }
+NoGrad::NoGrad() : was_enabled_(std::exchange(thread_modes.records_gradients, false)) {}
+NoGrad::~NoGrad() { thread_modes.records_gradients = was_enabled_; }
 
 namespace autograd {
 
@@ -73,10 +83,12 @@ Node::~Node() {
 Leaf& leaf_of(const char* operation, const Tensor& tensor) {
   check(tensor.is_leaf(), "{}: the tensor {} is the result of an operation, not a leaf; detach() it first",
         operation, tensor.shape());
+  check(!thread_modes.traces, "{}: a function that is traced can't make or change leaves; do that outside it", operation);
   std::shared_ptr<Node>& node = TensorImpl::of(tensor).node;
   if (!node) {
     node = std::make_shared<Node>("leaf", tensor);
     node->leaf = std::make_unique<Leaf>(Leaf{.options = tensor.options()});
+    node->kept_gradient = TensorImpl::of(tensor).kept_gradient = std::make_shared<Tensor>();
   }
   return *node->leaf;
 }
@@ -85,25 +97,17 @@ bool recording(const std::vector<Tensor>& inputs) {
   return std::ranges::any_of(inputs, wants_gradient) && grad_enabled();
 }
 
-std::vector<Tensor> record_outputs(const char* name, std::vector<Tensor> outputs,
-                                   const std::vector<Tensor>& inputs, BackwardOfOutputs backward) {
-  check(!outputs.empty(), "{}: there is no output to record", name);
-  for (const Tensor& output : outputs) check_result_is_finite(name, output, inputs);
-  if (!recording(inputs)) return outputs;
-  check(std::ranges::any_of(outputs, is_floating, &Tensor::dtype),
-        "{}: only a floating result can have a gradient, but this is {}", name, outputs[0].dtype());
-
+Node& attach_node(const char* name, const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs) {
   const auto operation = std::make_shared<Node>(name, outputs[0]);
-  operation->backward = std::move(backward);
   operation->outputs = static_cast<int>(outputs.size());
+  operation->inputs.reserve(inputs.size());
   for (const Tensor& input : inputs)
     operation->inputs.push_back(wants_gradient(input) ? TensorImpl::of(input).node : nullptr);
   for (int index = 0; index < operation->outputs; ++index) {
-    Tensor& output = outputs[index];
+    const Tensor& output = outputs[index];
     if (!is_floating(output.dtype())) continue;
-    if (TensorImpl::shared(output).use_count() > 1) output = output.detach();
     TensorImpl& recorded = TensorImpl::of(output);
-    recorded.requires_grad = true;
+    if (!recorded.requires_grad) recorded.requires_grad = true;  // Another thread may be reading it.
     recorded.node = operation;
     if (operation->outputs == 1) continue;
     recorded.node = std::make_shared<Node>(name, output);
@@ -111,23 +115,57 @@ std::vector<Tensor> record_outputs(const char* name, std::vector<Tensor> outputs
     recorded.node->inputs = {operation};
     recorded.node->builtin = true;
   }
+  return *operation;
+}
+
+Tensor with_node(const Tensor& values, std::shared_ptr<Node> node) {
+  Tensor view = alias_of(values);
+  TensorImpl::of(view).requires_grad = node != nullptr;
+  TensorImpl::of(view).node = std::move(node);
+  return view;
+}
+
+Tensor identity(const Tensor& tensor) { return tensor.expand(tensor.shape()); }
+
+BackwardOfOutputs of_one_output(Backward backward) {
+  return [backward = std::move(backward)](std::vector<Tensor> gradients, Gradients& inputs) {
+    backward(std::move(gradients[0]), inputs);
+  };
+}
+
+std::vector<Tensor> record_outputs(const char* name, std::vector<Tensor> outputs,
+                                   const std::vector<Tensor>& inputs, BackwardOfOutputs backward) {
+  check(!outputs.empty(), "{}: there is no output to record", name);
+  if (thread_modes.traces) {
+    for (Tensor& output : outputs) {
+      Tensors operands{output};
+      operands.insert(operands.end(), inputs.begin(), inputs.end());
+      output = issue(OwnFunction{name}, operands)[0];
+    }
+    return outputs;
+  }
+  for (const Tensor& output : outputs) check_result_is_finite(name, output, inputs);
+  if (!recording(inputs)) return outputs;
+  check(std::ranges::any_of(outputs, is_floating, &Tensor::dtype),
+        "{}: only a floating result can have a gradient, but this is {}", name, outputs[0].dtype());
+  for (Tensor& output : outputs) output = alias_of(output);
+  attach_node(name, outputs, inputs).backward = std::move(backward);
   return outputs;
 }
 
 Tensor record(const char* name, Tensor output, const std::vector<Tensor>& inputs, Backward backward) {
-  if (!recording(inputs) && !detecting_anomalies()) return output;
-  std::vector<Tensor> outputs(1);
-  outputs[0] = std::move(output);
-  auto of_one = [backward = std::move(backward)](std::vector<Tensor> gradients, Gradients& wanted) {
-    backward(std::move(gradients[0]), wanted);
-  };
-  return std::move(record_outputs(name, std::move(outputs), inputs, std::move(of_one))[0]);
+  return record_outputs(name, {std::move(output)}, inputs, of_one_output(std::move(backward)))[0];
 }
 
-Saved::Saved(const Tensor& tensor) {
+Saved::Saved(const Tensor& tensor, const Tensor& values) {
   if (!tensor.defined()) return;
-  tensor_ = tensor.detach();
-  version_ = TensorImpl::of(tensor).storage->version;
+  tensor_ = alias_of(values);
+  version_ = storage_of(values).version;
+  if (tensor.requires_grad()) node_ = TensorImpl::of(tensor).node;
+}
+
+Tensor Saved::operator()() const {
+  return grad_enabled() && tensor_.defined() ? with_node(**this, node_.lock()) : **this;
 }
 
 const Tensor& Saved::operator*() const {
@@ -153,23 +191,32 @@ void mark_communicating(const Tensor& result) {
 }  // namespace autograd
 
 bool Tensor::requires_grad() const { return impl().requires_grad; }
-bool Tensor::is_leaf() const { return !impl().node || impl_->node->leaf; }
+bool Tensor::is_leaf() const { return !TensorImpl::of(*this).node || impl_->node->leaf; }
 
 const Tensor& Tensor::requires_grad_(bool required) const {
   check(!required || is_floating(dtype()),
         "requires_grad_: only a floating tensor can have a gradient, but this is {}", dtype());
+  finish_work_on(*impl_->storage, false);
   autograd::leaf_of("requires_grad_", *this).frozen = !required;
   impl_->requires_grad = required;
   return *this;
 }
 
+void Tensor::retain_grad() const {
+  check(requires_grad(), "retain_grad: the tensor {} doesn't require a gradient", shape());
+  TensorImpl& own = TensorImpl::of(*this);
+  if (!own.kept_gradient) own.node->kept_gradient = own.kept_gradient = std::make_shared<Tensor>();
+}
+
 Tensor Tensor::grad() const {
-  const auto& node = impl().node;
+  const auto& node = TensorImpl::of(*this).node;
+  if (impl_->kept_gradient && impl_->kept_gradient->defined()) return *impl_->kept_gradient;
   return node && node->leaf && node->leaf->filled ? node->leaf->gradient : Tensor();
 }
 
 void Tensor::zero_grad() const {
   autograd::Leaf& leaf = autograd::leaf_of("zero_grad", *this);
+  if (impl_->kept_gradient) *impl_->kept_gradient = {};
   // A captured copy wouldn't be made now, but again in each replay.
   if (leaf.arena && leaf.filled && !context().capturing()) give_holders_a_copy(leaf.gradient);
   leaf.filled = false;
@@ -177,8 +224,10 @@ void Tensor::zero_grad() const {
 }
 
 void Tensor::register_hook(GradientHook hook) const {
+  note_host_work("registers a hook");
   check(requires_grad(), "register_hook: the tensor {} doesn't require a gradient", shape());
-  impl_->node->hooks.push_back(std::move(hook));
+  ++unrecorded_changes;
+  TensorImpl::of(*this).node->hooks.push_back(std::move(hook));
 }
 
 const Tensor& Tensor::move_(Device device) const {
@@ -187,6 +236,7 @@ const Tensor& Tensor::move_(Device device) const {
   const Tensor moved = detach().to(device);
   leaf.gradient = leaf.filled ? leaf.gradient.to(device) : Tensor();
   leaf.arena = nullptr;
+  if (impl_->kept_gradient) *impl_->kept_gradient = {};
   impl_->storage->moved_tensor = impl_;
   take_memory(*this, moved);
   impl_->node->device = device;

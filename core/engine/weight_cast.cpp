@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <map>
 
-#include <wick/core/autocast.h>
 #include <wick/core/engine/arena.h>
 #include <wick/core/engine/weight_cast.h>
 #include <wick/core/tensor_impl.h>
@@ -32,7 +31,7 @@ Tensor cast_weight(const Tensor& weight, DType dtype) {
       return cast;
     });
   }
-  if (weight.device() == Device::cpu || autocast_dtype() == DType::float32) return weight.detach().to(dtype);
+  if (weight.device() == Device::cpu || dtype == weight.dtype()) return weight.detach().to(dtype);
   const Arena::Place place = Arena::place_of(weight);
   if (!place.arena || place.values() != weight.data() || weight.numel() == 0)
     return weight.detach().to(dtype);

@@ -1,9 +1,10 @@
-// The activations. Each is the epilogue with one option on.
-#include <wick/core/ops/arguments.h>
+// The activations. Each is the epilogue with one option on, and a formula where it fuses with arithmetic.
+#include <numbers>
+
+#include <wick/core/ops/epilogue.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/ops/functional.h>
 #include <wick/kernels/activation/traits.h>
-#include <wick/kernels/runtime/check.h>
 
 namespace wick::nn {
 
@@ -37,6 +38,40 @@ Tensor softplus(Tensor input, double beta, double threshold) {
 }  // namespace wick::nn
 
 namespace wick {
+namespace {
+
+Element activated(Activation activation, Input x, Input negative_slope) {
+  const Element hard_gate = where(x <= -3, 0, where(x >= 3, 1, (x + 3) * (1.0 / 6)));
+  switch (activation) {
+    case Activation::none: return x;
+    case Activation::relu: return where(x <= 0, 0, x);
+    case Activation::relu6: return where(x <= 0, 0, where(x >= 6, 6, x));
+    case Activation::gelu: return x * (0.5 + 0.5 * erf(x * (1 / std::numbers::sqrt2)));
+    case Activation::gelu_tanh: return x * sigmoid(x * (1.595769122 + 1.595769122 * 0.044715 * x * x));
+    case Activation::silu: return x * sigmoid(x);
+    case Activation::sigmoid: return sigmoid(x);
+    case Activation::tanh: return tanh(x);
+    case Activation::leaky_relu: return where(x > 0, x, x * negative_slope);
+    case Activation::hardswish: return x * hard_gate;
+    case Activation::hardsigmoid: return hard_gate;
+    case Activation::softplus: return where(x > 20, x, log1p(exp(at_most(x, 20))));
+  }
+  __builtin_unreachable();
+}
+
+}  // namespace
+
+const Formula& activation_formula(Activation activation) {
+  static const auto* const formulas = [] {
+    auto* all = new std::vector<Formula>;
+    for (int number = 0; number < kernels::kActivations; ++number) {
+      const auto each = static_cast<Activation>(number);
+      all->emplace_back(kernels::traits_of(each).function, [each](Input x, Input slope) { return activated(each, x, slope); });
+    }
+    return all;
+  }();
+  return (*formulas)[static_cast<size_t>(activation)];
+}
 
 Tensor Tensor::relu() const { return nn::relu(*this); }
 Tensor Tensor::gelu() const { return nn::gelu(*this); }

@@ -30,13 +30,14 @@ Tensor empty_like(const Tensor& tensor, const Shape& shape) {
   return Tensor::empty(shape, {tensor.dtype(), tensor.device(), Layout::channels_last});
 }
 
-Tensor per_channel(const char* operation, const char* name, const Tensor& values, const Tensor& input,
+Tensor dense_floats(const Tensor& values) { return values.defined() ? values.to(DType::float32).contiguous() : values; }
+
+void check_per_channel(const char* operation, const char* name, const Tensor& values, const Tensor& input,
                    int64_t channels) {
-  if (!values.defined()) return {};
+  if (!values.defined()) return;
   check_same_device(operation, input, values);
-  check(values.shape() == Shape{channels}, "{}: the input {} has {} channels, but the {} is {}", operation,
+  check(values.dim() == 1 && values.size(0) == channels, "{}: the input {} has {} channels, but the {} is {}", operation,
         input.shape(), channels, name, values.shape());
-  return values.to(DType::float32).contiguous();
 }
 
 kernels::ChannelTarget channel_target(autograd::Gradients& inputs, int input) {
@@ -97,6 +98,11 @@ kernels::Pooling pooling_for(const Tensor& input, const std::optional<Epilogue::
         "max_pool2d: a window's sides are at most {}, but these are {}×{}", kernels::Pooling::kBlocked,
         rows.size, columns.size);
   return {.rows = rows, .columns = columns, .on = true};
+}
+
+void list_pool(Attributes& attributes, Size2 window, const PoolOptions& options) {
+  attributes.text("window", describe_size(window)).text("stride", describe_size(options.stride.value_or(window)));
+  if (options.padding != 0) attributes.text("padding", describe_size(options.padding));
 }
 
 std::string describe_size(Size2 size) {

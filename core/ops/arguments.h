@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <wick/core/autograd.h>
+#include <wick/core/graph/attributes.h>
 #include <wick/core/ops/functional.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/channels/channels.h>
@@ -24,8 +25,11 @@ Tensor channels_last(Tensor tensor);
 /// An uninitialized tensor of a shape, with another's dtype and device, channels-last.
 Tensor empty_like(const Tensor& tensor, const Shape& shape);
 
-/// A value per channel as dense float32, or undefined if it is.
-Tensor per_channel(const char* operation, const char* name, const Tensor& values, const Tensor& input,
+/// The values as dense float32, or undefined if they are.
+Tensor dense_floats(const Tensor& values);
+
+/// Throws unless the values are undefined, or one for each channel.
+void check_per_channel(const char* operation, const char* name, const Tensor& values, const Tensor& input,
                    int64_t channels);
 
 /// Where a kernel puts the gradient of such an input, if that is wanted.
@@ -39,16 +43,13 @@ std::pair<kernels::Window, kernels::Window> slide(const char* operation, const T
 std::pair<kernels::Window, kernels::Window> slide(const char* operation, const Tensor& images, Size2 size,
                                                   const PoolOptions& options);
 
-/// Whether a fused kernel can apply this pool to the input.
-inline bool is_fusable(const Tensor& input, const Epilogue::MaxPool& pool) {
-  return input.dim() != 3 && !pool.options.ceil_mode && pool.options.dilation == 1;
-}
-
 /// A fused kernel's max-pool over the input, which is off if there is none.
 kernels::Pooling pooling_for(const Tensor& input, const std::optional<Epilogue::MaxPool>& pool);
 
 /// Applies a reduction to the losses of all elements.
 Tensor reduce_losses(const Tensor& losses, Reduction reduction);
+
+void list_pool(Attributes& attributes, Size2 window, const PoolOptions& options);
 
 /// "3" for a square, or else "(3, 5)".
 std::string describe_size(Size2 size);

@@ -5,7 +5,7 @@ namespace wick {
 namespace {
 
 Tensor add(const Operand& left, const Operand& right) {
-  return apply_keeping_masks(formula("add", [](Input a, Input b) { return a + b; }), {left, right});
+  return apply_keeping_masks(addition_formula(), {left, right});
 }
 Tensor subtract(const Operand& left, const Operand& right) {
   return formula("subtract", [](Input a, Input b) { return a - b; })(left, right);
@@ -18,6 +18,10 @@ Tensor divide(const Operand& left, const Operand& right) {
 }
 
 }  // namespace
+
+const Formula& addition_formula() {
+  return formula("add", [](Input a, Input b) { return a + b; });
+}
 
 Tensor operator+(const Tensor& left, const Tensor& right) { return add(left, right); }
 Tensor operator-(const Tensor& left, const Tensor& right) { return subtract(left, right); }

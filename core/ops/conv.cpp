@@ -1,13 +1,13 @@
-#include <wick/core/engine/anomaly.h>
+#include <array>
+
 #include <wick/core/engine/background.h>
 #include <wick/core/engine/node.h>
-#include <wick/core/engine/unstored.h>
 #include <wick/core/engine/weight_cast.h>
+#include <wick/core/graph/unfinished.h>
 #include <wick/core/ops/arguments.h>
-#include <wick/core/ops/neighbours.h>
+#include <wick/core/ops/conv.h>
 #include <wick/core/ops/resize.h>
 #include <wick/core/shape.h>
-#include <wick/core/tensor_impl.h>
 #include <wick/kernels/conv/cpu.h>
 #include <wick/kernels/conv/sizes.h>
 #include <wick/kernels/runtime/check.h>
@@ -16,10 +16,10 @@
 namespace wick::nn {
 namespace {
 
-using autograd::Saved;
+using ops::Convolution;
 
 kernels::ConvShape conv_shape(const char* name, const Tensor& input, const Tensor& weight,
-                              const ConvOptions& options) {
+                              const ConvOptions& options, DType dtype) {
   check(weight.dim() == 4 && weight.numel() > 0,
         "{}: the weight must be [out_channels, in_channels / groups, height, width], but is {}", name,
         weight.shape());
@@ -31,7 +31,7 @@ kernels::ConvShape conv_shape(const char* name, const Tensor& input, const Tenso
   check(input.size(1) == weight.size(1) * options.groups,
         "{}: the input {} has {} channels, but the weight {} expects {}", name, input.shape(), input.size(1),
         weight.shape(), weight.size(1) * options.groups);
-  return {.dtype = product_dtype(name, input, weight),
+  return {.dtype = dtype,
           .batch = static_cast<int>(input.size(0)),
           .in_channels = static_cast<int>(input.size(1)),
           .out_channels = static_cast<int>(weight.size(0)),
@@ -40,7 +40,7 @@ kernels::ConvShape conv_shape(const char* name, const Tensor& input, const Tenso
           .columns = columns};
 }
 
-kernels::ConvShape transposed_shape(const Tensor& input, const Tensor& weight,
+Shape transposed_shape(const Tensor& input, const Tensor& weight,
                                     const ConvTransposeOptions& options) {
   constexpr const char* name = "conv_transpose2d";
   check_images(name, input);
@@ -59,14 +59,11 @@ kernels::ConvShape transposed_shape(const Tensor& input, const Tensor& weight,
     check(size > 0, "{}: a padding of {} leaves nothing of the output", name, describe_size(options.padding));
     return size;
   };
-  const Shape output{input.size(0), weight.size(1) * options.groups, extent(2, &Size2::height),
+  return {input.size(0), weight.size(1) * options.groups, extent(2, &Size2::height),
                      extent(3, &Size2::width)};
-  check_shape(output);
-  return conv_shape(name, restrided(input, output, Shape(4)), weight,
-                    {options.stride, options.padding, options.dilation, options.groups});
 }
 
-/// The differentiable inputs, in the order in which they are recorded.
+/// The inputs of a convolution that makes its output.
 enum ConvInput : uint8_t { kImages, kFilters, kSummedBias };
 
 /// Whether to pass pixels between sources and sinks, rather than run the three operations of either device.
@@ -92,8 +89,7 @@ void backward_in_one_pass(const kernels::ConvShape& shape, const Tensor& x, cons
   if (!inputs.wanted(kImages)) return op.run();
 
   Tensor dx = empty_like(x, x.shape());
-  const auto sink = as_unstored(x) != nullptr
-                        ? as_unstored(x)->gradient_sink(dx.data())
+  const auto sink = work_left_in(x).gradient_sink ? work_left_in(x).gradient_sink(dx.data())
                         : std::make_unique<kernels::StoredSink>(dx.dtype(), dx.data(), shape.in_channels);
   op.input_gradient = sink.get();
   op.run();
@@ -125,47 +121,101 @@ void backward(const kernels::ConvShape& shape, const Tensor& x, const Tensor& w,
   }
 }
 
+/// The roles of a convolution's two inputs.
+std::array<Convolution::Role, 2> input_roles(Convolution::Role made) {
+  if (made == Convolution::kFilters) return {Convolution::kImages, Convolution::kOutput};
+  return {made == Convolution::kOutput ? Convolution::kImages : Convolution::kOutput, Convolution::kFilters};
+}
+
+kernels::ConvShape sizes_of(const Convolution& op, const Tensors& inputs) {
+  const Tensor made = op.makes == Convolution::kOutput ? Tensor() : planned(op.shape, {});
+  return conv_shape(op.name, op.makes == Convolution::kImages ? made : inputs[0],
+                    op.makes == Convolution::kFilters ? made : inputs[1], op.options, op.dtype);
+}
+
 }  // namespace
+}  // namespace wick::nn
 
-Tensor start_conv2d(const Tensor& input, const Tensor& weight, Tensor& bias, const ConvOptions& options,
-                    Neighbours& next) {
-  const kernels::ConvShape shape = conv_shape("conv2d", input, weight, options);
-  const Tensor images =
-      as_unstored(input) != nullptr ? input.detach() : channels_last(input.detach().to(shape.dtype));
-  const Tensor filters = channels_last(cast_weight(weight, shape.dtype));
-  Tensor output =
-      empty_like(filters, {shape.batch, shape.out_channels, shape.rows.output(), shape.columns.output()});
-  bias = per_channel("conv2d", "bias", bias, output, shape.out_channels);
+namespace wick::ops {
 
-  Tensor summed_bias;
-  if (streams(shape, input.device()) && !autograd::detecting_anomalies()) {
-    next.convolve = [=](kernels::PixelSink& sink) {
-      const Range range(kernels::ConvForward::name);
-      kernels::Convolution{shape, *pixels_of(images), filters.data(), sink}.run();
-    };
-    if (bias.defined()) summed_bias = std::exchange(bias, bias.detach());
-  } else {
-    kernels::run(input.device(), kernels::ConvForward{shape, images.data(), filters.data(), output.data()});
-  }
-  return autograd::record_builtin(
-      "conv2d", std::move(output), {input, weight, summed_bias},
-      [shape, x = Saved(images), w = Saved(filters)](const Tensor& gradient, autograd::Gradients& inputs) {
-        backward(shape, *x, *w, channels_last(gradient), inputs);
-      });
+bool streams_pixels(const Record& record) {
+  const auto* op = record.as<Convolution>();
+  return op != nullptr && op->makes == Convolution::kOutput && record.inputs[0].device() == Device::cpu &&
+         record.inputs[0].numel() > 0;
 }
 
-void store_input(const Tensor& input, const Neighbours& neighbours) {
-  if (!neighbours.convolve) return;
-  kernels::StoredSink sink(input.dtype(), input.data(), input.size(1));
-  neighbours.convolve(sink);
+void Convolution::list(Attributes& attributes) {
+  attributes.text("stride", nn::describe_size(options.stride)).text("padding", nn::describe_size(options.padding));
+  if (options.dilation != 1) attributes.text("dilation", nn::describe_size(options.dilation));
+  if (options.groups != 1) attributes("groups", options.groups);
+  if (makes != kOutput) attributes("shape", shape);
+  attributes("dtype", dtype);
 }
+
+Tensor Convolution::describe(const Tensors& inputs) const {
+  const kernels::ConvShape all = nn::sizes_of(*this, inputs);
+  return planned(makes == kOutput ? Shape{all.batch, all.out_channels, all.rows.output(), all.columns.output()} : shape,
+                 {makes == kFilters ? DType::float32 : dtype, inputs[0].device(), Layout::channels_last});
+}
+
+void Convolution::compute(const Record& record) {
+  sizes = nn::sizes_of(*this, record.inputs);
+  first = nn::channels_last(record.inputs[0].to(dtype));
+  second = nn::channels_last(cast_weight(record.inputs[1], dtype));
+  const Device device = first.device();
+  if (makes == kImages)
+    return kernels::run(device, kernels::ConvInputGradient{sizes, first.data(), second.data(), record.result().data()});
+  if (makes == kFilters)
+    return kernels::run(device, kernels::ConvWeightGradient{sizes, first.data(), second.data(), record.result().data<float>(), false});
+  if (!streams_pixels(record))
+    return kernels::run(device, kernels::ConvForward{sizes, first.data(), second.data(), record.result().data()});
+
+  const auto convolve = [all = sizes, images = first, filters = second](kernels::PixelSink& sink) {
+    const Range range(kernels::ConvForward::name);
+    kernels::Convolution{all, *pixels_of(images), filters.data(), sink}.run();
+  };
+  const auto store = [convolve](const Tensor& output) {
+    kernels::StoredSink sink(output.dtype(), output.data(), output.size(1));
+    convolve(sink);
+  };
+  if (!record.may_leave_work) return store(record.result());
+  leave_unfinished(record.outputs[0], {.store = store, .convolve = convolve});
+}
+
+autograd::Backward Convolution::derivative(const Record& record) const {
+  return [op = Convolution{name, makes, options, dtype, {}, sizes}, a = autograd::Saved(record.inputs[0], first),
+          b = autograd::Saved(record.inputs[1], second)](const Tensor& gradient, autograd::Gradients& inputs) {
+    if (op.makes == kOutput && !grad_enabled()) return nn::backward(op.sizes, *a, *b, nn::channels_last(gradient), inputs);
+    const std::array roles = nn::input_roles(op.makes);
+    std::array<Tensor, 3> by_role;
+    by_role[op.makes] = op.makes == kFilters ? gradient : nn::channels_last(gradient.to(op.dtype));
+    by_role[roles[0]] = a();
+    by_role[roles[1]] = b();
+    if (inputs.wanted(nn::kSummedBias)) inputs.add(nn::kSummedBias, gradient.sum({0, 2, 3}));
+    for (const int input : {1, 0}) {
+      if (!inputs.wanted(input)) continue;
+      const Role role = roles[input];
+      if (role == kFilters && !grad_enabled()) {
+        nn::write_filters_gradient(op.sizes, by_role[kImages], by_role[kOutput], inputs);
+        continue;
+      }
+      const auto [one, other] = nn::input_roles(role);
+      inputs.add(input, call(Convolution{op.name, role, op.options, op.dtype, by_role[role].shape()}, by_role[one], by_role[other], Tensor()));
+    }
+  };
+}
+
+}  // namespace wick::ops
+
+namespace wick::nn {
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   if (input.dim() == 3) return conv2d(input.unsqueeze(0), weight, bias, options).squeeze(0);
-  Epilogue steps{.bias = bias};
-  Neighbours neighbours;
-  Tensor output = start_conv2d(input, weight, steps.bias, options, neighbours);
-  return epilogue(std::move(output), steps, neighbours);
+  check_images("conv2d", input);
+  const Convolution op{"conv2d", Convolution::kOutput, options, product_dtype("conv2d", input, weight)};
+  Tensor output = call(op, input, weight, Tensor());
+  check_per_channel(op.name, "bias", bias, output, output.size(1));
+  return epilogue(std::move(output), {.bias = bias});
 }
 
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Conv1dOptions& options) {
@@ -181,29 +231,15 @@ Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias, con
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
                         const ConvTransposeOptions& options) {
   if (input.dim() == 3) return conv_transpose2d(input.unsqueeze(0), weight, bias, options).squeeze(0);
-  const kernels::ConvShape shape = transposed_shape(input, weight, options);
+  const Shape shape = transposed_shape(input, weight, options);
+  const Convolution op{"conv_transpose2d", Convolution::kImages, {options.stride, options.padding, options.dilation, options.groups},
+                       product_dtype("conv_transpose2d", input, weight), shape};
+  const kernels::ConvShape sizes = sizes_of(op, {input, weight});
   // An output's padding as large as the stride makes room for windows that the input doesn't have.
-  const Shape missing{0, shape.columns.output() - input.size(3), 0, shape.rows.output() - input.size(2)};
-  const Tensor padded = missing == Shape(4) ? input : pad(input, missing);
-  const Tensor images = channels_last(padded.detach().to(shape.dtype));
-  const Tensor filters = channels_last(cast_weight(weight, shape.dtype));
-  Tensor output = empty_like(images, {shape.batch, shape.in_channels, shape.rows.input, shape.columns.input});
-  kernels::run(input.device(),
-               kernels::ConvInputGradient{shape, images.data(), filters.data(), output.data()});
-
-  auto transposed_backward = [shape, x = Saved(images), w = Saved(filters)](const Tensor& gradient,
-                                                                            autograd::Gradients& inputs) {
-    const Tensor dy = channels_last(gradient);
-    write_filters_gradient(shape, dy, *x, inputs);
-    if (!inputs.wanted(kImages)) return;
-    Tensor dx = empty_like(dy, x->shape());
-    kernels::run(dy.device(), kernels::ConvForward{shape, dy.data(), w->data(), dx.data()});
-    inputs.add(kImages, std::move(dx));
-  };
-  output = autograd::record_builtin("conv_transpose2d", std::move(output), {padded, weight},
-                                    std::move(transposed_backward));
-  const Tensor shift = per_channel("conv_transpose2d", "bias", bias, output, shape.in_channels);
-  return epilogue(std::move(output), {.bias = shift});
+  const Shape missing{0, sizes.columns.output() - input.size(3), 0, sizes.rows.output() - input.size(2)};
+  Tensor output = call(op, missing == Shape(4) ? input : pad(input, missing), weight, Tensor());
+  check_per_channel(op.name, "bias", bias, output, output.size(1));
+  return epilogue(std::move(output), {.bias = bias});
 }
 
 }  // namespace wick::nn

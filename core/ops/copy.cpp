@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include <wick/core/autograd.h>
-#include <wick/core/engine/background.h>
-#include <wick/core/ops/in_place.h>
+#include <wick/core/graph/modes.h>
+#include <wick/core/ops/copy.h>
+#include <wick/core/ops/elementwise.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/copy/copy.h>
@@ -13,8 +13,6 @@
 
 namespace wick {
 namespace {
-
-using autograd::Gradients;
 
 /// The address just past a tensor's last element.
 const char* end_of(const Tensor& tensor) {
@@ -33,20 +31,6 @@ bool coincide(const Tensor& a, const Tensor& b) {
          a.strides() == b.strides();
 }
 
-/// A differentiable copy into a new tensor of the same shape.
-Tensor copy_as(const char* name, const Tensor& source, Tensor copy) {
-  copy.copy_(source.detach());
-  if (!is_floating(copy.dtype())) return copy;
-  return autograd::record_builtin(
-      name, std::move(copy), {source}, [device = source.device()](Tensor gradient, Gradients& inputs) {
-        inputs.add(0, gradient.device() == device ? std::move(gradient) : gradient.to(device));
-      });
-}
-
-Tensor empty_as(const Tensor& tensor, DType dtype, Device device) {
-  return empty_in_order_of({&tensor, 1}, tensor.shape(), dtype, device);
-}
-
 /// Only dense bytes cross between devices, so either side may need a copy of its own.
 void copy_across(const Tensor& target, const Tensor& source) {
   TensorOptions options = target.options();
@@ -57,56 +41,94 @@ void copy_across(const Tensor& target, const Tensor& source) {
   if (!direct) target.copy_(landing);
 }
 
+void note_crossing(const Tensor& source, Device device) {
+  if (source.device() != device && !thread_modes.traces)
+    note_host_work("copies a tensor between the host and the GPU, as item() does");
+}
+
+/// Overwrites its first input with its second.
+struct CopyInto {
+  static constexpr const char* name = "copy_";
+
+  static bool changes(size_t input) { return input == 0; }
+  static Tensors describe(const Tensors& inputs) {
+    check_change(name, inputs[0], inputs);
+    if (inputs[1].shape() != inputs[0].shape()) broadcast_strides(name, inputs[1], inputs[0].shape());
+    note_crossing(inputs[1], inputs[0].device());
+    return {};
+  }
+  static void compute(const Record& record) {
+    const Tensor& target = record.inputs[0];
+    Tensor values = apart_from(target, record.inputs[1]);
+    if (target.dtype() == DType::boolean && values.dtype() != DType::boolean) values = values.ne(0);
+    if (values.device() != target.device()) return copy_across(target, values);
+    if (coincide(target, values)) return;
+    const std::array operands{target.strides(), broadcast_strides(name, values, target.shape())};
+    kernels::run(target.device(), kernels::Copy{.indexer = {target.shape(), operands},
+                                                .from = values.dtype(),
+                                                .to = target.dtype(),
+                                                .input = values.data(),
+                                                .output = target.data()});
+  }
+};
+
 }  // namespace
 
-Tensor begin_change(const char* operation, const Tensor& target, const Tensor& source) {
-  check(!autograd::recording({target, source}),
+void check_change(const char* operation, const Tensor& target, const Tensors& inputs) {
+  check(!autograd::recording(inputs),
         "{}: a change in place isn't recorded, but an operand requires a gradient; use NoGrad or detach()",
         operation);
   for (int dim = 0; dim < target.dim(); ++dim) {
     check(target.strides()[dim] != 0 || target.shape()[dim] <= 1 || target.numel() == 0,
           "{}: elements of the expanded tensor {} share memory; clone() it first", operation, target.shape());
   }
-  target.mark_changed();
+}
+
+Tensor apart_from(const Tensor& target, const Tensor& source) {
   return source.defined() && overlap(target, source) && !coincide(target, source) ? source.clone() : source;
 }
 
+void ops::Copy::list(Attributes& attributes) {
+  if (dtype) attributes("dtype", *dtype);
+  if (device) attributes("device", *device);
+  attributes("channels_last", layout == Layout::channels_last);
+}
+
+Tensor ops::Copy::describe(const Tensors& inputs) const {
+  const Tensor& x = inputs[0];
+  if (layout) return x.is_contiguous(*layout) ? x : planned(x.shape(), {x.dtype(), x.device(), *layout});
+  if (device == x.device()) return x;
+  note_crossing(x, device.value_or(x.device()));
+  return planned_in_order_of(inputs, x.shape(), dtype.value_or(x.dtype()), device.value_or(x.device()));
+}
+
+bool ops::Copy::may_wait(const Record& record) const {
+  return dtype && is_floating(*dtype) && is_worth_deferring(record.outputs[0]);
+}
+
+autograd::Backward ops::Copy::derivative(const Record& record) {
+  return [home = record.inputs[0].device()](Tensor gradient, autograd::Gradients& inputs) {
+    inputs.add(0, gradient.device() == home ? std::move(gradient) : gradient.to(home));
+  };
+}
+
 const Tensor& Tensor::copy_(const Tensor& source) const {
-  Tensor values = begin_change("copy_", *this, source);
-  if (dtype() == DType::boolean && values.dtype() != DType::boolean) values = values.ne(0);
-  const std::array operands{strides(), broadcast_strides("copy_", values, shape())};
-  if (values.device() != device()) {
-    copy_across(*this, values);
-  } else if (!coincide(*this, values)) {
-    kernels::run(device(), kernels::Copy{.indexer = {shape(), operands},
-                                         .from = values.dtype(),
-                                         .to = dtype(),
-                                         .input = values.data(),
-                                         .output = data()});
-  }
+  issue(CopyInto{}, {*this, source});
   return *this;
 }
 
-Tensor Tensor::zeros_like(const Tensor& other) {
-  return empty_as(other, other.dtype(), other.device()).zero_();
-}
-Tensor Tensor::ones_like(const Tensor& other) {
-  return empty_as(other, other.dtype(), other.device()).fill_(1);
-}
-
-Tensor Tensor::clone() const { return copy_as("clone", *this, empty_as(*this, dtype(), device())); }
+Tensor Tensor::clone() const { return call(ops::Copy{"clone"}, *this); }
 
 Tensor Tensor::to(Device device) const {
-  return device == this->device() ? *this : copy_as("to", *this, empty_as(*this, dtype(), device));
+  return device == this->device() ? *this : call(ops::Copy{.name = "to", .device = device}, *this);
 }
 
-Tensor Tensor::to(DType dtype) const {
-  return dtype == this->dtype() ? *this : copy_as("to", *this, empty_as(*this, dtype, device()));
-}
+Tensor Tensor::to(DType dtype) const { return dtype == this->dtype() ? *this : call(ops::Copy{"to", dtype}, *this); }
 
 Tensor Tensor::contiguous(Layout layout) const {
-  return is_contiguous(layout) ? *this
-                               : copy_as("contiguous", *this, empty(shape(), {dtype(), device(), layout}));
+  // A trace must hear of it even so, since the tensor may not be dense at other sizes.
+  if (is_contiguous(layout) && !thread_modes.traces) return *this;
+  return call(ops::Copy{.name = "contiguous", .layout = layout}, *this);
 }
 
 }  // namespace wick

@@ -1,4 +1,4 @@
-#include <wick/core/engine/background.h>
+#include <wick/core/graph/record.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/run.h>
@@ -32,25 +32,36 @@ Tensor running_sums(const Tensor& lines, bool backwards) {
   return sums.flatten(1, 2).slice(1, 0, size).contiguous();
 }
 
-Tensor running_sums(const Tensor& input, int dim, bool backwards) {
-  const Shape shape = input.dim() == 0 ? Shape{1} : input.shape();
-  const Shape lines{count_elements({shape.begin(), shape.begin() + dim}), shape[dim],
-                    count_elements({shape.begin() + dim + 1, shape.end()})};
-  const bool floating = is_floating(input.dtype());
-  const Tensor sums =
-      running_sums(input.detach().to(floating ? DType::float32 : DType::int64).reshape(lines), backwards);
-  return sums.view(input.shape()).to(floating ? input.dtype() : DType::int64);
-}
+struct CumulativeSum {
+  static constexpr const char* name = "cumsum";
+  int dim;
+  bool backwards = false;
+
+  void list(Attributes& attributes) const { attributes("dim", dim)("backwards", backwards); }
+  static Tensor describe(const Tensors& inputs) {
+    const Tensor& x = inputs[0];
+    return planned(x.shape(), {is_floating(x.dtype()) ? x.dtype() : DType::int64, x.device()});
+  }
+  void compute(const Record& record) const {
+    const Tensor& x = record.inputs[0];
+    const Shape shape = x.dim() == 0 ? Shape{1} : x.shape();
+    const Shape lines{count_elements({shape.begin(), shape.begin() + dim}), shape[dim],
+                      count_elements({shape.begin() + dim + 1, shape.end()})};
+    const DType wide = is_floating(x.dtype()) ? DType::float32 : DType::int64;
+    const Tensor sums = running_sums(x.to(wide).reshape(lines), backwards).view(x.shape());
+    record.set_result(sums);
+  }
+  autograd::Backward derivative(const Record& /*record*/) const {
+    return [reversed = CumulativeSum{dim, !backwards}](const Tensor& gradient, autograd::Gradients& inputs) {
+      inputs.add(0, call(reversed, gradient));
+    };
+  }
+};
 
 }  // namespace
 
 Tensor Tensor::cumsum(int dim) const {
-  dim = wrap_dim("cumsum", dim, this->dim());
-  const Tensor input = autocast_to_float(*this);
-  return autograd::record_builtin("cumsum", running_sums(input, dim, false), {input},
-                                  [dim](const Tensor& gradient, autograd::Gradients& inputs) {
-                                    inputs.add(0, running_sums(gradient, dim, true));
-                                  });
+  return call(CumulativeSum{wrap_dim("cumsum", dim, this->dim())}, autocast_to_float(*this));
 }
 
 }  // namespace wick

@@ -1,5 +1,4 @@
 // The losses that compare each element with a target.
-#include <wick/core/engine/background.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/shape.h>
@@ -36,7 +35,7 @@ Tensor element_loss(const char* name, const Tensor& input, const Tensor& target,
 void check_probabilities(const Tensor& input, const Tensor& target) {
   const auto outside = [](Input p, Input y) { return 1 - (p >= 0) * (p <= 1) * (y >= 0) * (y <= 1); };
   const Tensor count =
-      formula("binary_cross_entropy", outside)(input.detach(), target.detach()).sum().to(DType::int64);
+      formula("binary_cross_entropy", outside)(input, target).sum().to(DType::int64);
   const Device device = count.device();
   kernels::run(device,
                kernels::ReportCount{count.data<int64_t>(), Fault::bad_probability, fault_word(device)});
@@ -44,20 +43,27 @@ void check_probabilities(const Tensor& input, const Tensor& target) {
 }
 
 /// Its gradient is written out, since the logarithm's own would be infinite at a probability of 0 or 1.
+struct BinaryLosses {
+  static constexpr const char* name = "binary_cross_entropy";
+
+  static Tensor describe(const Tensors& inputs) { return planned_like(inputs[0], DType::float32); }
+  static void compute(const Record& record) {
+    check_probabilities(record.inputs[0], record.inputs[1]);
+    const auto loss = [](Input p, Input y) { return (y - 1) * maximum(log1p(-p), -100) - y * maximum(log(p), -100); };
+    record.set_result(formula(name, loss)(record.inputs[0], record.inputs[1]));
+  }
+  static autograd::Backward derivative(const Record& record) {
+    return [p = autograd::Saved(record.inputs[0]), y = autograd::Saved(record.inputs[1])](const Tensor& gradient, autograd::Gradients& inputs) {
+      const auto by_input = [](Input g, Input a, Input b) { return g * (a - b) / maximum(a * (1 - a), 1e-12); };
+      if (inputs.wanted(0)) inputs.add(0, formula(name, by_input)(gradient, p(), y()));
+      if (inputs.wanted(1)) inputs.add(1, gradient * ((-p()).log1p() - p().log()));
+    };
+  }
+};
+
 Tensor binary_losses(const Tensor& input, const Tensor& target) {
-  check_probabilities(input, target);
-  const auto loss = [](Input p, Input y) {
-    return (y - 1) * maximum(log1p(-p), -100) - y * maximum(log(p), -100);
-  };
-  auto backward = [p = autograd::Saved(input), y = autograd::Saved(target)](const Tensor& gradient,
-                                                                            autograd::Gradients& inputs) {
-    const auto by_input = [](Input g, Input a, Input b) { return g * (a - b) / maximum(a * (1 - a), 1e-12); };
-    if (inputs.wanted(0)) inputs.add(0, formula("binary_cross_entropy", by_input)(gradient, *p, *y));
-    if (inputs.wanted(1)) inputs.add(1, gradient * ((-*p).log1p() - p->log()));
-  };
-  return autograd::record_builtin("binary_cross_entropy",
-                                  formula("binary_cross_entropy", loss)(input.detach(), target.detach()),
-                                  {input, target}, std::move(backward));
+  check_same_device(BinaryLosses::name, input, target);
+  return call(BinaryLosses{}, input, target);
 }
 
 const Formula& absolute_error() {

@@ -9,7 +9,7 @@ Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<int64_
   Shape shape = index.shape();
   shape.push_back(weight.size(1));
   Tensor rows = weight.index_select(0, index.flatten()).view(shape);
-  if (!padding_index || !rows.requires_grad()) return rows;
+  if (!padding_index || !grad_enabled()) return rows;
   const int64_t padding = *padding_index + (*padding_index < 0 ? weight.size(0) : 0);
   return where(index.contiguous().eq(padding).unsqueeze(-1), rows.detach(), rows);
 }

@@ -35,6 +35,8 @@ std::vector<Element> chain(Op op, const std::vector<Element>& x, const Element& 
     case Op::floor:
     case Op::round:
     case Op::sign: return {};
+    case Op::to_float16:
+    case Op::to_bfloat16:
     case Op::copy: return {g};
     case Op::add: return {g, g};
     case Op::subtract: return {g, -g};
@@ -93,6 +95,8 @@ bool is_fractional(const Expression& expression) {
     case Op::cos:
     case Op::floor:
     case Op::round:
+    case Op::to_float16:
+    case Op::to_bfloat16:
     case Op::erf: return true;
   }
   __builtin_unreachable();
@@ -137,6 +141,23 @@ void check_limit(const char* name, const char* what, int count, int most) {
 
 }  // namespace
 
+Element substitute(const Element& expression, const std::vector<Element>& inputs) {
+  Values values;
+  const int root = values.add(expression);
+  std::vector<Element> replaced;
+  for (int number = 0; number < values.size(); ++number) {
+    Expression copy = Expression::of(values[number].element);
+    for (size_t i = 0; i < copy.arguments.size(); ++i) copy.arguments[i] = replaced[values[number].arguments[i]];
+    replaced.push_back(copy.op == Op::input ? inputs[copy.input] : std::move(copy).into_element());
+  }
+  return replaced[root];
+}
+
+Element rounded_to(DType dtype, const Element& value) {
+  if (size_of(dtype) != 2) return value;
+  return Expression{dtype == DType::float16 ? Op::to_float16 : Op::to_bfloat16, {value}}.into_element();
+}
+
 std::vector<Element> differentiate(int inputs, const std::vector<Element>& outputs,
                                    const std::vector<bool>& used) {
   const auto count = static_cast<int>(outputs.size());
@@ -146,10 +167,12 @@ std::vector<Element> differentiate(int inputs, const std::vector<Element>& outpu
     const auto [sum, is_first] = gradients.try_emplace(number, part);
     if (!is_first) sum->second = sum->second + part;
   };
-  std::map<int, Element> saved;  // An output is read back, and anything else is computed again.
+  // A lone output is read back, and anything else is computed again. One of several may have left the graph by
+  // the time that a second derivative needs it.
+  std::map<int, Element> saved;
   for (int output = 0; output < count; ++output) {
     const int number = values.add(outputs[output]);
-    saved.try_emplace(number, input_element(inputs + output));
+    if (count == 1) saved.try_emplace(number, input_element(inputs));
     if (used[output]) add_gradient(number, input_element(inputs + count + output));
   }
 

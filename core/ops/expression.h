@@ -23,6 +23,12 @@ inline Element input_element(int number) {
   return Expression{.op = Op::input, .input = number}.into_element();
 }
 
+/// An expression with others in the places of its inputs.
+Element substitute(const Element& expression, const std::vector<Element>& inputs);
+
+/// The value that a tensor of this dtype would hold.
+Element rounded_to(DType dtype, const Element& value);
+
 /// The gradient of each of a formula's inputs. These are formulas too. Their operands are the inputs, then
 /// the outputs, and then the outputs' gradients. Only the outputs that were `used` have one.
 std::vector<Element> differentiate(int inputs, const std::vector<Element>& outputs,

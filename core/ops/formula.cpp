@@ -1,85 +1,89 @@
+// Formulas and their derivatives.
 #include <algorithm>
-#include <map>
-#include <mutex>
+#include <string_view>
 
-#include <wick/core/engine/anomaly.h>
-#include <wick/core/engine/background.h>
 #include <wick/core/ops/elementwise.h>
-#include <wick/core/ops/in_place.h>
 #include <wick/core/ops/promotion.h>
-#include <wick/core/tensor_impl.h>
+#include <wick/core/shape.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick {
 
-using detail::CompiledFormula;
 using detail::Expression;
-
-struct detail::FormulaState {
-  /// How backward finds the gradients of one choice of inputs.
-  struct Gradient {
-    /// The inputs whose gradient is just that of an output, as in a sum, each with that output's number.
-    std::vector<std::pair<int, int>> passed_on;
-    std::vector<int> computed;  ///< The other inputs, in the order of the formula's results.
-    CompiledFormula formula;
-  };
-
-  /// An unused output is left out rather than given zeros, which an infinite slope would turn into NaN.
-  const Gradient& gradient_for(const std::vector<bool>& wanted, const std::vector<bool>& used) {
-    const std::scoped_lock lock(mutex);
-    if (const auto found = gradients.find({wanted, used}); found != gradients.end()) return found->second;
-    const std::vector<Element> all = differentiate(inputs, outputs, used);
-    const int first_gradient = inputs + static_cast<int>(outputs.size());
-    Gradient gradient;
-    std::vector<Element> results;
-    for (int input = 0; input < inputs; ++input) {
-      if (!wanted[input]) continue;
-      const Expression& expression = Expression::of(all[input]);
-      if (expression.op == Op::input) {
-        gradient.passed_on.emplace_back(input, expression.input - first_gradient);
-      } else {
-        gradient.computed.push_back(input);
-        results.push_back(all[input]);
-      }
-    }
-    gradient.formula = detail::compile(name, results);
-    return gradients[{wanted, used}] = std::move(gradient);
-  }
-
-  void check_counts(size_t operands, size_t results) const {
-    check(operands == static_cast<size_t>(inputs), "{}: the formula takes {} operands, but got {}", name,
-          inputs, operands);
-    check(results == outputs.size(), "{}: the formula has {} results, but {} were asked for", name,
-          outputs.size(), results);
-  }
-
-  const char* name;
-  int inputs;
-  std::vector<Element> outputs;
-  CompiledFormula forward;
-  std::mutex mutex;
-  std::map<std::pair<std::vector<bool>, std::vector<bool>>, Gradient> gradients;
-};
+using detail::FormulaState;
 
 namespace {
+
+uint64_t hash_of(const detail::CompiledFormula& formula) {
+  const kernels::Program& program = formula.program;
+  std::string bytes(reinterpret_cast<const char*>(program.constants), sizeof(program.constants));
+  bytes.append(program.results, program.results + program.outputs);
+  bytes.append(formula.operands.begin(), formula.operands.end());
+  for (const kernels::Instruction& step : std::span(program.code, program.length)) {
+    bytes.append({static_cast<char>(step.op), static_cast<char>(step.result)});
+    bytes.append(std::begin(step.arguments), std::end(step.arguments));
+  }
+  return std::hash<std::string_view>{}(bytes);
+}
+
+/// Evaluates expressions with a recorded operation for each step, so that none is too large to differentiate.
+class StepByStep {
+ public:
+  StepByStep(Operands operands, Device device) : operands_(std::move(operands)), device_(device) {}
+
+  Tensor operator()(const Element& element) {
+    const Expression& expression = Expression::of(element);
+    Tensor& known = known_[&expression];
+    if (!known.defined()) known = evaluate(expression);
+    return known;
+  }
+
+ private:
+  Tensor evaluate(const Expression& expression) {
+    if (expression.arguments.empty()) {
+      const Operand leaf = expression.op == detail::Op::input ? operands_[expression.input] : expression.constant;
+      if (leaf.tensor.defined()) return leaf.tensor.to(DType::float32);
+      const double number = leaf.number_type == DType::float32 ? leaf.number : static_cast<double>(leaf.whole);
+      return Tensor::full({}, number, {.device = device_});
+    }
+    Expression step{expression.op};
+    Tensors inputs;
+    for (const Element& argument : expression.arguments) {
+      step.arguments.push_back(detail::input_element(static_cast<int>(inputs.size())));
+      inputs.push_back((*this)(argument));
+    }
+    thread_local std::map<detail::Op, std::shared_ptr<FormulaState>> formulas;
+    auto& formula = formulas[expression.op];
+    if (!formula)
+      formula = std::make_shared<FormulaState>("gradient", inputs.size(), std::vector{std::move(step).into_element()});
+    return issue(ops::Elementwise{"gradient", formula, Operands(inputs.size(), 0), DType::float32}, inputs)[0];
+  }
+
+  Operands operands_;
+  Device device_;
+  std::map<const Expression*, Tensor> known_;
+};
 
 /// A call's backward. It keeps only those of the call's operands and results that its formula reads.
 class FormulaBackward {
  public:
-  FormulaBackward(std::shared_ptr<detail::FormulaState> state, Operands values,
-                  const std::vector<Tensor>& results)
-      : state_(std::move(state)) {
-    for (const auto& value : values)
-      wanted_.push_back(value.tensor.defined() && value.tensor.requires_grad());
-    values.insert(values.end(), results.begin(), results.end());
-    kept_.resize(values.size());
-    for (const int used : state_->gradient_for(wanted_, std::vector(results.size(), true)).formula.operands) {
-      if (used < std::ssize(values))
-        kept_[used] = {autograd::Saved(values[used].tensor), values[used].number};
+  FormulaBackward(const ops::Elementwise& call, const Record& record)
+      : state_(call.formula), numbers_(call.numbers), kept_(record.inputs.size() + record.outputs.size()) {
+    for (const Tensor& input : record.inputs) {
+      wanted_.push_back(input.defined() && input.requires_grad());
+      // A gradient that has yet to be summed keeps all its digits until then.
+      const bool is_summed = !wanted_.back() || input.shape() != record.outputs[0].shape();
+      dtypes_.push_back(is_summed ? promote(call.dtype, wanted_.back() ? input.dtype() : call.dtype) : input.dtype());
+    }
+    const auto inputs = static_cast<int>(record.inputs.size());
+    for (const int used : state_->gradient_for(wanted_, std::vector(record.outputs.size(), true)).formula.operands) {
+      if (used >= std::ssize(kept_)) continue;
+      const Tensor& value = used < inputs ? record.inputs[used] : record.outputs[used - inputs];
+      kept_[used] = autograd::Saved(value, call.is_fused && value.defined() ? borrow(value) : value);
     }
   }
 
-  void operator()(std::vector<Tensor> gradients, autograd::Gradients& inputs) const {
+  void operator()(Tensors gradients, autograd::Gradients& inputs) const {
     std::vector<bool> used;
     used.reserve(gradients.size());
     for (const Tensor& gradient : gradients) used.push_back(gradient.defined());
@@ -94,26 +98,73 @@ class FormulaBackward {
   }
 
  private:
-  void compute(const detail::FormulaState::Gradient& plan, const std::vector<Tensor>& gradients,
-               autograd::Gradients& inputs) const {
-    Operands operands;
-    for (const auto& [tensor, number] : kept_)
-      operands.push_back(tensor->defined() ? Formula::Operand(*tensor) : Formula::Operand(number));
-    for (const Tensor& gradient : gradients)
-      operands.push_back(gradient.defined() ? Formula::Operand(gradient) : Formula::Operand(0.0));
+  void compute(const FormulaState::Gradient& plan, const Tensors& gradients, autograd::Gradients& inputs) const {
+    Tensors values;
+    values.reserve(kept_.size() + gradients.size());
+    for (const autograd::Saved& kept : kept_) values.push_back(kept());
+    values.insert(values.end(), gradients.begin(), gradients.end());
     const Tensor& first = *std::ranges::find_if(gradients, &Tensor::defined);
-    std::vector<Tensor> results(plan.computed.size());
-    for (Tensor& result : results) result = Tensor::empty(first.shape(), first.options());
-    evaluate_into(state_->name, plan.formula, results, operands);
+    if (grad_enabled()) {
+      Operands operands = numbers_;
+      operands.resize(values.size(), 0);
+      for (size_t i = 0; i < values.size(); ++i) operands[i].tensor = values[i];
+      StepByStep evaluate(std::move(operands), first.device());
+      for (size_t i = 0; i < plan.results.size(); ++i)
+        inputs.add(plan.computed[i], evaluate(plan.results[i]).expand(first.shape()));
+      return;
+    }
+    Tensors results;
+    results.reserve(plan.computed.size());
+    for (const int input : plan.computed)
+      results.push_back(allocate(planned_in_order_of(values, first.shape(), dtypes_[input], first.device())));
+    evaluate_into(state_->name, plan.formula, results, values, numbers_);
     for (size_t i = 0; i < results.size(); ++i) inputs.add(plan.computed[i], std::move(results[i]));
   }
 
-  std::shared_ptr<detail::FormulaState> state_;
+  std::shared_ptr<FormulaState> state_;
+  Operands numbers_;
   std::vector<bool> wanted_;
-  std::vector<std::pair<autograd::Saved, double>> kept_;
+  std::vector<DType> dtypes_;
+  std::vector<autograd::Saved> kept_;
 };
 
 }  // namespace
+
+FormulaState::FormulaState(const char* formula_name, int input_count, std::vector<Element> results)
+    : name(formula_name),
+      inputs(input_count),
+      outputs(std::move(results)),
+      forward(compile(name, outputs)),
+      hash(hash_of(forward)) {}
+
+const FormulaState::Gradient& FormulaState::gradient_for(const std::vector<bool>& wanted,
+                                                         const std::vector<bool>& used) {
+  const std::scoped_lock lock(mutex);
+  if (const auto found = gradients.find({wanted, used}); found != gradients.end()) return found->second;
+  const std::vector<Element> all = differentiate(inputs, outputs, used);
+  const int first_gradient = inputs + static_cast<int>(outputs.size());
+  Gradient gradient;
+  for (int input = 0; input < inputs; ++input) {
+    if (!wanted[input]) continue;
+    const Expression& expression = Expression::of(all[input]);
+    if (expression.op == Op::input) {
+      gradient.passed_on.emplace_back(input, expression.input - first_gradient);
+    } else {
+      gradient.computed.push_back(input);
+      gradient.results.push_back(all[input]);
+    }
+  }
+  gradient.formula = compile(name, gradient.results);
+  return gradients[{wanted, used}] = std::move(gradient);
+}
+
+autograd::BackwardOfOutputs ops::Elementwise::derivative(const Record& record) const {
+  return FormulaBackward(*this, record);
+}
+
+const Formula& identity_formula() {
+  return formula("fill_", [](Input x) { return x; });
+}
 
 Operand::Operand(Tensor value) : tensor(std::move(value)) {
   check(tensor.defined(), "an undefined tensor was used");
@@ -123,64 +174,25 @@ Element Formula::input(int number) { return detail::input_element(number); }
 
 void Formula::compile(const char* name, int inputs, const std::vector<Element>& outputs) {
   check(!outputs.empty(), "{}: the formula has no result", name);
-  state_ = std::make_shared<detail::FormulaState>();
-  state_->name = name;
-  state_->inputs = inputs;
-  state_->outputs = outputs;
-  state_->forward = detail::compile(name, outputs);
+  state_ = std::make_shared<FormulaState>(name, inputs, outputs);
 }
 
-Tensor Formula::result(const Operands& operands) const {
-  state_->check_counts(operands.size(), 1);
-  return std::move(results(operands).front());
+void Formula::check_counts(size_t operands, size_t results) const {
+  check(operands == static_cast<size_t>(state_->inputs), "{}: the formula takes {} operands, but got {}",
+        state_->name, state_->inputs, operands);
+  check(results == state_->outputs.size(), "{}: the formula has {} results, but {} were asked for", state_->name,
+        state_->outputs.size(), results);
 }
 
-std::vector<Tensor> Formula::results(const Operands& operands) const {
-  const char* name = state_->name;
-  const CompiledFormula& forward = state_->forward;
-  state_->check_counts(operands.size(), forward.program.outputs);
-  const DType dtype = result_dtype(forward, operands);
-  std::vector<Tensor> outputs = empty_results(name, forward.program.outputs, dtype, operands);
-  if (dtype == DType::uint8) {
-    // An int64 scalar becomes a byte first, or minimum() could give what neither holds.
-    Operands bytes = operands;
-    for (Operand& operand : bytes) {
-      if (operand.tensor.defined()) operand.tensor = operand.tensor.to(dtype);
-    }
-    evaluate_into(name, forward, outputs, bytes);
-  } else {
-    evaluate_into(name, forward, outputs, operands);
-  }
-
-  std::vector<Tensor> inputs(operands.size());
-  std::ranges::transform(operands, inputs.begin(), &Operand::tensor);
-  autograd::BackwardOfOutputs backward;
-  if (autograd::recording(inputs)) backward = FormulaBackward(state_, operands, outputs);
-  return autograd::record_builtin_outputs(name, std::move(outputs), inputs, std::move(backward));
+Tensor Formula::result(Operands operands) const {
+  check_counts(operands.size(), 1);
+  return std::move(results(std::move(operands)).front());
 }
 
-void Formula::assign_(const std::vector<Tensor>& targets, const Operands& operands) const {
-  const char* name = state_->name;
-  state_->check_counts(operands.size(), targets.size());
-  const DType dtype = result_dtype(state_->forward, operands);
-  const bool is_of_masks = dtype == DType::int64 && common_dtype(operands) == DType::boolean;
-  for (const Tensor& target : targets) {
-    check(is_of_masks || !is_wider_kind(dtype, target.dtype()), "{}: a {} result doesn't fit in a {} tensor",
-          name, dtype, target.dtype());
-    check(target.shape() == targets[0].shape(), "{}: the targets must have one shape, but are {} and {}",
-          name, targets[0].shape(), target.shape());
-  }
-  if (is_of_masks) {  // A sum of masks may be 2, which the copy turns into 1.
-    const std::vector<Tensor> counts = results(operands);
-    for (size_t i = 0; i < targets.size(); ++i) targets[i].copy_(counts[i]);
-    return;
-  }
-  Operands readable = operands;
-  for (const Tensor& target : targets) {
-    for (Operand& operand : readable) operand.tensor = begin_change(name, target, operand.tensor);
-  }
-  evaluate_into(name, state_->forward, targets, readable);
-  for (const Tensor& target : targets) autograd::check_result_is_finite(name, target, {});
+Tensors Formula::results(Operands operands) const {
+  check_counts(operands.size(), state_->outputs.size());
+  const DType dtype = result_dtype(state_->forward, common_dtype(operands));
+  return apply_formula(*this, std::move(operands), dtype);
 }
 
 }  // namespace wick

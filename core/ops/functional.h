@@ -4,20 +4,15 @@
 // [N, C, H, W] in any layout, and come out channels-last, except that activations and dropout keep
 // their input's. Convolutions and pools also take one without N.
 // An undefined tensor stands for an absent one.
-//
-// A function that takes its input by value works in that tensor's memory when it was given the only handle.
 
 #include <memory>
 #include <optional>
 
 #include <wick/core/ops/losses.h>
 #include <wick/core/ops/options.h>
+#include <wick/core/ranks.h>
 #include <wick/core/tensor.h>
 #include <wick/kernels/activation/activation.h>
-
-namespace wick::dist {
-class Communicator;
-}
 
 namespace wick::nn {
 
@@ -78,7 +73,7 @@ struct Epilogue {
   double negative_slope = kNegativeSlope;
 };
 
-/// All of it in one pass each way. The activations, dropout() and max_pool2d() are this with one option on.
+/// All of it in one pass each way, as the same steps are when they are called one after the other.
 Tensor epilogue(Tensor input, const Epilogue& steps);
 
 /// BatchNorm's tensors, all float32 [C] but the count, and what its pass also does:
@@ -94,7 +89,7 @@ struct BatchNormArguments {
   /// Makes it SyncBatchNorm: training statistics span all ranks' batches, which may be uneven or empty.
   /// The gradients of weight and bias stay this rank's own. Without `before`, that of input_bias sums to zero
   /// over the ranks, and is zero on each.
-  std::shared_ptr<dist::Communicator> communicator;
+  std::shared_ptr<Ranks> communicator;
 
   Tensor input_bias;
   Activation before = Activation::none;
@@ -105,7 +100,7 @@ struct BatchNormArguments {
 
 /// Normalizes each channel of [N, C], [N, C, L] or [N, C, H, W]. Training on no values at all leaves the
 /// running statistics alone, and on one value per channel is an error.
-Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments);
+Tensor batch_norm(Tensor input, const BatchNormArguments& arguments);
 
 /// Normalizes over the last dimensions, whose sizes are given. Under autocast, this and the next two give
 /// float32.
@@ -131,5 +126,9 @@ Tensor one_hot(const Tensor& index, int64_t classes = -1);
 /// Under autocast, these two give float32.
 Tensor softmax(const Tensor& input, int dim = -1);
 Tensor log_softmax(const Tensor& input, int dim = -1);
+
+/// Whether the calling thread's operations are fused. They are, unless it is turned off for comparison.
+void set_fusion(bool enabled);
+bool fusion_enabled();
 
 }  // namespace wick::nn

@@ -1,9 +1,49 @@
 // Arithmetic in place.
+#include <wick/core/engine/anomaly.h>
+#include <wick/core/ops/copy.h>
 #include <wick/core/ops/elementwise.h>
-#include <wick/core/ops/in_place.h>
+#include <wick/core/ops/promotion.h>
+#include <wick/core/shape.h>
+#include <wick/kernels/runtime/check.h>
 
 namespace wick {
 namespace {
+
+/// Writes a formula's results into the last inputs. Those before them are its operands.
+struct Assign {
+  const char* name;
+  std::shared_ptr<detail::FormulaState> formula;
+  Operands numbers;
+
+  void list(Attributes& attributes) { list_numbers(attributes, *formula, numbers); }
+  bool changes(size_t input) const { return input >= numbers.size(); }
+  Tensors describe(const Tensors& inputs) const {
+    const Tensor& first = inputs[numbers.size()];
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].defined()) continue;
+      check_same_device(name, first, inputs[i]);
+      if (inputs[i].shape() == first.shape()) continue;
+      check(!changes(i), "{}: the targets must have one shape, but are {} and {}", name, first.shape(), inputs[i].shape());
+      broadcast_strides(name, inputs[i], first.shape());
+    }
+    for (size_t i = numbers.size(); i < inputs.size(); ++i) check_change(name, inputs[i], inputs);
+    return {};
+  }
+  void compute(Record& record) const {
+    const Tensors targets(record.inputs.begin() + std::ssize(numbers), record.inputs.end());
+    for (const Tensor& target : targets) {
+      for (size_t i = 0; i < numbers.size(); ++i) record.inputs[i] = apart_from(target, record.inputs[i]);
+    }
+    evaluate_into(name, formula->forward, targets, record.inputs, numbers);
+  }
+};
+
+void assign(const Formula& formula, const Tensors& targets, Operands operands) {
+  Tensors inputs = take_tensors(operands);
+  inputs.insert(inputs.end(), targets.begin(), targets.end());
+  const auto& state = detail::FormulaState::of(formula);
+  issue(Assign{state->name, state, std::move(operands)}, std::move(inputs));
+}
 
 const Tensor& change(const Tensor& target, const Formula& formula, const Operands& operands) {
   formula.assign_({target}, operands);
@@ -11,6 +51,23 @@ const Tensor& change(const Tensor& target, const Formula& formula, const Operand
 }
 
 }  // namespace
+
+void Formula::assign_(const Tensors& targets, Operands operands) const {
+  check_counts(operands.size(), targets.size());
+  const DType common = common_dtype(operands);
+  const DType dtype = result_dtype(state_->forward, common);
+  if (dtype == DType::int64 && common == DType::boolean) {  // A sum of masks may be 2, which the copy turns into 1.
+    const Tensors counts = results(operands);
+    for (size_t i = 0; i < targets.size(); ++i) targets[i].copy_(counts[i]);
+    return;
+  }
+  for (const Tensor& target : targets) {
+    check(!is_wider_kind(dtype, target.dtype()), "{}: a {} result doesn't fit in a {} tensor", state_->name, dtype,
+          target.dtype());
+  }
+  assign(*this, targets, std::move(operands));
+  for (const Tensor& target : targets) autograd::check_result_is_finite(state_->name, target, {});
+}
 
 const Tensor& Tensor::add_(const Operand& other) const {
   return change(*this, formula("add_", [](Input x, Input y) { return x + y; }), {*this, other});
@@ -55,10 +112,7 @@ const Tensor& Tensor::addcdiv_(const Tensor& left, const Tensor& right, double f
 }
 
 const Tensor& Tensor::fill_(double value) const {
-  static const auto* const copy =
-      new detail::CompiledFormula(detail::compile("fill_", {detail::input_element(0)}));
-  begin_change("fill_", *this);
-  evaluate_into("fill_", *copy, {*this}, {dtype() == DType::boolean ? Operand(value != 0) : Operand(value)});
+  assign(identity_formula(), {*this}, {dtype() == DType::boolean ? Operand(value != 0) : Operand(value)});
   return *this;
 }
 

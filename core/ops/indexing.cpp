@@ -1,7 +1,7 @@
 // Gathering and scattering, each of which is the other's gradient, and what is made of them.
 #include <array>
 
-#include <wick/core/engine/background.h>
+#include <wick/core/graph/record.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/gather/gather.h>
@@ -38,9 +38,8 @@ void check_index(const char* name, const Tensor& tensor, int dim, const Tensor& 
   check(fits, "{}: the index {} doesn't fit the tensor {}", name, index.shape(), tensor.shape());
 }
 
-Tensor gathered(const Tensor& source, int dim, const Tensor& index) {
+void gather_into(const Tensor& output, const Tensor& source, int dim, const Tensor& index) {
   const Device device = source.device();
-  Tensor output = Tensor::empty(index.shape(), source.options());
   const std::array strides{output.strides(), index.strides(), with_size(source.strides(), dim, 0)};
   kernels::run(device, kernels::Gather{source.dtype(),
                                        {index.shape(), strides},
@@ -51,12 +50,11 @@ Tensor gathered(const Tensor& source, int dim, const Tensor& index) {
                                        output.data(),
                                        fault_word(device)});
   if (device == Device::cpu) throw_if_faulted(device);
-  return output;
 }
 
 /// The order along a dimension, which varies fastest in the result.
 Tensor sorting_order(const Tensor& values, int dim, bool descending) {
-  const Tensor rows = values.detach().transpose(dim, -1).contiguous();
+  const Tensor rows = values.transpose(dim, -1).contiguous();
   const Tensor order = Tensor::empty(rows.shape(), {DType::int64, rows.device()});
   const int64_t columns = rows.size(-1);
   kernels::run(rows.device(), kernels::Sort{rows.dtype(), columns == 0 ? 0 : rows.numel() / columns, columns,
@@ -73,7 +71,7 @@ Tensor scattered(const Tensor& source, int dim, const Tensor& index, const Shape
   }
   const Tensor lines = corner(index, distinct).transpose(dim, -1).contiguous();
   const Tensor order = sorting_order(lines, -1, false);
-  const Tensor sorted = gathered(lines, lines.dim() - 1, order).contiguous();
+  const Tensor sorted = lines.gather(-1, order).contiguous();
 
   const Device device = source.device();
   Tensor sums = Tensor::empty(with_size(index.shape(), dim, shape[dim]), source.options());
@@ -97,20 +95,88 @@ Tensor scattered(const Tensor& source, int dim, const Tensor& index, const Shape
   return whole;
 }
 
-Tensor gather_as(const char* name, const Tensor& source, int dim, const Tensor& index) {
-  check_index(name, source, dim, index);
-  return autograd::record_builtin(name, gathered(source, dim, index), {source},
-                                  [dim, saved = autograd::Saved(index), shape = source.shape()](
-                                      const Tensor& gradient, autograd::Gradients& inputs) {
-                                    inputs.add(0, scattered(gradient, dim, *saved, shape));
-                                  });
+/// The inputs are the source and the index.
+struct Gather {
+  const char* name;
+  int dim;
+
+  void list(Attributes& attributes) const { attributes("dim", dim); }
+  Tensor describe(const Tensors& inputs) const {
+    check_index(name, inputs[0], dim, inputs[1]);
+    return planned(inputs[1].shape(), inputs[0].options());
+  }
+  void compute(const Record& record) const { gather_into(record.result(), record.inputs[0], dim, record.inputs[1]); }
+  autograd::Backward derivative(const Record& record) const;
+};
+
+/// The same inputs, which have one shape.
+struct Scatter {
+  static constexpr const char* name = "scatter_add";
+  int dim;
+  Shape shape;
+
+  void list(Attributes& attributes) { attributes("dim", dim)("shape", shape); }
+  Tensor describe(const Tensors& inputs) const { return planned(shape, inputs[0].options()); }
+  void compute(const Record& record) const { record.set_result(scattered(record.inputs[0], dim, record.inputs[1], shape)); }
+  autograd::Backward derivative(const Record& record) const {
+    return [along = dim, index = autograd::Saved(record.inputs[1])](const Tensor& gradient, autograd::Gradients& inputs) {
+      inputs.add(0, call(Gather{"gather", along}, gradient, *index));
+    };
+  }
+};
+
+autograd::Backward Gather::derivative(const Record& record) const {
+  return [reverse = Scatter{dim, record.inputs[0].shape()}, index = autograd::Saved(record.inputs[1])](
+             const Tensor& gradient, autograd::Gradients& inputs) { inputs.add(0, call(reverse, gradient, *index)); };
 }
+
+Tensor gather_as(const char* name, const Tensor& source, int dim, const Tensor& index) {
+  return call(Gather{name, dim}, source, index);
+}
+
+struct SortingOrder {
+  static constexpr const char* name = "argsort";
+  int dim;
+  bool descending;
+
+  void list(Attributes& attributes) const { attributes("dim", dim)("descending", descending); }
+  static Tensor describe(const Tensors& inputs) { return planned(inputs[0].shape(), {DType::int64, inputs[0].device()}); }
+  void compute(const Record& record) const {
+    const Tensor order = sorting_order(record.inputs[0], dim, descending);
+    record.set_result(order);
+  }
+};
 
 /// A list of indices along one dimension, repeated along a shape's others.
 Tensor along(const Tensor& index, int dim, const Shape& shape) {
   return index.view(with_size(Shape(shape.size(), 1), dim, index.numel()))
       .expand(with_size(shape, dim, index.numel()));
 }
+
+struct Unfold {
+  static constexpr const char* name = "unfold";
+  int dim;
+  int64_t size, step;
+
+  void list(Attributes& attributes) { attributes("dim", dim)("size", size)("step", step); }
+  Tensor describe(const Tensors& inputs) const {
+    const Tensor& x = inputs[0];
+    Shape sizes = with_size(x.shape(), dim, (x.size(dim) - size) / step + 1);
+    Shape steps = with_size(x.strides(), dim, x.strides()[dim] * std::min(step, x.size(dim)));
+    sizes.push_back(size);
+    steps.push_back(x.strides()[dim]);
+    check_shape(sizes);
+    return restrided(x, sizes, steps);
+  }
+  autograd::Backward derivative(const Record& record) const {
+    return [*this, whole = record.inputs[0].shape()](const Tensor& gradient, autograd::Gradients& inputs) {
+      Tensor windows = gradient;
+      for (int last = gradient.dim() - 1; last > dim + 1; --last) windows = windows.transpose(last, last - 1);
+      const Tensor places = Tensor::arange(whole[dim], {DType::int64, gradient.device()}).unfold(0, size, step).flatten();
+      inputs.add(0, call(Scatter{dim, whole}, windows.flatten(dim, dim + 1), along(places, dim, whole)));
+    };
+  }
+};
 
 }  // namespace
 
@@ -139,18 +205,11 @@ Tensor Tensor::scatter_add(int dim, const Tensor& index, const Tensor& source) c
   if (dtype() == DType::boolean)
     return to(DType::int64).scatter_add(dim, index, source.to(DType::int64)).ne(0);
   const Tensor terms = corner(at_least_1d(source), places.shape());
-  const Tensor sums = autograd::record_builtin(
-      "scatter_add", scattered(terms, dim, places, target.shape()), {terms},
-      [dim, saved = autograd::Saved(places)](const Tensor& gradient, autograd::Gradients& inputs) {
-        inputs.add(0, gathered(gradient, dim, *saved));
-      });
-  return *this + sums.view(shape());
+  return *this + call(Scatter{dim, target.shape()}, terms, places).view(shape());
 }
 
 ValuesAndIndices Tensor::sort(int dim, bool descending) const {
-  const Tensor order = sorting_order(at_least_1d(*this), wrap_dim("sort", dim, this->dim()), descending)
-                           .contiguous()
-                           .view(shape());
+  const Tensor order = call(SortingOrder{wrap_dim("sort", dim, this->dim()), descending}, at_least_1d(*this))                           .view(shape());
   return {gather(dim, order), order};
 }
 
@@ -159,7 +218,7 @@ ValuesAndIndices Tensor::topk(int64_t k, int dim, bool largest) const {
   const Tensor values = at_least_1d(*this);
   check(k >= 0 && k <= values.size(dim), "topk: dimension {} of {} doesn't have {} elements", dim, shape(),
         k);
-  const Tensor first = sorting_order(values, dim, largest).slice(dim, 0, k).contiguous();
+  const Tensor first = call(SortingOrder{dim, largest}, values).slice(dim, 0, k).contiguous();
   const Tensor indices = this->dim() == 0 ? first.squeeze(0) : first;
   return {gather(dim, indices), indices};
 }
@@ -183,19 +242,7 @@ Tensor Tensor::unfold(int dim, int64_t size, int64_t step) const {
   check(step > 0 && size >= 0 && size <= at_least_1d(*this).size(dim),
         "unfold: windows of {} in steps of {} don't fit dimension {} of {}", size, step, dim, shape());
   if (this->dim() == 0) return unsqueeze(0).slice(0, 0, size);
-  Shape sizes = with_size(shape(), dim, (shape()[dim] - size) / step + 1);
-  Shape steps = with_size(strides(), dim, strides()[dim] * std::min(step, shape()[dim]));
-  sizes.push_back(size);
-  steps.push_back(strides()[dim]);
-  check_shape(sizes);
-  auto backward = [dim, size, step, whole = shape()](const Tensor& gradient, autograd::Gradients& inputs) {
-    Tensor windows = gradient;
-    for (int last = gradient.dim() - 1; last > dim + 1; --last) windows = windows.transpose(last, last - 1);
-    const Tensor places =
-        arange(whole[dim], {DType::int64, gradient.device()}).unfold(0, size, step).flatten();
-    inputs.add(0, scattered(windows.flatten(dim, dim + 1), dim, along(places, dim, whole), whole));
-  };
-  return autograd::record_builtin("unfold", restrided(*this, sizes, steps), {*this}, std::move(backward));
+  return call(Unfold{dim, size, step}, *this);
 }
 
 }  // namespace wick

@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include <wick/core/autograd.h>
-#include <wick/core/engine/background.h>
+#include <wick/core/graph/record.h>
 #include <wick/core/ops/promotion.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
@@ -11,34 +10,82 @@
 #include <wick/kernels/runtime/host_device.h>
 
 namespace wick {
+namespace {
+
+struct Concatenate {
+  static constexpr const char* name = "cat";
+  int dim;
+
+  void list(Attributes& attributes) const { attributes("dim", dim); }
+  Tensor describe(const Tensors& inputs) const {
+    const Tensor& first = inputs.front();
+    Shape shape = first.shape();
+    TensorOptions options = first.options();
+    int64_t total = 0;
+    for (const Tensor& tensor : inputs) {
+      check_same_device(name, first, tensor);
+      if (tensor.dim() == first.dim()) shape[dim] = tensor.size(dim);
+      check(tensor.shape() == shape, "cat: {} and {} must differ only in dimension {}", first.shape(), tensor.shape(), dim);
+      options.dtype = promote(options.dtype, tensor.dtype());
+      total += shape[dim];
+    }
+    shape[dim] = total;
+    return planned(shape, options);
+  }
+  Shape sizes_of(const Tensors& inputs) const {
+    Shape sizes;
+    for (const Tensor& input : inputs) sizes.push_back(input.size(dim));
+    return sizes;
+  }
+  void compute(const Record& record) const {
+    const Tensors places = record.result().split(sizes_of(record.inputs), dim);
+    for (size_t i = 0; i < places.size(); ++i) places[i].copy_(record.inputs[i]);
+  }
+  autograd::Backward derivative(const Record& record) const {
+    return [along = dim, sizes = sizes_of(record.inputs)](const Tensor& gradient, autograd::Gradients& inputs) {
+      for (int input = 0; const Tensor& part : gradient.split(sizes, along)) inputs.add(input++, part);
+    };
+  }
+};
+
+/// One node joins all the pieces' gradients, where slices would each fill a whole tensor.
+struct Split {
+  static constexpr const char* name = "split";
+  int dim;
+  Shape sizes;
+
+  void list(Attributes& attributes) { attributes("dim", dim)("sizes", sizes); }
+  Tensors describe(const Tensors& inputs) const {
+    const Tensor& x = inputs[0];
+    check(!sizes.empty() && std::ranges::min(sizes) >= 0 && std::reduce(sizes.begin(), sizes.end()) == x.size(dim),
+          "split: the sizes {} don't make up dimension {} of {}", sizes, dim, x.shape());
+    Tensors pieces;
+    Shape shape = x.shape();
+    for (int64_t begin = 0; const int64_t each : sizes) {
+      shape[dim] = each;
+      pieces.push_back(restrided(x, shape, x.strides(), each > 0 ? begin * x.strides()[dim] : 0));
+      begin += each;
+    }
+    return pieces;
+  }
+  autograd::BackwardOfOutputs derivative(const Record& record) const {
+    return [*this, whole = record.inputs[0].shape(), like = record.inputs[0].options()](Tensors gradients, autograd::Gradients& inputs) {
+      Shape piece = whole;
+      for (size_t i = 0; i < sizes.size(); ++i) {
+        piece[dim] = sizes[i];
+        if (!gradients[i].defined()) gradients[i] = Tensor::zeros(piece, like);
+      }
+      inputs.add(0, cat(gradients, dim));
+    };
+  }
+};
+
+}  // namespace
 
 Tensor cat(const std::vector<Tensor>& tensors, int dim) {
   check(!tensors.empty(), "cat: there are no tensors to join");
-  const Tensor& first = tensors.front();
-  check(first.dim() > 0, "cat: scalars can't be joined; unsqueeze them first");
-  dim = wrap_dim("cat", dim, first.dim());
-
-  Shape shape = first.shape();
-  TensorOptions options = first.options();
-  std::vector<int64_t> bounds{0};
-  for (const Tensor& tensor : tensors) {
-    check_same_device("cat", first, tensor);
-    if (tensor.dim() == first.dim()) shape[dim] = tensor.size(dim);
-    check(tensor.shape() == shape, "cat: {} and {} must differ only in dimension {}", first.shape(),
-          tensor.shape(), dim);
-    options.dtype = promote(options.dtype, tensor.dtype());
-    bounds.push_back(bounds.back() + tensor.size(dim));
-  }
-  shape[dim] = bounds.back();
-
-  Tensor joined = Tensor::empty(shape, options);
-  for (size_t i = 0; i < tensors.size(); ++i)
-    joined.slice(dim, bounds[i], bounds[i + 1]).copy_(tensors[i].detach());
-  return autograd::record_builtin("cat", std::move(joined), tensors,
-                                  [dim, bounds](const Tensor& gradient, autograd::Gradients& inputs) {
-                                    for (int i = 0; i + 1 < std::ssize(bounds); ++i)
-                                      inputs.add(i, gradient.slice(dim, bounds[i], bounds[i + 1]));
-                                  });
+  check(tensors[0].dim() > 0, "cat: scalars can't be joined; unsqueeze them first");
+  return issue(Concatenate{wrap_dim("cat", dim, tensors[0].dim())}, tensors)[0];
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int dim) {
@@ -53,26 +100,7 @@ Tensor stack(const std::vector<Tensor>& tensors, int dim) {
 }
 
 std::vector<Tensor> Tensor::split(const Shape& sizes, int dim) const {
-  check(
-      !sizes.empty() && std::ranges::min(sizes) >= 0 && std::reduce(sizes.begin(), sizes.end()) == size(dim),
-      "split: the sizes {} don't make up dimension {} of {}", sizes, dim, shape());
-  std::vector<Tensor> pieces;
-  for (int64_t begin = 0; const int64_t each : sizes) {
-    pieces.push_back(detach().slice(dim, begin, begin + each));
-    begin += each;
-  }
-  if (!is_floating(dtype())) return pieces;
-  // One node joins all the pieces' gradients, where slices would each fill a whole tensor.
-  auto backward = [sizes, dim = wrap_dim("split", dim, this->dim()), whole = shape(), like = options()](
-                      std::vector<Tensor> gradients, autograd::Gradients& inputs) {
-    Shape piece = whole;
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      piece[dim] = sizes[i];
-      if (!gradients[i].defined()) gradients[i] = zeros(piece, like);
-    }
-    inputs.add(0, cat(gradients, dim));
-  };
-  return autograd::record_builtin_outputs("split", std::move(pieces), {*this}, std::move(backward));
+  return issue(Split{wrap_dim("split", dim, this->dim()), sizes}, {*this});
 }
 
 std::vector<Tensor> Tensor::split(int64_t size, int dim) const {
@@ -123,7 +151,7 @@ Tensor Tensor::repeat(const Shape& times) const {
     sizes[each] *= times[each];
     result = rows.expand({-1, times[each], -1}).contiguous().view(sizes);
   }
-  return result.data() == data() ? result.contiguous().clone() : result;
+  return &storage_of(result) == &storage_of(*this) ? result.contiguous().clone() : result;
 }
 
 }  // namespace wick

@@ -1,4 +1,5 @@
-#include <wick/core/engine/background.h>
+#include <wick/core/engine/node.h>
+#include <wick/core/graph/record.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/functional.h>
 #include <wick/core/tensor_impl.h>
@@ -36,50 +37,13 @@ void check_arguments(const char* name, const Tensor& scores, const Tensor& label
         tally.shape(), tally.strides());
 }
 
-/// Rows of scores against labels, in one pass each way.
-Tensor fused_loss(const char* name, const Tensor& input, bool logits, const Tensor& given_labels,
-                  const LossOptions& options) {
-  const Device device = input.device();
-  const Tensor scores = input.detach().contiguous();
-  const Tensor labels = given_labels.contiguous();
-  const kernels::Classification batch{.dtype = scores.dtype(),
-                                      .rows = scores.size(0),
-                                      .classes = static_cast<int>(scores.size(1)),
-                                      .scores = scores.data(),
-                                      .logits = logits,
-                                      .labels = labels.data<int64_t>(),
-                                      .ignored_label = options.ignore_index,
-                                      .smoothing = static_cast<float>(options.label_smoothing)};
-  const bool per_row = options.reduction == Reduction::none;
-  Tensor loss = Tensor::empty(per_row ? labels.shape() : Shape{}, {.device = device});
-  const Tensor divisor = Tensor::empty({}, {.device = device});
-  kernels::run(device, kernels::Loss{.batch = batch,
-                                     .each = per_row ? loss.data<float>() : nullptr,
-                                     .total = per_row ? nullptr : loss.data<float>(),
-                                     .mean = options.reduction == Reduction::mean,
-                                     .divisor = divisor.data<float>(),
-                                     .tally = data_or_null<float>(options.tally),
-                                     .fault = fault_word(device)});
-  if (device == Device::cpu) throw_if_faulted(device);
-
-  auto backward = [batch, per_row, divisor, x = Saved(scores), y = Saved(labels)](
-                      const Tensor& gradient, autograd::Gradients& inputs) {
-    const Tensor dy = gradient.contiguous();
-    Tensor dx = empty_like(*x, {y->size(0), batch.classes});  // Reading both checks that neither has changed.
-    kernels::run(dy.device(),
-                 kernels::LossGradient{batch, dy.data<float>(), per_row, divisor.data<float>(), dx.data()});
-    inputs.add(0, std::move(dx));
-  };
-  return autograd::record_builtin(name, std::move(loss), {input}, std::move(backward));
-}
-
-/// The same with probabilities as targets, or with the classes' weights, from ordinary operations.
+/// Rows of scores against labels or probabilities, perhaps with the classes' weights, from ordinary operations.
 Tensor general_loss(const char* name, const Tensor& scores, bool logits, const Tensor& target,
                     const LossOptions& options) {
   const int64_t classes = scores.size(1);
   const bool has_labels = target.dim() == 1;
-  const Tensor weight = options.weight.defined()
-                            ? per_channel(name, "weight", options.weight, scores, classes)
+  check_per_channel(name, "weight", options.weight, scores, classes);
+  const Tensor weight = options.weight.defined() ? options.weight.to(DType::float32)
                             : Tensor::ones({classes}, {.device = scores.device()});
   const Tensor terms = (logits ? log_softmax(scores.to(DType::float32)) : scores) * -weight;
   const Tensor labels = has_labels ? target : target.argmax(1);
@@ -95,6 +59,70 @@ Tensor general_loss(const char* name, const Tensor& scores, bool logits, const T
   if (!has_labels || options.reduction != Reduction::mean) return reduce_losses(losses, options.reduction);
   const Tensor total = (weight.index_select(0, index) * counted).sum();
   return losses.sum() / where(total.eq(0), 1, total);
+}
+
+/// The same against plain labels, in one pass each way. The inputs are the scores, the labels and the sums that
+/// the pass adds to.
+struct LabelLoss {
+  const char* name;
+  bool logits;
+  LossOptions options;
+  Tensor scores, labels, divisor;
+
+  void list(Attributes& attributes) {
+    constexpr const char* reductions[] = {"mean", "sum", "none"};
+    attributes.text("reduction", reductions[static_cast<int>(options.reduction)]);
+    attributes("label_smoothing", options.label_smoothing)("ignore_index", options.ignore_index);
+  }
+  static bool changes(size_t input) { return input == 2; }
+  bool is_per_row() const { return options.reduction == Reduction::none; }
+
+  Tensor describe(const Tensors& inputs) const {
+    return planned(is_per_row() ? inputs[1].shape() : Shape{}, {.device = inputs[0].device()});
+  }
+
+  kernels::Classification batch_of(const Tensor& rows, const Tensor& classes) const {
+    return {.dtype = rows.dtype(),
+            .rows = rows.size(0),
+            .classes = static_cast<int>(rows.size(1)),
+            .scores = rows.data(),
+            .logits = logits,
+            .labels = classes.data<int64_t>(),
+            .ignored_label = options.ignore_index,
+            .smoothing = static_cast<float>(options.label_smoothing)};
+  }
+
+  void compute(const Record& record) {
+    const Device device = record.inputs[0].device();
+    scores = record.inputs[0].contiguous();
+    labels = record.inputs[1].contiguous();
+    divisor = Tensor::empty({}, {.device = device});
+    auto* loss = record.result().data<float>();
+    kernels::run(device, kernels::Loss{batch_of(scores, labels), is_per_row() ? loss : nullptr, is_per_row() ? nullptr : loss,
+                                       options.reduction == Reduction::mean, divisor.data<float>(),
+                                       data_or_null<float>(record.inputs[2]), fault_word(device)});
+    if (device == Device::cpu) throw_if_faulted(device);
+  }
+
+  autograd::Backward derivative(const Record& record) const {
+    return [op = LabelLoss{name, logits, options, {}, {}, divisor}, x = Saved(record.inputs[0], scores), y = Saved(labels)](
+               const Tensor& gradient, autograd::Gradients& inputs) {
+      if (grad_enabled()) {
+        return autograd::differentiate_spelled_out(gradient, inputs, {x()}, [&](const Tensors& terms) {
+          return general_loss(op.name, terms[0], op.logits, *y, op.options);
+        });
+      }
+      const Tensor dy = gradient.contiguous();
+      Tensor dx = empty_like(*x, x->shape());
+      kernels::run(dy.device(), kernels::LossGradient{op.batch_of(*x, *y), dy.data<float>(), op.is_per_row(),
+                                                      op.divisor.data<float>(), dx.data()});
+      inputs.add(0, std::move(dx));
+    };
+  }
+};
+
+Tensor fused_loss(const char* name, const Tensor& scores, bool logits, const Tensor& labels, const LossOptions& options) {
+  return call(LabelLoss{name, logits, {options.reduction, options.label_smoothing, options.ignore_index}}, scores, labels, options.tally);
 }
 
 Tensor classify(const char* name, const Tensor& scores, bool logits, const Tensor& target,

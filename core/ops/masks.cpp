@@ -5,27 +5,28 @@
 #include <wick/core/ops/promotion.h>
 #include <wick/core/shape.h>
 #include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/element.h>
 
 namespace wick {
 namespace {
 
-Tensor mask_of(const char* name, const detail::CompiledFormula& relation, Operands operands) {
+Tensor mask_of(const Formula& relation, Operands operands) {
   // The elements are compared as the dtype of their sum would hold them.
   const DType dtype = common_dtype(operands);
-  const std::vector<Tensor> mask = empty_results(name, 1, DType::boolean, operands);
   for (Operand& operand : operands) {
-    if (operand.tensor.defined() && is_floating(dtype)) operand.tensor = operand.tensor.detach().to(dtype);
-    if (size_of(dtype) == 2) operand.number = Tensor::full({}, operand.number, {dtype}).item();
+    if (Tensor& tensor = operand.tensor; tensor.defined()) {
+      if (is_floating(dtype) && tensor.dtype() != dtype) tensor = tensor.to(dtype);
+    } else if (size_of(dtype) == 2) {
+      const auto number = static_cast<float>(operand.number);
+      operand = dtype == DType::float16 ? convert<float>(Float16(number)) : convert<float>(BFloat16(number));
+    }
   }
-  evaluate_into(name, relation, mask, operands);
-  return mask.front();
+  return apply_formula(relation, std::move(operands), DType::boolean).front();
 }
 
 template <class Relation>
 Tensor compare(const char* name, const Tensor& left, const Operand& right, Relation relation) {
-  static const auto* const compiled = new detail::CompiledFormula(
-      detail::compile(name, {relation(detail::input_element(0), detail::input_element(1))}));
-  return mask_of(name, *compiled, {left, right});
+  return mask_of(formula(name, relation), {left, right});
 }
 
 Tensor checked_mask(const char* name, const Tensor& mask) {

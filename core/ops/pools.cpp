@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <wick/core/engine/background.h>
+#include <wick/core/graph/record.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/functional.h>
 #include <wick/core/ops/resize.h>
@@ -13,29 +13,53 @@ namespace {
 
 using kernels::AverageAxis;
 
-Tensor spread_or_average(const Tensor& tensor, const AverageAxis& rows, const AverageAxis& columns,
-                         bool backward) {
-  const Tensor source = channels_last(tensor.detach());
-  kernels::AveragePool op{.dtype = source.dtype(),
-                          .batch = source.size(0),
-                          .channels = source.size(1),
-                          .rows = rows,
-                          .columns = columns,
-                          .backward = backward,
-                          .source = source.data()};
-  Tensor target = empty_like(source, {op.batch, op.channels, op.target_height(), op.target_width()});
-  op.target = target.data();
-  backward ? kernels::run(source.device(), kernels::AveragePoolGradient{op})
-           : kernels::run(source.device(), op);
-  return target;
-}
+struct AveragePool {
+  const char* name;
+  Size2 size;                          ///< Of the windows or, without options, of the output.
+  std::optional<PoolOptions> options;
+  Shape spreads_to;  ///< If it isn't empty, this is the pool's gradient, and these are its input's sizes.
 
-Tensor average(const char* name, const Tensor& input, const AverageAxis& rows, const AverageAxis& columns) {
-  return autograd::record_builtin(name, spread_or_average(input, rows, columns, false), {input},
-                                  [rows, columns](const Tensor& gradient, autograd::Gradients& inputs) {
-                                    inputs.add(0, spread_or_average(gradient, rows, columns, true));
-                                  });
-}
+  void list(Attributes& attributes) const {
+    options ? list_pool(attributes, size, *options) : void(attributes.text("output", describe_size(size)));
+  }
+
+  kernels::AveragePool kernel_for(const Tensor& source) const {
+    const Tensor images = spreads_to.empty() ? source : planned(spreads_to, {});
+    check_images(name, images);
+    const auto with_axes = [&](const AverageAxis& rows, const AverageAxis& columns) {
+      return kernels::AveragePool{source.dtype(), source.size(0), source.size(1), rows, columns, !spreads_to.empty()};
+    };
+    if (options) {
+      const auto [rows, columns] = slide(name, images, size, *options);
+      return with_axes({rows, rows.output(), false}, {columns, columns.output(), false});
+    }
+    // Windows that divide the image evenly are ordinary ones, whose bounds cost less to find.
+    const auto axis = [](int64_t extent, int outputs) {
+      const auto window = static_cast<int>(extent / outputs);
+      return AverageAxis{{static_cast<int>(extent), window, window}, outputs, extent % outputs != 0};
+    };
+    return with_axes(axis(images.size(2), size.height), axis(images.size(3), size.width));
+  }
+
+  Tensor describe(const Tensors& inputs) const {
+    const kernels::AveragePool op = kernel_for(inputs[0]);
+    return planned({op.batch, op.channels, op.target_height(), op.target_width()},
+                   {op.dtype, inputs[0].device(), Layout::channels_last});
+  }
+
+  void compute(const Record& record) const {
+    const Tensor source = channels_last(record.inputs[0]);
+    kernels::AveragePool op = kernel_for(source);
+    op.source = source.data();
+    op.target = record.result().data();
+    op.backward ? kernels::run(source.device(), kernels::AveragePoolGradient{op}) : kernels::run(source.device(), op);
+  }
+
+  autograd::Backward derivative(const Record& record) const {
+    const AveragePool reverse{name, size, options, spreads_to.empty() ? record.inputs[0].shape() : Shape()};
+    return [reverse](const Tensor& gradient, autograd::Gradients& inputs) { inputs.add(0, call(reverse, gradient)); };
+  }
+};
 
 /// One axis of a pool with any options.
 struct PoolAxis {
@@ -92,27 +116,19 @@ Tensor avg_pool2d(const Tensor& input, Size2 window, const PoolOptions& options)
     };
     return (means * (taps / (divisors(down).unsqueeze(1) * divisors(across)))).to(input.dtype());
   }
-  const auto [rows, columns] = slide("avg_pool2d", input, window, options);
-  return average("avg_pool2d", input, {rows, rows.output(), false}, {columns, columns.output(), false});
+  return call(AveragePool{"avg_pool2d", window, options}, input);
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& input, Size2 output) {
   if (input.dim() == 3) return adaptive_avg_pool2d(input.unsqueeze(0), output).squeeze(0);
-  check_images("adaptive_avg_pool2d", input);
   check(output.height > 0 && output.width > 0,
         "adaptive_avg_pool2d: the output's size must be positive, but is {}×{}", output.height, output.width);
-  // Windows that divide the image evenly are ordinary ones, whose bounds cost less to find.
-  const auto axis = [](int64_t extent, int outputs) {
-    const auto size = static_cast<int>(extent / outputs);
-    return AverageAxis{{static_cast<int>(extent), size, size}, outputs, extent % outputs != 0};
-  };
-  return average("adaptive_avg_pool2d", input, axis(input.size(2), output.height),
-                 axis(input.size(3), output.width));
+  return call(AveragePool{"adaptive_avg_pool2d", output}, input);
 }
 
 Tensor max_pool2d(Tensor input, Size2 window, const PoolOptions& options) {
   if (input.dim() == 3) return max_pool2d(input.unsqueeze(0), window, options).squeeze(0);
-  if (options.dilation != 1) return channels_last(max_pool2d_with_indices(input, window, options).values);
+  if (options.dilation != 1) return max_pool2d_with_indices(input, window, options).values.contiguous(Layout::channels_last);
   if (!options.ceil_mode) return epilogue(std::move(input), {.max_pool = {{window, options}}});
   const PoolAxis rows("max_pool2d", input, 2, window, options);
   const PoolAxis columns("max_pool2d", input, 3, window, options);

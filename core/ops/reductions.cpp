@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include <wick/core/autograd.h>
-#include <wick/core/engine/background.h>
+#include <wick/core/graph/record.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/reduce/reduce.h>
@@ -20,8 +19,7 @@ std::vector<int> all_dims(const Tensor& tensor) {
   return dims;
 }
 
-/// Runs the kernel, and returns the result with its reduced dimensions kept.
-Tensor reduce_marked(Kind kind, const Tensor& input, const std::vector<bool>& reduced, bool smallest) {
+void reduce_into(const Tensor& result, Kind kind, const Tensor& input, const std::vector<bool>& reduced, bool smallest) {
   // Taking the dimensions in memory's order saves a copy. Only an index among several needs the logical one.
   std::vector<int> order = all_dims(input);
   if (kind != Kind::argmax || std::ranges::count(reduced, true) == 1)
@@ -35,15 +33,11 @@ Tensor reduce_marked(Kind kind, const Tensor& input, const std::vector<bool>& re
                            [&](int64_t count, int dim) { return count * input.size(dim); });
   };
 
-  Shape sizes;
-  std::vector<int> back(order.size());
-  for (const int dim : order) {
-    back[dim] = static_cast<int>(sizes.size());
-    sizes.push_back(reduced[dim] ? 1 : input.size(dim));
-  }
-  const bool keeps_dtype = kind == Kind::amax || (kind != Kind::argmax && is_floating(input.dtype()));
-  const Tensor output = Tensor::empty(sizes, {keeps_dtype ? input.dtype() : DType::int64, input.device()});
-  const Tensor dense = input.detach().permute(order).contiguous();
+  Shape sizes = input.shape();
+  for (const int dim : order) sizes[dim] = reduced[dim] ? 1 : sizes[dim];
+  const Tensor ordered = result.view(sizes).permute(order);
+  const Tensor output = ordered.is_contiguous() ? ordered : Tensor::empty(ordered.shape(), {result.dtype(), result.device()});
+  const Tensor dense = input.permute(order).contiguous();
   kernels::run(input.device(), kernels::Reduce{.kind = kind,
                                                .dtype = input.dtype(),
                                                .outer = extent(order.begin(), first),
@@ -52,40 +46,60 @@ Tensor reduce_marked(Kind kind, const Tensor& input, const std::vector<bool>& re
                                                .input = dense.data(),
                                                .output = output.data(),
                                                .smallest = smallest});
-  return output.permute(back).contiguous();
+  if (!output.is(ordered)) ordered.copy_(output);
 }
+
+struct Reduce {
+  const char* name;
+  Kind kind;
+  std::vector<int> dims;
+  bool keepdim, smallest;
+
+  void list(Attributes& attributes) const { attributes("dims", dims)("keepdim", keepdim); }
+
+  Shape result_shape(const Tensor& input, bool keeps) const {
+    const std::vector<bool> reduced = marked_dims(name, dims, input.dim());
+    Shape shape;
+    for (int dim = 0; dim < input.dim(); ++dim) {
+      const bool chooses = kind == Kind::argmax || kind == Kind::amax;
+      check(!chooses || !reduced[dim] || input.size(dim) > 0, "{}: there are no elements to choose from in {}", name, input.shape());
+      if (keeps || !reduced[dim]) shape.push_back(reduced[dim] ? 1 : input.size(dim));
+    }
+    return shape;
+  }
+
+  Tensor describe(const Tensors& inputs) const {
+    const Tensor& x = inputs[0];
+    check(kind != Kind::mean || is_floating(x.dtype()), "mean: the tensor must be floating, but is {}", x.dtype());
+    const bool keeps_dtype = kind == Kind::amax || (kind != Kind::argmax && is_floating(x.dtype()));
+    return planned(result_shape(x, keepdim), {keeps_dtype ? x.dtype() : DType::int64, x.device()});
+  }
+
+  void compute(const Record& record) const {
+    const Tensor& x = record.inputs[0];
+    reduce_into(record.result(), kind, x, marked_dims(name, dims, x.dim()), smallest);
+  }
+
+  autograd::Backward derivative(const Record& record) const {
+    const Tensor& input = record.inputs[0];
+    const Shape kept = result_shape(input, true);
+    if (kind == Kind::amax) {
+      return [along = dims, kept, x = autograd::Saved(input), y = autograd::Saved(record.outputs[0])](
+                 const Tensor& gradient, autograd::Gradients& inputs) {
+        const Tensor chosen = x->eq(y->view(kept));
+        inputs.add(0, gradient.reshape(kept).to(DType::float32) / chosen.sum(along, true) * chosen);
+      };
+    }
+    const int64_t terms = input.numel() / std::max<int64_t>(count_elements(kept), 1);
+    return [divides = kind == Kind::mean, terms, kept, whole = input.shape()](const Tensor& gradient, autograd::Gradients& inputs) {
+      inputs.add(0, (divides ? gradient / static_cast<double>(terms) : gradient).reshape(kept).expand(whole));
+    };
+  }
+};
 
 Tensor reduce(const char* name, Kind kind, const Tensor& input, const std::vector<int>& dims, bool keepdim,
               bool smallest = false) {
-  const std::vector<bool> reduced = marked_dims(name, dims, input.dim());
-  int64_t size = 1;
-  Shape dropped;
-  for (int dim = 0; dim < input.dim(); ++dim)
-    reduced[dim] ? void(size *= input.size(dim)) : dropped.push_back(input.size(dim));
-  const bool chooses = kind == Kind::argmax || kind == Kind::amax;
-  check(!chooses || size > 0, "{}: there are no elements to choose from in {}", name, input.shape());
-  check(kind != Kind::mean || is_floating(input.dtype()), "mean: the tensor must be floating, but is {}",
-        input.dtype());
-
-  const Tensor kept = reduce_marked(kind, input, reduced, smallest);
-  Tensor output = kept.view(keepdim ? kept.shape() : dropped);
-  if (!is_floating(output.dtype())) return output;
-  if (chooses) {
-    auto backward = [dims, x = autograd::Saved(input), y = autograd::Saved(kept)](
-                        const Tensor& gradient, autograd::Gradients& inputs) {
-      const Tensor chosen = x->eq(*y);
-      const Tensor each = gradient.reshape(y->shape()).to(DType::float32) / chosen.sum(dims, true);
-      inputs.add(0, each * chosen);
-    };
-    return autograd::record_builtin(name, std::move(output), {input}, std::move(backward));
-  }
-  return autograd::record_builtin(name, std::move(output), {input},
-                                  [kind, size, sizes = kept.shape(), whole = input.shape()](
-                                      const Tensor& gradient, autograd::Gradients& inputs) {
-                                    const Tensor each =
-                                        kind == Kind::mean ? gradient / static_cast<double>(size) : gradient;
-                                    inputs.add(0, each.reshape(sizes).expand(whole));
-                                  });
+  return call(Reduce{name, kind, dims, keepdim, smallest}, input);
 }
 
 ValuesAndIndices extreme(const char* name, const Tensor& input, int dim, bool keepdim, bool smallest) {

@@ -1,7 +1,6 @@
 // Padding and interpolation go one dimension at a time, by indices that are computed on the device.
 #include <cmath>
 
-#include <wick/core/engine/background.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/ops/resize.h>
@@ -19,16 +18,24 @@ Tensor cut(Tensor tensor, const Shape& sizes, int sign) {
   return tensor;
 }
 
-Tensor pad_with(const Tensor& input, Shape sizes, const Shape& shape, double value) {
-  Tensor output = Tensor::full(shape, value, input.options());
-  cut(output, sizes, 1).copy_(cut(input.detach(), sizes, -1));
-  for (int64_t& size : sizes) size = -size;
-  return autograd::record_builtin(
-      "pad", std::move(output), {input},
-      [sizes, whole = input.shape()](const Tensor& gradient, autograd::Gradients& inputs) {
-        inputs.add(0, pad_with(gradient, sizes, whole, 0));
-      });
-}
+struct PadWithConstant {
+  static constexpr const char* name = "pad";
+  Shape sizes;
+  double value;
+
+  void list(Attributes& attributes) { attributes("sizes", sizes)("value", value); }
+  Tensor describe(const Tensors& inputs) const {
+    Shape shape = inputs[0].shape();
+    for (size_t side = 0; side < sizes.size(); ++side) shape[shape.size() - 1 - side / 2] += sizes[side];
+    return planned(shape, inputs[0].options());
+  }
+  void compute(const Record& record) const { cut(record.result().fill_(value), sizes, 1).copy_(cut(record.inputs[0], sizes, -1)); }
+  autograd::Backward derivative(const Record& /*record*/) const {
+    PadWithConstant reverse{sizes, 0};
+    for (int64_t& size : reverse.sizes) size = -size;
+    return [reverse](const Tensor& gradient, autograd::Gradients& inputs) { inputs.add(0, call(reverse, gradient)); };
+  }
+};
 
 /// `scale` is the input's elements for each of the output's.
 Tensor nearest_along(const Tensor& input, int dim, int64_t size, double scale) {
@@ -63,13 +70,12 @@ Tensor linear_along(const Tensor& input, int dim, int64_t size, double scale, bo
 Tensor pad(const Tensor& input, const Shape& sizes, const PadOptions& options) {
   check(sizes.size() % 2 == 0 && std::ssize(sizes) / 2 <= input.dim(),
         "pad: the sizes {} aren't pairs for the last dimensions of {}", sizes, input.shape());
-  Shape shape = input.shape();
   Tensor output = input;
   for (int pair = 0; pair < std::ssize(sizes) / 2; ++pair) {
     const int64_t before = sizes[2L * pair];
     const int64_t after = sizes[2L * pair + 1];
     const int64_t extent = input.size(-1 - pair);
-    const int64_t size = shape.end()[-1 - pair] += before + after;
+    const int64_t size = extent + before + after;
     check(size >= 0, "pad: the sizes {} cut more than all of {}", sizes, input.shape());
     if (options.mode == PadMode::constant) continue;
     const Tensor places = Tensor::arange(size, {DType::int64, input.device()}) - before;
@@ -80,7 +86,7 @@ Tensor pad(const Tensor& input, const Shape& sizes, const PadOptions& options) {
     output =
         output.index_select(-1 - pair, reflects ? last - (last - places.abs()).abs() : places.clamp(0, last));
   }
-  return options.mode == PadMode::constant ? pad_with(input, sizes, shape, options.value) : output;
+  return options.mode == PadMode::constant ? call(PadWithConstant{sizes, options.value}, input) : output;
 }
 
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
@@ -94,7 +100,7 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
         input.shape());
   const bool is_linear = options.mode == Interpolation::bilinear;
   if (is_linear) check_floating("interpolate", input);
-  Tensor output = channels_last(autocast_to_float(input));
+  Tensor output = autocast_to_float(input).contiguous(Layout::channels_last);
   const DType dtype = output.dtype();
   for (int dim = input.dim() - 1; dim >= 2; --dim) {
     const auto extent = static_cast<double>(input.size(dim));

@@ -1,7 +1,6 @@
 #include <climits>
 
-#include <wick/core/autocast.h>
-#include <wick/core/engine/background.h>
+#include <wick/core/graph/record.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/functional.h>
 #include <wick/core/shape.h>
@@ -12,29 +11,46 @@
 namespace wick::nn {
 namespace {
 
+/// Along the last dimension.
+struct Softmax {
+  const char* name;
+  bool logarithm;
+
+  Tensor describe(const Tensors& inputs) const {
+    const Tensor& x = inputs[0];
+    check(x.dim() == 0 || x.size(-1) <= INT_MAX / 2, "{}: the input {} is too large", name, x.shape());
+    return planned(x.shape(), {x.dtype(), x.device()});
+  }
+
+  kernels::Softmax kernel_for(const Tensor& output, const void* input) const {
+    const int64_t columns = output.dim() == 0 ? 1 : output.size(-1);
+    return {output.dtype(), columns == 0 ? 0 : output.numel() / columns, static_cast<int>(columns), logarithm, input, output.data()};
+  }
+
+  void compute(const Record& record) const {
+    const Tensor rows = record.inputs[0].contiguous();
+    kernels::run(rows.device(), kernel_for(record.result(), rows.data()));
+  }
+
+  autograd::Backward derivative(const Record& record) const {
+    return [*this, y = autograd::Saved(record.outputs[0])](const Tensor& gradient, autograd::Gradients& inputs) {
+      if (grad_enabled()) {
+        return inputs.add(0, logarithm ? gradient - y().exp() * gradient.sum(-1, true)
+                                       : y() * (gradient - (gradient * y()).sum(-1, true)));
+      }
+      const Tensor dy = gradient.contiguous();
+      Tensor dx = Tensor::empty(y->shape(), {y->dtype(), dy.device()});
+      kernels::run(dy.device(), kernels::SoftmaxGradient{kernel_for(*y, nullptr), dy.data(), dx.data()});
+      inputs.add(0, std::move(dx));
+    };
+  }
+};
+
 Tensor softmax_along(const char* name, const Tensor& input, int dim, bool logarithm) {
   check_floating(name, input);
   dim = wrap_dim(name, dim, input.dim());
-  const DType dtype = autocast_dtype() == DType::float32 ? input.dtype() : DType::float32;
-  const Tensor rows = input.transpose(dim, -1).contiguous().to(dtype);
-  const int64_t columns = rows.dim() == 0 ? 1 : rows.size(-1);
-  check(columns <= INT_MAX / 2, "{}: the input {} is too large", name, input.shape());
-
-  Tensor output = Tensor::empty(rows.shape(), {dtype, input.device()});
-  const kernels::Softmax op{dtype,
-                            columns == 0 ? 0 : rows.numel() / columns,
-                            static_cast<int>(columns),
-                            logarithm,
-                            rows.data(),
-                            output.data()};
-  kernels::run(input.device(), op);
-  auto backward = [op, y = autograd::Saved(output)](const Tensor& gradient, autograd::Gradients& inputs) {
-    const Tensor dy = gradient.contiguous();
-    Tensor dx = Tensor::empty(y->shape(), {op.dtype, dy.device()});
-    kernels::run(dy.device(), kernels::SoftmaxGradient{op, dy.data(), dx.data()});
-    inputs.add(0, std::move(dx));
-  };
-  return autograd::record_builtin(name, std::move(output), {rows}, std::move(backward)).transpose(dim, -1);
+  if (dim >= input.dim() - 1) return call(Softmax{name, logarithm}, autocast_to_float(input));
+  return softmax_along(name, input.transpose(dim, -1), -1, logarithm).transpose(dim, -1);
 }
 
 }  // namespace

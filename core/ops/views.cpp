@@ -1,45 +1,138 @@
+// Operations whose results share their input's memory.
 #include <algorithm>
 #include <numeric>
 
-#include <wick/core/autograd.h>
-#include <wick/core/engine/background.h>
 #include <wick/core/engine/node.h>
+#include <wick/core/graph/record.h>
 #include <wick/core/shape.h>
-#include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/host_device.h>
 
 namespace wick {
+namespace {
 
+using autograd::Backward;
 using autograd::Gradients;
-using autograd::record_builtin;
 
-Tensor restrided(const Tensor& tensor, Shape shape, Shape strides, int64_t offset) {
-  const TensorImpl& base = TensorImpl::of(tensor);
-  return TensorImpl{.storage = base.storage,
-                    .offset = base.offset + offset,
-                    .shape = std::move(shape),
-                    .strides = std::move(strides),
-                    .dtype = base.dtype}
-      .into_tensor();
-}
+struct Detach {
+  static constexpr const char* name = "detach";
 
-Tensor Tensor::detach() const { return restrided(*this, shape(), strides()); }
+  static Tensor describe(const Tensors& inputs) { return alias_of(inputs[0]); }
+};
 
-Tensor Tensor::view(const Shape& shape) const {
-  const Shape& own = this->shape();
-  const Shape wanted = infer_shape("view", own, shape);
-  const std::optional<Shape> viewed = view_strides(own, strides(), wanted);
-  if (!viewed)
-    fail("view: {} with the strides {} can't be viewed as {}; use reshape", own, strides(), wanted);
-  return record_builtin(
-      "view", restrided(*this, wanted, *viewed), {*this},
-      [own](const Tensor& gradient, Gradients& inputs) { inputs.add(0, gradient.reshape(own)); });
-}
+struct Reshape {
+  const char* name;
+  Shape shape;
+  bool may_copy;
 
-Tensor Tensor::reshape(const Shape& shape) const {
-  const Shape wanted = infer_shape("reshape", this->shape(), shape);
-  return (view_strides(this->shape(), strides(), wanted) ? *this : contiguous()).view(wanted);
+  void list(Attributes& attributes) { attributes("shape", shape); }
+  Tensor describe(const Tensors& inputs) const {
+    const Tensor& x = inputs[0];
+    const Shape wanted = infer_shape(name, x.shape(), shape);
+    if (const auto strides = view_strides(x.shape(), x.strides(), wanted)) return restrided(x, wanted, *strides);
+    check(may_copy, "view: {} with the strides {} can't be viewed as {}; use reshape", x.shape(), x.strides(), wanted);
+    return planned(wanted, {x.dtype(), x.device()});
+  }
+  static void compute(const Record& record) { record.result().view(record.inputs[0].shape()).copy_(record.inputs[0]); }
+  static Backward derivative(const Record& record) {
+    return [whole = record.inputs[0].shape()](const Tensor& gradient, Gradients& inputs) {
+      inputs.add(0, gradient.reshape(whole));
+    };
+  }
+};
+
+struct Permute {
+  static constexpr const char* name = "permute";
+  std::vector<int> dims;
+
+  void list(Attributes& attributes) const { attributes("dims", dims); }
+  Tensor describe(const Tensors& inputs) const {
+    const Tensor& x = inputs[0];
+    check(std::ssize(dims) == x.dim(), "permute: {} has {} dimensions, but {} were given", x.shape(), x.dim(),
+          dims.size());
+    if (!dims.empty()) marked_dims(name, dims, x.dim());
+    Shape sizes;
+    Shape steps;
+    for (const int dim : dims) {
+      sizes.push_back(x.size(dim));
+      steps.push_back(x.strides()[wrap_dim(name, dim, x.dim())]);
+    }
+    return restrided(x, std::move(sizes), std::move(steps));
+  }
+  Backward derivative(const Record& /*record*/) const {
+    const auto count = static_cast<int>(dims.size());
+    std::vector<int> inverse(count);
+    for (int place = 0; place < count; ++place) inverse[wrap_dim(name, dims[place], count)] = place;
+    return [inverse](const Tensor& gradient, Gradients& inputs) { inputs.add(0, gradient.permute(inverse)); };
+  }
+};
+
+struct Expand {
+  static constexpr const char* name = "expand";
+  Shape shape;
+
+  void list(Attributes& attributes) { attributes("shape", shape); }
+  Tensor describe(const Tensors& inputs) const {
+    Shape wanted = shape;
+    auto size = wanted.rbegin();
+    for (int own = inputs[0].dim() - 1; own >= 0 && size != wanted.rend(); --own, ++size) {
+      if (*size == -1) *size = inputs[0].size(own);
+    }
+    check_shape(wanted);
+    return restrided(inputs[0], wanted, broadcast_strides(name, inputs[0], wanted));
+  }
+  static Backward derivative(const Record& /*record*/) {
+    return [](Tensor gradient, Gradients& inputs) { inputs.add(0, std::move(gradient)); };
+  }
+};
+
+struct Slice {
+  static constexpr const char* name = "slice";
+  int dim;
+  int64_t begin, end, step;
+
+  void list(Attributes& attributes) { attributes("dim", dim)("begin", begin)("end", end)("step", step); }
+  Tensor describe(const Tensors& inputs) const {
+    const Tensor& x = inputs[0];
+    check(step > 0, "slice: the step must be positive, but is {}", step);
+    const int64_t extent = x.size(dim);
+    const int64_t first = std::clamp<int64_t>(begin < 0 ? begin + extent : begin, 0, extent);
+    const int64_t last = std::clamp<int64_t>(end < 0 ? end + extent : end, first, extent);
+    Shape sizes = x.shape();
+    Shape steps = x.strides();
+    sizes[dim] = ceil_div(last - first, std::min(step, extent + 1));
+    steps[dim] *= std::min(step, extent + 1);
+    return restrided(x, std::move(sizes), std::move(steps), first < last ? first * x.strides()[dim] : 0);
+  }
+  Backward derivative(const Record& record) const {
+    return [*this, whole = record.inputs[0].shape(), like = record.inputs[0].options()](const Tensor& gradient,
+                                                                                        Gradients& inputs) {
+      if (grad_enabled()) {
+        Shape along(whole.size(), 1);
+        along[dim] = gradient.size(dim);
+        const Tensor places = Tensor::arange(whole[dim], {DType::int64, like.device}).slice(0, begin, end, step);
+        return inputs.add(0, Tensor::zeros(whole, gradient.options()).scatter_add(dim, places.view(along).expand(gradient.shape()), gradient));
+      }
+      // Many slices of one tensor share one sum, and each costs only its own size.
+      Tensor spread = autograd::take_gradient_so_far(0, like.dtype, like.layout);
+      if (!spread.defined()) spread = Tensor::zeros(whole, like);
+      spread.slice(dim, begin, end, step).add_(gradient);
+      inputs.add(0, std::move(spread));
+    };
+  }
+};
+
+}  // namespace
+
+Tensor Tensor::detach() const { return call(Detach{}, *this); }
+Tensor Tensor::view(const Shape& shape) const { return call(Reshape{"view", shape, false}, *this); }
+Tensor Tensor::reshape(const Shape& shape) const { return call(Reshape{"reshape", shape, true}, *this); }
+Tensor Tensor::permute(const std::vector<int>& dims) const { return call(Permute{dims}, *this); }
+Tensor Tensor::expand(const Shape& shape) const { return call(Expand{shape}, *this); }
+
+Tensor Tensor::slice(int dim, int64_t begin, int64_t end, int64_t step) const {
+  check(this->dim() > 0, "slice: a scalar has no dimensions");
+  return call(Slice{wrap_dim("slice", dim, this->dim()), begin, end, step}, *this);
 }
 
 Tensor Tensor::flatten(int first, int last) const {
@@ -66,24 +159,6 @@ Tensor Tensor::squeeze(int dim) const {
   return view(wanted);
 }
 
-Tensor Tensor::permute(const std::vector<int>& dims) const {
-  check(std::ssize(dims) == dim(), "permute: {} has {} dimensions, but {} were given", shape(), dim(),
-        dims.size());
-  Shape sizes;
-  Shape steps;
-  std::vector<int> inverse(dims.size(), -1);
-  for (const int given : dims) {
-    const int from = wrap_dim("permute", given, dim());
-    check(inverse[from] < 0, "permute: the dimension {} is given twice", from);
-    inverse[from] = static_cast<int>(sizes.size());
-    sizes.push_back(shape()[from]);
-    steps.push_back(strides()[from]);
-  }
-  return record_builtin(
-      "permute", restrided(*this, sizes, steps), {*this},
-      [inverse](const Tensor& gradient, Gradients& inputs) { inputs.add(0, gradient.permute(inverse)); });
-}
-
 Tensor Tensor::transpose(int first, int second) const {
   first = wrap_dim("transpose", first, dim());
   second = wrap_dim("transpose", second, dim());
@@ -91,42 +166,6 @@ Tensor Tensor::transpose(int first, int second) const {
   std::iota(dims.begin(), dims.end(), 0);
   if (first != second) std::swap(dims[first], dims[second]);
   return permute(dims);
-}
-
-Tensor Tensor::expand(const Shape& shape) const {
-  Shape wanted = shape;
-  auto size = wanted.rbegin();
-  for (int own = dim() - 1; own >= 0 && size != wanted.rend(); --own, ++size) {
-    if (*size == -1) *size = this->size(own);
-  }
-  check_shape(wanted);
-  return record_builtin("expand", restrided(*this, wanted, broadcast_strides("expand", *this, wanted)),
-                        {*this},
-                        [](Tensor gradient, Gradients& inputs) { inputs.add(0, std::move(gradient)); });
-}
-
-Tensor Tensor::slice(int dim, int64_t begin, int64_t end, int64_t step) const {
-  check(this->dim() > 0, "slice: a scalar has no dimensions");
-  check(step > 0, "slice: the step must be positive, but is {}", step);
-  dim = wrap_dim("slice", dim, this->dim());
-  const int64_t extent = size(dim);
-  begin = std::clamp<int64_t>(begin < 0 ? begin + extent : begin, 0, extent);
-  end = std::clamp<int64_t>(end < 0 ? end + extent : end, begin, extent);
-  step = std::min(step, extent + 1);
-
-  Shape sizes = shape();
-  Shape steps = strides();
-  sizes[dim] = ceil_div(end - begin, step);
-  steps[dim] *= step;
-  return record_builtin("slice", restrided(*this, sizes, steps, begin < end ? begin * strides()[dim] : 0),
-                        {*this},
-                        [=, whole = shape(), like = options()](const Tensor& gradient, Gradients& inputs) {
-                          // Many slices of one tensor share one sum, and each costs only its own size.
-                          Tensor spread = autograd::take_gradient_so_far(0, like.dtype, like.layout);
-                          if (!spread.defined()) spread = zeros(whole, like);
-                          spread.slice(dim, begin, end, step).add_(gradient);
-                          inputs.add(0, std::move(spread));
-                        });
 }
 
 Tensor Tensor::select(int dim, int64_t index) const {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <wick/core/tensor_impl.h>
 #include <wick/core/shape.h>
 #include <wick/data/formats/stored_tensor.h>
 #include <wick/kernels/runtime/check.h>
@@ -11,7 +12,7 @@ namespace {
 template <DType Type, class Stored, class Element>
 Tensor convert(const char* elements, const Shape& shape) {
   Tensor tensor = Tensor::empty(shape, {.dtype = Type});
-  auto* converted = tensor.data<Element>();
+  auto* converted = address_of<Element>(tensor);
   for (int64_t index = 0, count = tensor.numel(); index < count; ++index) {
     Stored value{};
     std::memcpy(&value, elements + index * sizeof(Stored), sizeof(Stored));

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include <wick/kernels/elementwise/elementwise.h>
+#include <wick/kernels/runtime/element.h>
 #include <wick/kernels/runtime/math.h>
 
 namespace wick::kernels {
@@ -72,6 +73,8 @@ WICK_HOST_DEVICE void with_function(const Program& program, Instruction instruct
     case Op::cos: return floating([](float a) { return sine(a, 0.5); });
     case Op::floor: return floating([](float a) { return floorf(a); });
     case Op::round: return floating([](float a) { return rintf(a); });
+    case Op::to_float16: return floating([](float a) { return convert<float>(convert<Float16>(a)); });
+    case Op::to_bfloat16: return floating([](float a) { return convert<float>(convert<BFloat16>(a)); });
   }
 }
 

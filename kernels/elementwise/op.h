@@ -34,6 +34,8 @@ enum class Op : uint8_t {
   cos,
   floor,
   round,
+  to_float16,  ///< These two round as storing in that dtype would.
+  to_bfloat16,
 };
 
 }  // namespace wick::detail

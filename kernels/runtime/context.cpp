@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cstdlib>
 #include <string_view>
 
@@ -22,7 +23,21 @@ Context::Context() {
 }
 
 Context::~Context() {
-  while (!states_.empty()) states_.pop_back();
+  while (!states_.empty()) {
+    const auto [slot, state] = std::move(states_.back());
+    states_.pop_back();
+    by_slot_[slot] = nullptr;
+  }
+}
+
+size_t Context::new_slot() {
+  static std::atomic<size_t> count;
+  return count++;
+}
+
+void* Context::add_state(size_t slot, std::shared_ptr<void> state) {
+  if (slot >= by_slot_.size()) by_slot_.resize(slot + 1);
+  return by_slot_[slot] = states_.emplace_back(slot, std::move(state)).second.get();
 }
 
 void Context::use_gpu(int index) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <typeindex>
 #include <utility>
 #include <vector>
 
@@ -25,12 +24,9 @@ class Context {
   /// the stream.
   template <class T>
   T& state() {
-    for (const auto& [type, value] : states_) {
-      if (type == typeid(T)) return *static_cast<T*>(value.get());
-    }
-    auto value = std::make_shared<T>();
-    states_.emplace_back(typeid(T), value);
-    return *value;
+    static const size_t slot = new_slot();
+    if (slot < by_slot_.size() && by_slot_[slot] != nullptr) return *static_cast<T*>(by_slot_[slot]);
+    return *static_cast<T*>(add_state(slot, std::make_shared<T>()));
   }
 
   /// Binds the thread to a GPU: by default, to CUDA's current one. Throws if CUDA can't be used.
@@ -56,7 +52,10 @@ class Context {
   std::weak_ptr<void> captured_graph() const { return captured_graph_; }
 
  private:
-  friend class Graph;
+  friend class GpuGraph;
+
+  static size_t new_slot();
+  void* add_state(size_t slot, std::shared_ptr<void> state);
 
   bool caching_;
   int gpu_index_ = -1;
@@ -65,7 +64,8 @@ class Context {
   std::shared_ptr<Allocator> cpu_allocator_, gpu_allocator_;
   bool capturing_ = false;
   std::weak_ptr<void> captured_graph_;
-  std::vector<std::pair<std::type_index, std::shared_ptr<void>>> states_;
+  std::vector<std::pair<size_t, std::shared_ptr<void>>> states_;  ///< With their slots, oldest first.
+  std::vector<void*> by_slot_;
 };
 
 /// The calling thread's context.

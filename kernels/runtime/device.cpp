@@ -2,6 +2,7 @@
 #include <wick/kernels/runtime/allocator.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/deferred.h>
 #include <wick/kernels/runtime/fault.h>
 #include <wick/kernels/runtime/stream.h>
 
@@ -39,7 +40,9 @@ void set_cuda_device(int index) {
 
 const GpuInfo& gpu_info() { return context().gpu(); }
 
-CUstream_st* cuda_stream() { return context().stream(); }
+CUstream_st* cuda_stream() {
+  finish_deferred_work();
+return context().stream(); }
 
 CudaStreamGuard::CudaStreamGuard(CUstream_st* stream) : previous_(cuda_stream()) {
   const Stream next = Stream::borrow(stream);
@@ -48,6 +51,7 @@ CudaStreamGuard::CudaStreamGuard(CUstream_st* stream) : previous_(cuda_stream())
 }
 
 CudaStreamGuard::~CudaStreamGuard() {
+  finish_deferred_work_quietly();
   try {
     Stream::borrow(previous_).wait(context().stream());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the GPU is lost, as the next call will report.
@@ -56,6 +60,7 @@ CudaStreamGuard::~CudaStreamGuard() {
 }
 
 void synchronize(Device device) {
+  finish_deferred_work();
   if (device == Device::cuda) {
     check(!context().capturing(), "a captured step can't wait for the GPU; do that after the step");
     context().stream().synchronize();
@@ -63,12 +68,20 @@ void synchronize(Device device) {
   throw_if_faulted(device);
 }
 
-void empty_cache() { context().empty_cache(); }
+void empty_cache() {
+  finish_deferred_work_quietly();
+context().empty_cache(); }
 
-size_t memory_allocated(Device device) { return context().allocator(device)->usage().allocated; }
+size_t memory_allocated(Device device) {
+  finish_deferred_work_quietly();
+return context().allocator(device)->usage().allocated; }
 
-void set_memory_limit(Device device, size_t bytes) { context().allocator(device)->set_limit(bytes); }
+void set_memory_limit(Device device, size_t bytes) {
+  finish_deferred_work_quietly();
+context().allocator(device)->set_limit(bytes); }
 
-MathSettings& math_settings() { return context().state<MathSettings>(); }
+MathSettings& math_settings() {
+  finish_deferred_work();
+return context().state<MathSettings>(); }
 
 }  // namespace wick

@@ -3,6 +3,7 @@
 #include <wick/kernels/runtime/arrivals.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/deferred.h>
 #include <wick/kernels/runtime/fault.h>
 #include <wick/kernels/runtime/gpu_users.h>
 #include <wick/kernels/runtime/graph.h>
@@ -16,14 +17,17 @@ GraphExecutable capture(CUstream_st* stream, const std::function<void()>& work) 
   driver().begin_capture(stream);
   try {
     work();
+    finish_deferred_work();
   } catch (...) {
+    finish_deferred_work_quietly();
     driver().abandon_capture(stream);
     throw;
   }
   return GraphExecutable(driver().end_capture(stream));
 }
 
-Graph::Graph(const std::function<void()>& work) : allocator_(context().allocator(Device::cuda)) {
+GpuGraph::GpuGraph(const std::function<void()>& work) : allocator_(context().allocator(Device::cuda)) {
+  finish_deferred_work();
   Context& thread = context();
   check(!thread.capturing(), "a capture can't begin inside another");
   CUstream_st* stream = thread.stream().handle();
@@ -48,7 +52,8 @@ Graph::Graph(const std::function<void()>& work) : allocator_(context().allocator
   end_capture();
 }
 
-void Graph::launch() const {
+void GpuGraph::launch() const {
+  finish_deferred_work();
   // Nothing orders this thread's launches with the borrowers on the thread that captured.
   if (std::this_thread::get_id() != thread_) allocator_->set_lending(pool_.get(), false);
   const Allocator::Ranges loans = allocator_->loans(pool_.get());
@@ -58,7 +63,7 @@ void Graph::launch() const {
 
 /// Tensors that are still in borrowed memory are copied out for the launch, and back after it. Nothing else
 /// may touch them meanwhile, so all other work on the GPU ends first, and none starts until they are back.
-void Graph::launch_around(const Allocator::Ranges& loans) const {
+void GpuGraph::launch_around(const Allocator::Ranges& loans) const {
   const Stream& stream = context().stream();
   const bool ran = run_as_only_gpu_user([&] {
     std::vector<Buffer> copies;

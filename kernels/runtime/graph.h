@@ -17,10 +17,10 @@ GraphExecutable capture(CUstream_st* stream, const std::function<void()>& work);
 /// Work on the compute stream, recorded once and launched as a whole. It keeps the memory that was
 /// allocated while recording, so those addresses stay valid for every launch. Between launches, other work
 /// may borrow the part that holds only temporaries.
-class Graph {
+class GpuGraph {
  public:
   /// Records what `work` queues, and runs none of it.
-  explicit Graph(const std::function<void()>& work);
+  explicit GpuGraph(const std::function<void()>& work);
 
   /// Queues the recorded work on the compute stream. If it throws OutOfMemory, nothing has run.
   void launch() const;

@@ -1,6 +1,7 @@
 #include <vector>
 
 #include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/deferred.h>
 #include <wick/kernels/runtime/second_stream.h>
 #include <wick/kernels/runtime/stream.h>
 #include <wick/kernels/runtime/waiting.h>
@@ -27,6 +28,7 @@ void add_collective_stream(const std::shared_ptr<CollectiveStream>& collectives)
 }
 
 void wait_for_stream() {
+  finish_deferred_work();
   const auto& all = collective_streams();
   const std::shared_ptr<CollectiveStream> latest = all.empty() ? nullptr : all.back().lock();
   latest ? wait_with_deadline(*latest, context().stream()) : context().stream().synchronize();

@@ -63,7 +63,7 @@ TEST_CASE("a thread forgets the plans that it used least recently, but none that
       nn::conv2d(pixels.slice(0, 0, width).view({1, 1, 1, width}), weight);
     };
     convolve(1);
-    const Graph graph([&] { convolve(2); });
+    const GpuGraph graph([&] { convolve(2); });
     for (int64_t width = 3; width <= pixels.numel(); ++width) convolve(width);
     // Only a plan's first run can be broken.
     const auto is_kept = [&](int64_t width) {

@@ -69,7 +69,7 @@ TEST_CASE("a graph keeps the memory of its temporaries when memory runs out") {
   NEEDS_CUDA();
   const test::Strict strict;
   context().set_caching(GENERATE(false, true));
-  const Graph graph([] {
+  const GpuGraph graph([] {
     zero_bytes(Buffer(6 << 20, Device::cuda).data(), Device::cuda, 6 << 20);
     CHECK_THROWS_AS(Buffer(size_t{1} << 55, Device::cuda), OutOfMemory);
     empty_cache();
@@ -85,14 +85,14 @@ TEST_CASE("a graph that fills the GPU lends larger blocks than it had") {
   NEEDS_SIMULATOR();  // Where memory that nothing touches costs nothing.
   const test::Strict strict;
   context().set_caching(true);
-  const Graph small([] {});  // What a first capture sets up mustn't land in a large segment.
+  const GpuGraph small([] {});  // What a first capture sets up mustn't land in a large segment.
   const size_t part = gpu_info().memory_bytes / 32;
   const auto hold = [](int count, size_t bytes) {
     std::vector<Buffer> buffers(count);
     for (Buffer& buffer : buffers) buffer = Buffer(bytes, Device::cuda);
   };
   hold(29, part);
-  const Graph graph([&] { hold(29, part); });
+  const GpuGraph graph([&] { hold(29, part); });
   CHECK_NOTHROW(hold(4, 4 * part));
   CHECK(driver().free_bytes() >= part);
 }

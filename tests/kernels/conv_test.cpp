@@ -269,7 +269,7 @@ TEST_CASE("a convolution can be captured, even before it has a plan") {
   check_directions(shape, Device::cuda, 0, kTf32, [](const auto& op) { run(Device::cuda, op); });
   shape.batch = 3;
   check_directions(shape, Device::cuda, 0, kTf32, [](const auto& op) {
-    const Graph graph([&] { run(Device::cuda, op); });
+    const GpuGraph graph([&] { run(Device::cuda, op); });
     graph.launch();
     synchronize(Device::cuda);
   });

@@ -55,7 +55,7 @@ TEST_CASE("the counters tell launches from replays") {
   copy_bytes_async(gradient.images.data(), host.data(), 100, context().stream());
   CHECK((counters() - before).allocations == 1);
   gradient.run();
-  const Graph graph([&] {
+  const GpuGraph graph([&] {
     gradient.run();
     copy_bytes_async(host.data(), gradient.result.data(), 8, context().stream());
   });

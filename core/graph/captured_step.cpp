@@ -34,7 +34,7 @@ struct CapturedStep::State {
   Tensor advances = Tensor::zeros({kMostCounters}, {DType::int64, Device::cuda});
   std::vector<Entry> entries;
   bool advanced = false;  ///< By a kernel of the step's own.
-  std::unique_ptr<Graph> graph;
+  std::unique_ptr<GpuGraph> graph;
 };
 
 void Counter::set(int64_t value) const {
@@ -77,7 +77,7 @@ CapturedStep::CapturedStep(const std::function<void()>& step) {
   State::capturing() = state_.get();
   forget_weight_casts();  // Each replay must make its own.
   try {
-    state_->graph = std::make_unique<Graph>([&] {
+    state_->graph = std::make_unique<GpuGraph>([&] {
       step();
       if (!state_->advanced) state_->bases.add_(state_->advances);
     });

@@ -1,0 +1,95 @@
+// A function of tensors as a list of operations, which can be printed, run, trained and frozen.
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <wick/core/tensor.h>
+
+namespace wick {
+
+struct GraphBody;
+
+/// The operations that a traced function called. Running it calls them again, so they are fused and have
+/// gradients as anywhere else. Copies are the same graph, and threads may share a frozen one.
+class Graph {
+ public:
+  explicit Graph(std::shared_ptr<const GraphBody> body) : body_(std::move(body)) {}
+
+  /// The result of a graph that has one.
+  template <std::convertible_to<Tensor>... Inputs>
+  Tensor operator()(const Inputs&... inputs) const {
+    return only_result(run({inputs...}));
+  }
+  /// All its results. Throws for an input of another dtype or device, or of a size that isn't free.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+
+  /// The tensors that the function used besides its inputs. They are the function's own, not copies, so
+  /// training either trains both.
+  NamedTensors weights() const;
+  /// Those of them that require a gradient.
+  std::vector<Tensor> parameters() const;
+
+  /// The same graph on another device, with copies of the weights.
+  Graph to(Device device) const;
+
+  /// A graph that only predicts, from copies of today's weights. Whatever depends on them alone is computed
+  /// once, and each is packed for its kernel once. Throws if the graph changes a weight or draws at random, as
+  /// a model in training mode does.
+  Graph freeze() const;
+
+  const GraphBody& body() const { return *body_; }
+
+ private:
+  static Tensor only_result(std::vector<Tensor> results);
+
+  std::shared_ptr<const GraphBody> body_;
+};
+
+/// Prints a line for each operation.
+std::ostream& operator<<(std::ostream& out, const Graph& graph);
+
+struct TraceOptions {
+  std::vector<std::string> input_names, output_names;
+  /// For each input, the names of its first sizes, such as `{{"batch", "", "height", "width"}, {"batch"}}`. A
+  /// named size is free, and sizes of one name are equal. Tracing throws if one can't be free. By default, the
+  /// batch is free if it can be: that is the first size of all inputs that agree on it with the first input.
+  std::optional<std::vector<std::vector<std::string>>> free_sizes;
+  NamedTensors weight_names;  ///< A module's own are known.
+};
+
+using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
+
+/// Calls a function on tensors that are like the examples but have no values, and returns what it did. It
+/// computes nothing, so the function can't read a value, run a hook or draw on the host: those throw. A size is
+/// free over the range in which further calls have shown that the function does the same.
+Graph trace(const TensorFunction& function, const std::vector<Tensor>& examples, const TraceOptions& options = {});
+
+/// The same for a module or a function that takes each input as an argument, as in `trace(model, {x, t})`. It
+/// returns a tensor, or a vector or a tuple of them.
+template <class Function, size_t Count>
+Graph trace(Function&& function, const Tensor (&examples)[Count], TraceOptions options = {}) {
+  if constexpr (requires { function.named_buffers(); }) {
+    for (const NamedTensors& named : {function.named_parameters(), function.named_buffers()})
+      options.weight_names.insert(options.weight_names.end(), named.begin(), named.end());
+  }
+  const auto call = [&]<size_t... Index>(const std::vector<Tensor>& inputs, std::index_sequence<Index...>) {
+    auto results = function(inputs[Index]...);
+    if constexpr (requires { std::tuple_size<decltype(results)>::value; }) {
+      return std::apply([](const auto&... each) { return std::vector<Tensor>{each...}; }, results);
+    } else {
+      return std::vector<Tensor>{std::move(results)};
+    }
+  };
+  return trace(TensorFunction([&](const auto& inputs) { return call(inputs, std::make_index_sequence<Count>()); }),
+               std::vector<Tensor>(examples, examples + Count), options);
+}
+
+}  // namespace wick
