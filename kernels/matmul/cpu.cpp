@@ -1,3 +1,7 @@
+#include <array>
+#include <vector>
+
+#include <wick/kernels/channels/pixels.h>
 #include <wick/kernels/copy/copy.h>
 #include <wick/kernels/loops/share_arrays.h>
 #include <wick/kernels/matmul/gemm.h>
@@ -9,6 +13,9 @@ namespace {
 
 /// Writes, or adds, the whole batch's products to float32 sums.
 void multiply_batch(const Matmul& op, float* sums) {
+  const bool widens_bias = op.bias != nullptr && op.result_dtype != DType::float32;
+  const Buffer wide_bias(widens_bias ? op.columns * sizeof(float) : 0, Device::cpu);
+  if (widens_bias) to_floats(op.result_dtype, op.bias, wide_bias.data<float>(), op.columns);
   const auto product = [&](int64_t index) {
     const auto matrix = [&](const Factor& factor, int64_t rows, int64_t columns) {
       const void* data =
@@ -23,7 +30,9 @@ void multiply_batch(const Matmul& op, float* sums) {
                 sums + index * op.rows * op.columns,
                 op.columns,
                 op.accumulate,
-                op.dtype};
+                op.dtype,
+                nullptr,
+                static_cast<const float*>(widens_bias ? wide_bias.data() : op.bias)};
   };
   // Threads take whole products where there are enough, which saves them a meeting after each.
   if (op.batch == 1 || op.batch < num_threads()) {
@@ -41,10 +50,20 @@ void multiply_batch(const Matmul& op, float* sums) {
 
 }  // namespace
 
+Copy copy_of_bias(const Matmul& product) {
+  const std::array<std::vector<int64_t>, 2> strides{{{product.columns, 1}, {0, 1}}};
+  return {{{product.rows, product.columns}, strides},
+          product.result_dtype,
+          product.result_dtype,
+          product.bias,
+          product.result};
+}
+
 void Matmul::cpu() const {
   const int64_t count = batch * rows * columns;
   if (count == 0) return;
   if (depth == 0) {
+    if (bias != nullptr) return copy_of_bias(*this).cpu();
     if (!accumulate) zero_bytes(result, Device::cpu, count * size_of(result_dtype));
     return;
   }

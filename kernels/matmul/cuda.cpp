@@ -6,7 +6,8 @@
 #include <memory>
 #include <optional>
 
-#include <wick/kernels/matmul/matmul.h>
+#include <wick/kernels/copy/copy.h>
+#include <wick/kernels/matmul/cuda.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/handle_pool.h>
@@ -37,21 +38,17 @@ WICK_LAZY_CUDA(kCublasLibrary, cublasSetMathMode);
 WICK_LAZY_CUDA(kCublasLibrary, cublasSetStream);
 WICK_LAZY_CUDA(kCublasLibrary, cublasSetWorkspace);
 
-void check_cublas(cublasStatus_t status, const char* call) {
-  if (status != CUBLAS_STATUS_SUCCESS) fail("{} failed: {}", call, cublasGetStatusString(status));
-}
-
 /// A lane's handle. With a workspace of ours cuBLAS never allocates, so its calls can be captured.
 class Cublas {
  public:
-  cublasHandle_t on(const Stream& stream) {
+  CublasLane on(const Stream& stream) {
     if (stream.handle() != stream_) {
       check_cublas(cublasSetStream(handle_.get(), stream.handle()), "cublasSetStream");
       check_cublas(cublasSetWorkspace(handle_.get(), workspace_.data(), workspace_bytes_),
                    "cublasSetWorkspace");
       stream_ = stream.handle();
     }
-    return handle_.get();
+    return {handle_.get(), stream.handle(), workspace_.data(), workspace_bytes_};
   }
 
  private:
@@ -70,7 +67,7 @@ class Cublas {
   std::optional<cudaStream_t> stream_;  // Null is a stream too.
 };
 
-cublasHandle_t handle_on(const Stream& stream) {
+CublasLane lane_on(const Stream& stream) {
   auto& own = context().state<std::array<std::optional<Cublas>, kLanes>>()[second_stream().lane()];
   if (!own) own = Cublas();
   return own->on(stream);
@@ -88,11 +85,33 @@ cudaDataType type_of(DType dtype) {
   fail("matmul takes only floating tensors, but this is {}", dtype);
 }
 
+/// To cuBLAS, which is column-major, each matrix is its transpose: it computes rightᵀ × leftᵀ.
+CublasProduct column_major(const Matmul& op) {
+  const auto operation = [](Factor factor) { return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  const auto m = static_cast<int>(op.columns);
+  const auto n = static_cast<int>(op.rows);
+  const auto k = static_cast<int>(op.depth);
+  return {operation(op.right),
+          operation(op.left),
+          m,
+          n,
+          k,
+          op.right.transposed ? k : m,
+          op.left.transposed ? n : k,
+          type_of(op.dtype),
+          type_of(op.result_dtype)};
+}
+
 }  // namespace
+
+void check_cublas(cublasStatus_t status, const char* call) {
+  if (status != CUBLAS_STATUS_SUCCESS) fail("{} failed: {}", call, cublasGetStatusString(status));
+}
 
 void Matmul::cuda(const Stream& stream) const {
   if (batch == 0 || rows == 0 || columns == 0) return;
   if (depth == 0) {
+    if (bias != nullptr) return copy_of_bias(*this).cuda(stream);
     if (!accumulate) zero_bytes(result, Device::cuda, batch * rows * columns * size_of(result_dtype));
     return;
   }
@@ -103,28 +122,27 @@ void Matmul::cuda(const Stream& stream) const {
         "matmul: bfloat16 needs a GPU of sm_80 or later, but this one is sm_{}; use float16",
         gpu_info().capability);
 
-  // To cuBLAS, which is column-major, each matrix is its transpose: it computes rightᵀ × leftᵀ.
-  const auto operation = [](Factor factor) { return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-  const auto m = static_cast<int>(columns);
-  const auto n = static_cast<int>(rows);
-  const auto k = static_cast<int>(depth);
-  const float alpha = 1;
-  const float beta = accumulate ? 1 : 0;
-  const int right_leading = right.transposed ? k : m;
-  const int left_leading = left.transposed ? n : k;
-  if (batch == 1) {
-    return check_cublas(
-        cublasGemmEx(handle_on(stream), operation(right), operation(left), m, n, k, &alpha, right.data,
-                     type_of(dtype), right_leading, left.data, type_of(dtype), left_leading, &beta, result,
-                     type_of(result_dtype), m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-        "cublasGemmEx");
+  const CublasLane lane = lane_on(stream);
+  const CublasProduct p = column_major(*this);
+  if (bias != nullptr) {
+    if (try_bias_epilogue(*this, p, lane)) return;
+    // The bias has the result's type, and cuBLAS adds to a result in fp32, so this too rounds only once.
+    copy_of_bias(*this).cuda(stream);
   }
-  check_cublas(cublasGemmStridedBatchedEx(
-                   handle_on(stream), operation(right), operation(left), m, n, k, &alpha, right.data,
-                   type_of(dtype), right_leading, right.batch_stride, left.data, type_of(dtype), left_leading,
-                   left.batch_stride, &beta, result, type_of(result_dtype), m, rows * columns,
-                   static_cast<int>(batch), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-               "cublasGemmStridedBatchedEx");
+  const float alpha = 1;
+  const float beta = accumulate || bias != nullptr ? 1 : 0;
+  if (batch == 1) {
+    return check_cublas(cublasGemmEx(lane.handle, p.a_operation, p.b_operation, p.m, p.n, p.k, &alpha,
+                                     right.data, p.factor_type, p.lda, left.data, p.factor_type, p.ldb, &beta,
+                                     result, p.result_type, p.m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+                        "cublasGemmEx");
+  }
+  check_cublas(
+      cublasGemmStridedBatchedEx(lane.handle, p.a_operation, p.b_operation, p.m, p.n, p.k, &alpha, right.data,
+                                 p.factor_type, p.lda, right.batch_stride, left.data, p.factor_type, p.ldb,
+                                 left.batch_stride, &beta, result, p.result_type, p.m, rows * columns,
+                                 static_cast<int>(batch), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+      "cublasGemmStridedBatchedEx");
 }
 
 }  // namespace wick::kernels

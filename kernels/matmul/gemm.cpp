@@ -34,6 +34,7 @@ Gemm columns_of(Gemm p, int64_t begin, int64_t end) {
   p.columns = std::min(end, p.columns) - begin;
   p.right = p.right.from(0, begin);
   p.result += begin;
+  if (p.bias != nullptr) p.bias += begin;
   return p;
 }
 
@@ -42,6 +43,7 @@ Gemm terms_of(Gemm p, int64_t begin, int64_t end) {
   p.left = p.left.from(0, begin);
   p.right = p.right.from(begin, 0);
   p.accumulate |= begin > 0;
+  if (begin > 0) p.bias = nullptr;
   return p;
 }
 
@@ -147,11 +149,17 @@ void multiply_blocks(const Gemm& p, float* scratch, Prefetcher& prefetcher, bool
     for (int64_t row = 0; row < p.rows; row += rows) {
       const int64_t count = std::min(rows, p.rows - row);
       const Matrix left = p.left.from(row, term);
-      const TileProduct part{count,           columns,
-                             words,           as_words(count, terms, left, blocks.pairs, left_words),
-                             right,           p.result + row * p.result_stride + column,
-                             p.result_stride, p.accumulate || term > 0,
-                             blocks.pairs,    left_is_cached || converts || copies};
+      const TileProduct part{count,
+                             columns,
+                             words,
+                             as_words(count, terms, left, blocks.pairs, left_words),
+                             right,
+                             p.result + row * p.result_stride + column,
+                             p.result_stride,
+                             p.accumulate || term > 0,
+                             blocks.pairs,
+                             left_is_cached || converts || copies,
+                             p.bias != nullptr ? p.bias + column : nullptr};
       copies ? multiply_copied(part, left_words, prefetcher) : multiply(part, prefetcher);
     }
   }
@@ -231,7 +239,15 @@ void gemm(const Gemm& p) {
   const Buffer turned(p.rows * p.columns * sizeof(float), Device::cpu);
   multiply_on_all_threads({p.columns, p.rows, p.depth, p.right.transposed(), p.left.transposed(),
                            turned.data<float>(), p.rows, false, p.precision});
-  copy_matrix(p.rows, p.columns, {turned.data(), 1, p.rows}, p.result, p.result_stride);
+  // A few columns at a time, so that they are still in the cache for the bias.
+  for (int64_t column = 0; column < p.columns; column += kMostPanelWidth) {
+    const Gemm part = columns_of(p, column, column + kMostPanelWidth);
+    copy_matrix(p.rows, part.columns, {turned.data<float>() + column * p.rows, 1, p.rows}, part.result,
+                p.result_stride);
+    for (int64_t row = 0; row < p.rows && p.bias != nullptr; ++row) {
+      for (int64_t i = 0; i < part.columns; ++i) part.result[row * p.result_stride + i] += part.bias[i];
+    }
+  }
 }
 
 }  // namespace wick::kernels

@@ -40,6 +40,7 @@ struct Gemm {
   /// With bfloat16 the factors may be rounded to it, for the CPU's dot-product instruction.
   DType precision = DType::float32;
   const float* packed = nullptr;  ///< From a PackedFactor, in place of `right`. Only for one thread.
+  const float* bias = nullptr;    ///< Added to each row. Never with `accumulate`.
 };
 
 /// Computes any product, on all threads.

@@ -18,7 +18,7 @@ struct Factor {
 };
 
 /// result[rows, columns] = left[rows, depth] × right[depth, columns], summed in fp32. The result is dense
-/// and row-major; a depth of 0 gives zeros.
+/// and row-major; a depth of 0 gives zeros, or the bias.
 struct Matmul {
   static constexpr const char* name = "matmul";
   DType dtype;         ///< Of both factors.
@@ -28,9 +28,17 @@ struct Matmul {
   void* result;
   bool accumulate = false;  ///< Add to the result. Otherwise it is never read.
   int64_t batch = 1;        ///< How many such products there are. Their results follow one another.
+  /// An element of `result_dtype` for each column, which is added before the result is rounded. It needs a
+  /// batch of 1, and no `accumulate`.
+  const void* bias = nullptr;
 
   void cpu() const;
   void cuda(const Stream& stream) const;
 };
+
+struct Copy;
+
+/// The copy that fills each row of a product's result with its bias.
+Copy copy_of_bias(const Matmul& product);
 
 }  // namespace wick::kernels

@@ -51,7 +51,8 @@ struct Tile {
   const float* right;
   float* result;
   int64_t result_stride;
-  bool accumulate;
+  const float* addend;  ///< What the sums are added to, or null.
+  int64_t addend_stride;
 };
 
 /// A product of exactly `Rows` by `Vectors`. The left factor is read a word at a time, so any strides do.
@@ -77,7 +78,9 @@ WICK_INLINE inline void multiply_tile(const TileProduct& p, Tile tile) {
   WICK_UNROLL for (int row = 0; row < Rows; ++row) {
     WICK_UNROLL for (int v = 0; v < Vectors; ++v) {
       float* to = tile.result + row * tile.result_stride + v * kLanes<V>;
-      store_vector(to, tile.accumulate ? sums[row][v] + load_vector<V>(to) : sums[row][v]);
+      if (tile.addend != nullptr)
+        sums[row][v] += load_vector<V>(tile.addend + row * tile.addend_stride + v * kLanes<V>);
+      store_vector(to, sums[row][v]);
     }
   }
 }
@@ -128,13 +131,16 @@ WICK_INLINE inline void multiply_strip(const TileProduct& p, int64_t row, int64_
     // A tile that ends inside a vector goes through a spare one.
     float spare[Rows * width];
     float* result = p.result + row * p.result_stride + column;
+    const float* addend = p.accumulate ? result : p.bias != nullptr ? p.bias + column : nullptr;
+    const int64_t addend_stride = p.accumulate ? p.result_stride : 0;
     const bool whole = columns % kLanes<V> == 0;
     multiply_covering<Terms, V, Rows>(
         p, columns,
         {left.floats(), left.row_stride, left.column_stride, p.right.data + panel * p.right.panel_stride,
-         whole ? result : spare, whole ? p.result_stride : width, whole && p.accumulate});
+         whole ? result : spare, whole ? p.result_stride : width, whole ? addend : nullptr, addend_stride});
     for (int i = 0; i < Rows && !whole; ++i, result += p.result_stride) {
-      for (int64_t j = 0; j < columns; ++j) result[j] = spare[i * width + j] + (p.accumulate ? result[j] : 0);
+      for (int64_t j = 0; j < columns; ++j)
+        result[j] = spare[i * width + j] + (addend != nullptr ? addend[i * addend_stride + j] : 0);
     }
   }
 }

@@ -38,7 +38,8 @@ struct TileProduct {
   int64_t result_stride;
   bool accumulate = false;
   bool pairs = false;
-  bool left_is_cached = true;  ///< Otherwise its rows are prefetched.
+  bool left_is_cached = true;   ///< Otherwise its rows are prefetched.
+  const float* bias = nullptr;  ///< Added to each row, unless the product accumulates.
 };
 
 /// Computes it on the calling thread, and reports each multiplication to the prefetcher.

@@ -1,4 +1,4 @@
-# The simulator stands in for the CUDA runtime, cuBLAS, NCCL and cuDNN's execution. See docs/simulator.md.
+# The simulator stands in for the CUDA runtime, cuBLAS, cuBLASLt, NCCL and cuDNN's execution. See docs/simulator.md.
 
 find_package(Boost REQUIRED COMPONENTS context)
 

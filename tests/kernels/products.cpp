@@ -20,6 +20,11 @@ Array::Array(Device device, DType dtype, int64_t count, int offset, std::mt19937
   upload();
 }
 
+void Array::rescale(double scale, double shift) {
+  for (double& value : values_) value = value * scale + shift;
+  upload();
+}
+
 void Array::start(bool accumulate) {
   accumulates_ = accumulate;
   if (!accumulate) std::fill_n(values_.begin() + offset_, size(), std::numeric_limits<double>::quiet_NaN());
@@ -48,6 +53,11 @@ std::vector<double> Array::download() const {
     for (const T value : stored) result.push_back(convert<float>(value));
     return result;
   });
+}
+
+std::vector<double> Array::elements() const {
+  const std::vector<double> all = download();
+  return {all.begin() + offset_, all.end() - kGuard};
 }
 
 void Array::upload() {

@@ -26,6 +26,9 @@ class Array {
   const double* values() const { return values_.data() + offset_; }
   int64_t size() const { return std::ssize(values_) - offset_ - kGuard; }
 
+  /// Multiplies the elements by `scale`, and adds `shift`.
+  void rescale(double scale, double shift);
+
   /// Fills a result with NaN, unless it is to be added to.
   void start(bool accumulate);
 
@@ -33,7 +36,9 @@ class Array {
   /// within its own rounding plus `precision` of a typical sum, and nothing may have changed around them.
   Verdict holds(const std::vector<double>& sums, int64_t terms, double precision) const;
 
+  /// What the device holds now: all of the buffer, or only the elements.
   std::vector<double> download() const;
+  std::vector<double> elements() const;
 
  private:
   static constexpr int kGuard = 16;

@@ -3,16 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include <wick/tests/cudasim/libraries/arithmetic.h>
+#include <wick/tests/cudasim/libraries/cublas.h>
 #include <wick/tests/cudasim/runtime/stream.h>
-
-struct cublasContext {
-  int device = cudasim::current_device();
-  cublasMath_t math_mode = CUBLAS_DEFAULT_MATH;
-  cudaStream_t stream = nullptr;
-  void* workspace = nullptr;
-  size_t workspace_bytes = 0;
-};
 
 namespace cudasim {
 namespace {
@@ -32,8 +24,17 @@ wick::DType dtype_of(cudaDataType type) {
   return wick::DType::bfloat16;
 }
 
-/// The lowest precision that cuBLAS may choose. The two deprecated ways to ask for tensor cores allow
-/// float16, whose mantissa is TF32's.
+}  // namespace
+
+void check_types(cublasComputeType_t compute, cudaDataType a, cudaDataType b, cudaDataType c) {
+  const bool plain = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
+  require(plain || (compute == CUBLAS_COMPUTE_32F_FAST_TF32 && a == CUDA_R_32F), CUBLAS_STATUS_NOT_SUPPORTED,
+          "the compute type must be 32F, or for float32 factors 32F_FAST_TF32");
+  require(a == b && (c == a || c == CUDA_R_32F), CUBLAS_STATUS_NOT_SUPPORTED,
+          "A and B must have one type, and C that type or float32");
+}
+
+// The two deprecated ways to ask for tensor cores allow float16, whose mantissa is TF32's.
 Precision precision_of(cublasMath_t math_mode, cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
   if (compute == CUBLAS_COMPUTE_32F_PEDANTIC) return Precision::full;
   const int mode = math_mode & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
@@ -44,8 +45,6 @@ Precision precision_of(cublasMath_t math_mode, cublasComputeType_t compute, cubl
   return may_round ? Precision::tf32 : Precision::full;
 }
 
-/// A column-major matrix that has `rows` and `columns` once `operation` is applied. It is read column
-/// after column.
 Operand matrix(const char* name, const void* data, cudaDataType type, cublasOperation_t operation,
                int64_t rows, int64_t columns, int64_t leading) {
   const bool plain = operation == CUBLAS_OP_N;
@@ -60,7 +59,16 @@ Operand matrix(const char* name, const void* data, cudaDataType type, cublasOper
           {0, 0, plain ? leading : 1, plain ? 1 : leading}};
 }
 
-}  // namespace
+std::vector<float> product_of(const Operand& a, const Operand& b, Precision precision, int64_t first,
+                              int64_t end) {
+  const int64_t m = a.sizes[3];
+  const int64_t n = b.sizes[2];
+  std::vector<float> product(m * n);
+  multiply_add(n, m, end - first, {b.read(precision).data() + first, b.sizes[3]},
+               {a.read(precision).data() + first * m, m}, product.data(), m);
+  return product;
+}
+
 }  // namespace cudasim
 
 using namespace cudasim;
@@ -115,12 +123,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
     require(context.device == current_device(), CUBLAS_STATUS_EXECUTION_FAILED,
             "the handle belongs to another device");
     require(m >= 0 && n >= 0 && k >= 0 && batch >= 0, CUBLAS_STATUS_INVALID_VALUE, "a size is negative");
-    const bool plain = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
-    require(plain || (compute == CUBLAS_COMPUTE_32F_FAST_TF32 && atype == CUDA_R_32F),
-            CUBLAS_STATUS_NOT_SUPPORTED,
-            "the compute type must be 32F, or for float32 factors 32F_FAST_TF32");
-    require(atype == btype && (ctype == atype || ctype == CUDA_R_32F), CUBLAS_STATUS_NOT_SUPPORTED,
-            "A and B must have one type, and C that type or float32");
+    check_types(compute, atype, btype, ctype);
     require(batch <= 1 || strideC >= int64_t{ldc} * (n - 1) + m, CUBLAS_STATUS_INVALID_VALUE,
             "the matrices of C overlap");
     std::vector<std::array<Operand, 3>> products;
@@ -141,10 +144,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
           result.write_zeros();
           continue;
         }
-        std::vector<float> product(result.count());
-        multiply_add(n, m, k, {right.read(precision).data(), k}, {left.read(precision).data(), m},
-                     product.data(), m);
-        result.write(product, scale, keep);
+        result.write(product_of(left, right, precision, 0, k), scale, keep);
       }
       return true;
     };

@@ -1,9 +1,11 @@
+#include <cublasLt.h>
 #include <cublas_v2.h>
 
 #include <array>
 
 #include <wick/kernels/conv/cuda_plans.h>
 #include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/element.h>
 #include <wick/kernels/runtime/stream.h>
 #include <wick/tests/cudasim/cudasim.h>
 #include <wick/tests/cudasim/tests/bugs.h>
@@ -42,6 +44,69 @@ struct Product {
 
 std::function<void(bool)> product_with(Product wrong, Product right = {}) {
   return [=](bool planted) { (planted ? wrong : right).run(); };
+}
+
+/// [2048 1 -2048 0; 1 1 1 1] × ones + [2; 3] in float16, which can't hold the first half's 2049.
+struct BiasedProduct {
+  uint32_t reduction_schemes = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+  uint32_t b_alignment = 8;
+  size_t workspace_bytes = 256;
+  int bias_offset = 0;
+  int bias_length = 2;
+
+  void run() const {
+    const auto halves = [](const std::vector<float>& values) {
+      std::vector<uint16_t> bits;
+      bits.reserve(values.size());
+      for (const float value : values) bits.push_back(wick::Float16(value).bits);
+      return bits;
+    };
+    const uint16_t* a = on_device(halves({2048, 1, 1, 1, -2048, 1, 0, 1}));
+    const uint16_t* b = on_device(halves(std::vector(8, 1.0F))) + 4;
+    std::vector<float> biases(bias_offset);
+    biases.insert(biases.end(), {2, 3});
+    biases.resize(bias_offset + bias_length);
+    const uint16_t* bias = on_device(halves(biases)) + bias_offset;
+    auto* d = on_device<uint16_t>(2);
+
+    cublasHandle_t handle = nullptr;
+    cublasCreate(&handle);
+    auto* const light = reinterpret_cast<cublasLtHandle_t>(handle);
+    cublasLtMatmulDesc_t operation = nullptr;
+    cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    const uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
+    cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, 4);
+    cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias, 8);
+    const auto layout = [](int rows, int columns) {
+      cublasLtMatrixLayout_t made = nullptr;
+      cublasLtMatrixLayoutCreate(&made, CUDA_R_16F, rows, columns, rows);
+      return made;
+    };
+    const std::array layouts{layout(2, 4), layout(4, 1), layout(2, 1)};
+    cublasLtMatmulPreference_t preference = nullptr;
+    cublasLtMatmulPreferenceCreate(&preference);
+    const uint64_t promised = 256;
+    cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &promised, 8);
+    cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                                         &reduction_schemes, 4);
+    cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, &b_alignment,
+                                         4);
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    cublasLtMatmulAlgoGetHeuristic(light, operation, layouts[0], layouts[1], layouts[2], layouts[2],
+                                   preference, 1, &best, &found);
+    const float one = 1;
+    const float zero = 0;
+    const cublasStatus_t status =
+        cublasLtMatmul(light, operation, &one, a, layouts[0], b, layouts[1], &zero, d, layouts[2], d,
+                       layouts[2], &best.algo, on_device<char>(256), workspace_bytes, nullptr);
+    if (status != CUBLAS_STATUS_SUCCESS) throw std::runtime_error(cublasGetStatusString(status));
+    expect(d, halves({3, 7}));
+  }
+};
+
+std::function<void(bool)> biased_product_with(BiasedProduct wrong) {
+  return [=](bool planted) { (planted ? wrong : BiasedProduct{}).run(); };
 }
 
 /// Two streams each fill one row of a matrix of 2 × 2, so their elements alternate.
@@ -130,6 +195,14 @@ std::vector<Bug> library_bugs() {
        [](bool planted) { two_products(planted ? 0 : 1, false); }},
       {"one workspace for two streams", "cublasGemmEx wrote bytes 0 to 255 of an allocation of 512",
        [](bool planted) { two_products(1, planted); }},
+      {"a split sum in 16 bits", "wrong result",
+       biased_product_with({.reduction_schemes = CUBLASLT_REDUCTION_SCHEME_MASK})},
+      {"a factor less aligned than the heuristic was told", "misaligned address: B",
+       biased_product_with({.b_alignment = 256})},
+      {"less workspace than the heuristic was told", "workspace is too small",
+       biased_product_with({.workspace_bytes = 0})},
+      {"a misaligned bias", "misaligned address: the bias", biased_product_with({.bias_offset = 4})},
+      {"a short bias", "out of bounds: cublasLtMatmul", biased_product_with({.bias_length = 1})},
       {"an input that another stream clears", "bytes 8 to 11 of", input_cleared_meanwhile},
       {"an unsupported convolution", "cuDNN has no plan", unsupported_convolution},
       {"an operand less aligned than declared", "misaligned address: x", misaligned_operand},
