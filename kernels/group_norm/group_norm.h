@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include <wick/kernels/channels/channels.h>
 #include <wick/kernels/runtime/dtype.h>
 
 namespace wick {
@@ -22,16 +23,30 @@ struct GroupNorm {
   const float *weight, *bias;       ///< One for each channel.
   float *mean, *inverse_deviation;  ///< Written for each group of each sample.
   void* output;
+  /// With these two, `input + residual` is rounded to the dtype, stored in `sum`, and normalized in the
+  /// input's place. The sum may overwrite either of its terms.
+  const void* residual = nullptr;
+  void* sum = nullptr;
+
+  WICK_HOST_DEVICE int channels() const { return groups * group_channels; }
+  WICK_HOST_DEVICE int group_size() const { return pixels * group_channels; }
+  /// Where the values that were normalized are afterwards.
+  WICK_HOST_DEVICE const void* values() const { return sum != nullptr ? sum : input; }
 
   void cpu() const;
   void cuda(const Stream& stream) const;
 };
 
-/// The input's gradient.
+/// The gradients of the input, the weight and the bias. No sum's order depends on the number of threads.
 struct GroupNormGradient {
   static constexpr const char* name = "group_norm_gradient";
-  GroupNorm forward;  ///< Its bias isn't read, and its output takes the result.
+  /// Its values(), weight and statistics are read. Its output takes the input's gradient, unless it is null.
+  GroupNorm forward;
   const void* output_gradient;
+  bool accumulate = false;  ///< Add to that output. Otherwise it is never read.
+  ChannelTarget weight_gradient{}, bias_gradient{};
+
+  bool wants_parameters() const { return weight_gradient.data != nullptr || bias_gradient.data != nullptr; }
 
   void cpu() const;
   void cuda(const Stream& stream) const;
