@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(kBlock) group_norm_kernel(GroupNorm op, Teams 
 #pragma unroll 1
     for (int attempt = 0; attempt < 2; ++attempt) {
       GroupSums<float> sums{};
-      team.template each<4>(read, [&](int64_t /*index*/, uint32_t /*channel*/, const auto& held) {
+      team.template each<2>(read, [&](int64_t /*index*/, uint32_t /*channel*/, const auto& held) {
         const auto x = with_residual(op, held).unpack();
         GroupSums<float> part{kNothing, kNothing};
         for (int i = 0; i < N; ++i) part = part + GroupSums<float>{1, x[i] - mean} * (x[i] - mean);
