@@ -32,6 +32,7 @@
 namespace wick {
 
 using Tensors = std::vector<Tensor>;
+struct Record;
 
 /// Any operation's struct behind one interface.
 class Operation {
@@ -112,7 +113,7 @@ class Defined final : public Operation {
 
   Attributes attributes() override {
     Attributes attributes;
-    if constexpr (requires { own_.list(attributes); }) own_.list(attributes);
+    if constexpr (requires { &Definition::list; }) own_.list(attributes);
     return attributes;
   }
 
@@ -127,13 +128,13 @@ class Defined final : public Operation {
   }
 
   void compute([[maybe_unused]] Record& record) override {
-    if constexpr (requires { own_.compute(record); }) own_.compute(record);
+    if constexpr (requires { &Definition::compute; }) own_.compute(record);
   }
 
   bool has_derivative() const override { return requires { &Definition::derivative; }; }
 
   autograd::BackwardOfOutputs derivative([[maybe_unused]] const Record& record) const override {
-    if constexpr (!requires { own_.derivative(record); }) {
+    if constexpr (!requires { &Definition::derivative; }) {
       return nullptr;
     } else if constexpr (std::is_same_v<decltype(own_.derivative(record)), autograd::Backward>) {
       return autograd::of_one_output(own_.derivative(record));
@@ -143,22 +144,22 @@ class Defined final : public Operation {
   }
 
   bool changes([[maybe_unused]] size_t input) const override {
-    if constexpr (requires { own_.changes(input); }) return own_.changes(input);
+    if constexpr (requires { &Definition::changes; }) return own_.changes(input);
     return false;
   }
 
   bool may_wait([[maybe_unused]] const Record& record) const override {
-    if constexpr (requires { own_.may_wait(record); }) return own_.may_wait(record);
+    if constexpr (requires { &Definition::may_wait; }) return own_.may_wait(record);
     return false;
   }
 
   bool draws() const override {
-    if constexpr (requires { own_.draws(); }) return own_.draws();
+    if constexpr (requires { &Definition::draws; }) return own_.draws();
     return false;
   }
 
   void draw([[maybe_unused]] const Record& record) override {
-    if constexpr (requires { own_.draws(); }) {
+    if constexpr (requires { &Definition::draws; }) {
       if (own_.draws()) own_.mask = with_next_call(own_.mask, record.outputs[0].shape());
     }
   }
