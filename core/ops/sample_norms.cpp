@@ -73,6 +73,7 @@ struct NormalizeSamples {
       const size_t main = sum->addends[0].dtype() == dtype ? 0 : 1;
       adding.input = sum->addends[main].data();
       adding.residual = sum->addends[1 - main].data();
+      adding.residual_dtype = sum->addends[1 - main].dtype();
       adding.sum = values.data();
     }
     kernels::run(device, adding);
@@ -152,5 +153,5 @@ bool wick::ops::can_add_for_norm(const Record& addition, const Record& norm) {
   const Tensor& sum = addition.outputs[0];
   const auto is_dense = [](const Tensor& addend) { return addend.is_contiguous(); };
   return op != nullptr && norm.inputs[0].is(sum) && sum.dtype() == op->dtype && is_dense(sum) &&
-         std::ranges::all_of(addition.inputs, [&](const Tensor& addend) { return is_dense(addend) && addend.dtype() == sum.dtype(); });
+         std::ranges::all_of(addition.inputs, is_dense) && std::ranges::count(addition.inputs, sum.dtype(), &Tensor::dtype) > 0;
 }

@@ -117,7 +117,7 @@ void for_each_slab(const GroupNorm& op, int64_t blocks, const Body& body) {
 
 void add_residual(const GroupNorm& op, const Slab& slab) {
   Reader input(op.dtype, op.input);
-  Reader residual(op.dtype, op.residual);
+  Reader residual(op.residual_dtype, op.residual);
   Writer output(op.dtype, op.sum, 0);
   slab.for_each_run([&](Run run) {
     const float* x = input(run);

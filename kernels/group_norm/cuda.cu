@@ -69,9 +69,19 @@ __device__ Stored<T, N> pack_at(const void* tensor, int64_t index) {
 }
 
 template <class T, int N>
+__device__ Stored<T, N> read_residual(const GroupNorm& op, int64_t index) {
+  Stored<T, N> held{};
+  if (op.residual == nullptr) return held;
+  if (!std::is_same_v<T, float> || op.residual_dtype == DType::float32) return pack_at<T, N>(op.residual, index);
+  const auto widened = op.residual_dtype == DType::float16 ? pack_at<Float16, N>(op.residual, index).unpack()
+                                                           : pack_at<BFloat16, N>(op.residual, index).unpack();
+  store(reinterpret_cast<T*>(&held), widened);
+  return held;
+}
+
+template <class T, int N>
 __device__ TwoPacks<T, N> read_input(const GroupNorm& op, int64_t index) {
-  return {pack_at<T, N>(op.input, index),
-          op.residual != nullptr ? pack_at<T, N>(op.residual, index) : Stored<T, N>{}};
+  return {pack_at<T, N>(op.input, index), read_residual<T, N>(op, index)};
 }
 
 /// The input, or its rounded sum with the residual.

@@ -27,6 +27,7 @@ struct GroupNorm {
   /// input's place. The sum may overwrite either of its terms.
   const void* residual = nullptr;
   void* sum = nullptr;
+  DType residual_dtype = dtype;  ///< Beside float32 it may have 16 bits, as a branch has under autocast.
 
   WICK_HOST_DEVICE int channels() const { return groups * group_channels; }
   WICK_HOST_DEVICE int group_size() const { return pixels * group_channels; }

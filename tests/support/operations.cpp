@@ -7,6 +7,7 @@
 
 #include <wick/core/autocast.h>
 #include <wick/core/autograd.h>
+#include <wick/core/graph/graph.h>
 #include <wick/core/random.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/tests/support/devices.h>
@@ -21,6 +22,7 @@ using Estimates = std::vector<Estimate>;
 // Input i has the seed i. operations.py uses the same seeds.
 constexpr uint32_t kGradientSeed = 100;
 constexpr uint32_t kDigestSeed = 200;
+constexpr uint32_t kDirectionSeed = 300;
 
 /// What the reference makes of a case.
 struct Expected {
@@ -39,14 +41,24 @@ Estimates estimates(const Array& array) {
   return result;
 }
 
-Expected evaluate(const Case& test_case, Draw draw) {
+/// The direction in which an input moves, to show second derivatives.
+std::vector<double> direction_of(const Case& test_case, size_t input) {
+  const Input& given = test_case.inputs[input];
+  const double reach = given.role == Role::variable && is_floating(given.dtype.value_or(DType::float32)) ? 1 : 0;
+  return seeded_values(element_count(given.shape), kDirectionSeed + input, -reach, reach);
+}
+
+/// The inputs are moved by `nudge` times their directions.
+Expected evaluate(const Case& test_case, Draw draw, double nudge = 0) {
   Expected expected{.draw = draw};
   Tape tape;
   Arrays variables;
   for (const Input& given : test_case.inputs) {
     const std::vector<double>& values = expected.inputs.emplace_back(given.values(variables.size(), draw));
     Array& array = variables.emplace_back(given.role == Role::absent ? Array() : Array(given.shape));
-    for (size_t i = 0; i < array.values.size(); ++i) array.values[i] = Real::variable(values[i]);
+    const std::vector<double> direction = nudge == 0 ? std::vector<double>() : direction_of(test_case, variables.size() - 1);
+    for (size_t i = 0; i < array.values.size(); ++i)
+      array.values[i] = Real::variable(nudge == 0 ? values[i] : values[i] + nudge * direction[i]);
   }
 
   Arrays arguments = variables;
@@ -120,6 +132,32 @@ class Trial {
   Trial(const Case& test_case, const Expected& expected, Device device, Variant variant)
       : case_(test_case), expected_(expected), device_(device), variant_(variant) {}
 
+  /// Checks a backward with create_graph, and the gradients of its gradients against the reference's finite
+  /// differences.
+  void differentiate_twice(const Expected& above, const Expected& below, double nudge) {
+    for (size_t i = 0; i < case_.inputs.size(); ++i) inputs_.push_back(make_input(i));
+    if (!differentiable()) return;
+    const Tensors tensors = handles();
+    const Tensor output = forward(false);
+    const TensorOptions options{.device = device_};
+    const Tensor gradient = Tensor::from(expected_.output_gradient, output.shape(), options).requires_grad_();
+    output.backward({.gradient = gradient, .create_graph = true});
+    Tensor along = (gradient * 0).sum();
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (!tensors[i].defined() || !tensors[i].requires_grad()) continue;
+      compare_roughly(fmt::format("with create_graph, x[{}]'s gradient", i), tensors[i].grad(), expected_.gradients[i], {}, 1);
+      along = along + (tensors[i].grad() * Tensor::from(direction_of(case_, i), tensors[i].shape(), options)).sum();
+      tensors[i].zero_grad();
+    }
+    along.backward();
+    compare_roughly("the derivative by the output's gradient", gradient.grad(), above.output, below.output, 2 * nudge);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (!tensors[i].defined() || !tensors[i].requires_grad()) continue;
+      const Tensor second = tensors[i].grad().defined() ? tensors[i].grad() : Tensor::zeros_like(tensors[i]);
+      compare_roughly(fmt::format("x[{}]'s second derivative", i), second, above.gradients[i], below.gradients[i], 2 * nudge);
+    }
+  }
+
   void run() {
     for (size_t i = 0; i < case_.inputs.size(); ++i) inputs_.push_back(make_input(i));
     pass("", /*temporary=*/false, /*backwards=*/1);
@@ -128,6 +166,10 @@ class Trial {
       pass("on a temporary, accumulating, ", /*temporary=*/true, /*backwards=*/2);
       const NoGrad no_grad;
       pass("without gradients, ", /*temporary=*/false, /*backwards=*/2);
+    }
+    if (expected_.draw == Draw::fine && case_.traceable && !case_.inputs.empty()) {
+      graph_ = traced();
+      pass("as a graph, ", /*temporary=*/false, /*backwards=*/3);
     }
     for (const std::optional<Placed>& placed : inputs_) {
       check(!placed || placed->surroundings_kept(), "memory around an input was overwritten");
@@ -155,12 +197,28 @@ class Trial {
     return std::ranges::any_of(handles(), [](const Tensor& x) { return x.defined() && x.requires_grad(); });
   }
 
+  static Tensors without_absent(Tensors tensors) {
+    std::erase_if(tensors, [](const Tensor& tensor) { return !tensor.defined(); });
+    return tensors;
+  }
+
+  Graph traced() const {
+    const auto run = [&](const Tensors& inputs) {
+      Tensors arguments = handles();
+      for (size_t next = 0; Tensor& argument : arguments) {
+        if (argument.defined()) argument = inputs[next++];
+      }
+      return Tensors{case_.run(arguments)};
+    };
+    return trace(run, without_absent(handles()), {.free_sizes{std::in_place}});
+  }
+
   Tensor forward(bool temporary) const {
     Tensors arguments = handles();
     if (temporary) arguments[0] = arguments[0].clone();
     manual_seed(0);
     const Autocast autocast(variant_.autocast ? variant_.dtype : DType::float32);
-    return case_.run(arguments);
+    return graph_ ? graph_->run(without_absent(arguments))[0] : case_.run(arguments);
   }
 
   void pass(const std::string& how, bool temporary, int backwards) const {
@@ -221,11 +279,25 @@ class Trial {
     check(static_cast<bool>(verdict), "{}: {}", what, verdict.problem);
   }
 
+  /// Compares with `(first - second) / divisor`. These results take many more roundings than a kernel's.
+  static void compare_roughly(const std::string& what, const Tensor& actual, const Estimates& first, const Estimates& second,
+                              double divisor) {
+    std::vector<double> values(first.size());
+    double scale = 0;
+    for (size_t i = 0; i < first.size(); ++i) {
+      values[i] = (first[i].value - (second.empty() ? 0 : second[i].value)) / divisor;
+      scale += (std::abs(values[i]) + first[i].scale) / static_cast<double>(first.size());
+    }
+    const Verdict verdict = close(actual, values, {.relative = 1e-3, .absolute = 1e-4 * scale + 1e-6});
+    check(static_cast<bool>(verdict), "{}: {}", what, verdict.problem);
+  }
+
   const Case& case_;
   const Expected& expected_;
   Device device_;
   Variant variant_;
   std::vector<std::optional<Placed>> inputs_;
+  std::optional<Graph> graph_;
 };
 
 void run_trials(const Case& test_case, const Expected& expected, const std::vector<Variant>& variants) {
@@ -241,6 +313,17 @@ void run_trials(const Case& test_case, const Expected& expected, const std::vect
   }
 }
 
+void check_second_derivatives(const Case& test_case, const Expected& expected) {
+  // Given values lie at corners, or aren't finite.
+  const auto is_plain = [](const Input& given) { return given.first.empty() && element_count(given.shape) <= 2000; };
+  if (!test_case.smooth || !std::ranges::all_of(test_case.inputs, is_plain) || expected.output.size() > 2000) return;
+  constexpr double nudge = 1e-7;
+  const Expected above = evaluate(test_case, Draw::fine, nudge);
+  const Expected below = evaluate(test_case, Draw::fine, -nudge);
+  for (const Device device : tested_devices())
+    Trial(test_case, expected, device, {DType::float32}).differentiate_twice(above, below, nudge);
+}
+
 }  // namespace
 
 Verdict verify(const Case& test_case, const Results& pytorch) {
@@ -250,7 +333,9 @@ Verdict verify(const Case& test_case, const Results& pytorch) {
     if (test_case.in_pytorch) compare_with_pytorch(test_case, coarse, pytorch);
     run_trials(test_case, coarse, {{float32}, {float16}, {bfloat16}});
     if (test_case.autocast) run_trials(test_case, coarse, {{float16, true}, {bfloat16, true}});
-    run_trials(test_case, evaluate(test_case, Draw::fine), {{float32}});
+    const Expected fine = evaluate(test_case, Draw::fine);
+    run_trials(test_case, fine, {{float32}});
+    check_second_derivatives(test_case, fine);
     if (test_case.integers &&
         std::ranges::all_of(test_case.inputs, &std::vector<double>::empty, &Input::first)) {
       run_trials(test_case, evaluate(test_case, Draw::whole), {{int64}});

@@ -2,7 +2,8 @@
 
 // An operation is tested by a table of cases and a reference in plain loops. For each case, forward and
 // backward, the reference must give PyTorch's float64 results, and wick the reference's, element by element,
-// in each dtype and on each device.
+// in each dtype and on each device, called or as a traced graph. Second derivatives must be the finite
+// differences of the reference's gradients.
 
 #include <functional>
 #include <string>
@@ -40,6 +41,8 @@ struct Case {
   bool autocast = false;       ///< Also runs on float32 inputs under each autocast.
   bool channels_last = false;  ///< The output must be channels-last if it has four dimensions.
   bool in_pytorch = true;      ///< False where wick differs on purpose, so that `pytorch` is only a label.
+  bool traceable = true;  ///< False if the host must read a value, so that no graph can hold it.
+  bool smooth = true;  ///< False if finite differences of the reference say nothing, as where it rounds.
   /// The error allowed to float32 arithmetic, in roundings of an element's terms.
   double roundings = 8;
   /// How often a 16-bit run may round those terms to its dtype, besides the result.
