@@ -218,7 +218,12 @@ TEST_CASE("the CPU's group norm gives the same bits with any number of threads",
       const test::Strict strict(threads);
       NormOperands operands{Device::cpu, c};
       operands.check_forward(&operands.sum);
-      operands.check_backward(operands.backward(operands.forward(operands.sum.data())));
+      const GroupNormGradient op = operands.backward(operands.forward(operands.sum.data()));
+      operands.check_backward(op);
+      // Terms that cancel leave the rounding errors of the sum's order, even in fp64.
+      operands.gradient.data<float>()[0] = 1e14F;
+      operands.gradient.data<float>()[c.count() - c.channels()] = -1e14F;
+      run(Device::cpu, op);
       return std::vector{operands.output.elements(), operands.input_gradient.elements(),
                          operands.weight_gradient.elements(), operands.bias_gradient.elements()};
     };
