@@ -20,12 +20,15 @@
 #include <wick/dist/data_parallel.h>
 #include <wick/dist/exchange.h>
 #include <wick/layers/attention.h>
+#include <wick/layers/deep_copy.h>
 #include <wick/layers/functional.h>
 #include <wick/layers/inference.h>
 #include <wick/layers/init.h>
 #include <wick/layers/layers.h>
 #include <wick/layers/models/catalog.h>
 #include <wick/layers/models/models.h>
+#include <wick/layers/module_list.h>
+#include <wick/layers/network.h>
 #include <wick/layers/resize.h>
 #include <wick/layers/sequential.h>
 #include <wick/layers/summary.h>

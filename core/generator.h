@@ -1,7 +1,5 @@
 #pragma once
 
-#include <utility>
-
 #include <wick/core/counter.h>
 #include <wick/core/tensor.h>
 #include <wick/kernels/dropout/dropout.h>
@@ -17,25 +15,12 @@ struct Generator {
   /// DistributedDataParallel sets both.
   int rank = 0;
   int ranks = 1;
-  int64_t host_draws = 0;  ///< The calls of uniform_() and normal_() so far. They can't be captured.
-  bool skips_host_draws = false;
+  int64_t host_draws = 0;         ///< The calls of uniform_() and normal_() so far. They can't be captured.
+  bool skips_host_draws = false;  ///< See SkipInitialization.
 };
 
 /// The calling thread's generator. Its seed starts as 0.
 Generator& generator();
-
-/// While one lives, uniform_() and normal_() leave tensors as they are. That makes a network in no time, if
-/// only its shapes matter or its weights are about to be loaded.
-class SkipInitialization {
- public:
-  SkipInitialization() : before_(std::exchange(generator().skips_host_draws, true)) {}
-  ~SkipInitialization() { generator().skips_host_draws = before_; }
-  SkipInitialization(const SkipInitialization&) = delete;
-  SkipInitialization& operator=(const SkipInitialization&) = delete;
-
- private:
-  bool before_;
-};
 
 /// Takes the generator's next number for a tensor of this shape, and returns the mask with it. An empty batch
 /// takes one too, so that all ranks keep the same count.

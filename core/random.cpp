@@ -91,6 +91,9 @@ std::span<float> elements(const Tensor& tensor) {
 
 Generator& generator() { return context().state<Generator>(); }
 
+SkipInitialization::SkipInitialization() : before_(std::exchange(generator().skips_host_draws, true)) {}
+SkipInitialization::~SkipInitialization() { generator().skips_host_draws = before_; }
+
 void manual_seed(uint64_t seed) {
   generator().seed.set(static_cast<int64_t>(seed));
   generator().calls.set(0);

@@ -13,4 +13,18 @@ void manual_seed(uint64_t seed);
 int64_t dropout_calls();
 void set_dropout_calls(int64_t calls);
 
+/// While one lives, the calling thread draws no initial weights. That makes a network in no time, if all its
+/// weights are about to be loaded or only their shapes matter. uniform_() and normal_() leave their tensors
+/// as they are, so rand() and randn() are like empty(): make nothing meanwhile that won't be loaded.
+class SkipInitialization {
+ public:
+  SkipInitialization();
+  ~SkipInitialization();
+  SkipInitialization(const SkipInitialization&) = delete;
+  SkipInitialization& operator=(const SkipInitialization&) = delete;
+
+ private:
+  bool before_;
+};
+
 }  // namespace wick

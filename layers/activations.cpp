@@ -15,7 +15,7 @@ std::string ActivationLayer::describe() const {
   return activation_ == Activation::leaky_relu ? fmt::format("{}({})", name, negative_slope_) : name;
 }
 
-DropLayer::DropLayer(const char* name, double probability) : p(probability), name_(name) {
+DropLayer::DropLayer(const char* name, double probability) : name_(name), p_(probability) {
   check_probability(p);
 }
 

@@ -10,18 +10,34 @@ namespace {
 /// One of the module's masks, as what is added to the scores.
 Tensor as_penalty(const Tensor& mask) { return is_floating(mask.dtype()) ? mask : where(mask, -INFINITY, 0); }
 
+Linear output_projection(int features, int heads, bool bias) {
+  check(features > 0 && heads > 0 && features % heads == 0,
+        "MultiheadAttention: {} features can't form {} heads", features, heads);
+  return {features, features, {.bias = bias}};
+}
+
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(int features, int heads, const MultiheadAttentionOptions& options)
-    : DropLayer("MultiheadAttention", options.dropout), heads_(heads), batch_first_(options.batch_first) {
-  check(features > 0 && heads > 0 && features % heads == 0,
-        "MultiheadAttention: {} features can't form {} heads", features, heads);
-  out_proj = register_module("out_proj", Linear(features, features, {.bias = options.bias}));
-  if (options.bias) out_proj->bias.detach().zero_();
-  register_parameter("in_proj_weight", &MultiheadAttention::in_proj_weight,
-                     init::xavier_uniform_(Tensor::empty({3L * features, features})));
-  register_parameter("in_proj_bias", &MultiheadAttention::in_proj_bias,
-                     options.bias ? Tensor::zeros({3L * features}) : Tensor());
+    : Handle("MultiheadAttention", options.dropout),
+      out_proj(register_module("out_proj", output_projection(features, heads, options.bias))),
+      heads_(heads),
+      batch_first_(options.batch_first) {
+  in_proj_weight = init::xavier_uniform_(Tensor::empty({3L * features, features})).requires_grad_();
+  if (!options.bias) return;
+  in_proj_bias = Tensor::zeros({3L * features}).requires_grad_();
+  out_proj->bias.detach().zero_();
+}
+
+MultiheadAttention::MultiheadAttention(const MultiheadAttention& other)
+    : Handle(other),
+      out_proj(std::static_pointer_cast<Linear>(children().front().module)),
+      heads_(other.heads_),
+      batch_first_(other.batch_first_) {}
+
+MultiheadAttention& MultiheadAttention::operator=(const MultiheadAttention& other) {
+  Handle::operator=(other);
+  return *this;
 }
 
 Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,

@@ -20,9 +20,11 @@ struct AttentionMasks {
   bool is_causal = false;
 };
 
-class MultiheadAttention final : public DropLayer {
+class MultiheadAttention final : public detail::Handle<MultiheadAttention, DropLayer> {
  public:
   MultiheadAttention(int features, int heads, const MultiheadAttentionOptions& options = {});
+  MultiheadAttention(const MultiheadAttention& other);
+  MultiheadAttention& operator=(const MultiheadAttention& other);
 
   /// A sequence attends to itself.
   Tensor forward(Tensor input) override { return attend(input, input, input); }
@@ -30,8 +32,9 @@ class MultiheadAttention final : public DropLayer {
   Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
                 const AttentionMasks& masks = {}) const;
 
-  Tensor in_proj_weight, in_proj_bias;
-  std::shared_ptr<Linear> out_proj;
+  Tensor& in_proj_weight = parameter_slot("in_proj_weight");
+  Tensor& in_proj_bias = parameter_slot("in_proj_bias");
+  const std::shared_ptr<Linear> out_proj;  ///< To replace the layer, assign to `*out_proj`.
 
  private:
   int heads_;

@@ -44,30 +44,25 @@ std::string describe_conv(const char* name, const Layer& layer, bool transposed,
 }  // namespace
 
 Conv1d::Conv1d(int in_channels, int out_channels, int kernel, const Conv1dOptions& settings)
-    : options(settings) {
+    : Handle(settings) {
   check_layer("Conv1d", in_channels, out_channels, kernel, options.groups);
-  register_parameter("weight", &Conv1d::weight,
-                     default_filters({out_channels, in_channels / options.groups, kernel}));
-  register_parameter("bias", &Conv1d::bias, default_bias(options.bias, out_channels, weight));
+  weight = default_filters({out_channels, in_channels / options.groups, kernel});
+  bias = default_bias(options.bias, out_channels, weight);
 }
 
 Conv2d::Conv2d(int in_channels, int out_channels, Size2 kernel, const ConvOptions& settings)
-    : options(settings) {
+    : Handle(settings) {
   check_layer("Conv2d", in_channels, out_channels, kernel, options.groups);
-  register_parameter(
-      "weight", &Conv2d::weight,
-      default_filters({out_channels, in_channels / options.groups, kernel.height, kernel.width}));
-  register_parameter("bias", &Conv2d::bias, default_bias(options.bias, out_channels, weight));
+  weight = default_filters({out_channels, in_channels / options.groups, kernel.height, kernel.width});
+  bias = default_bias(options.bias, out_channels, weight);
 }
 
 ConvTranspose2d::ConvTranspose2d(int in_channels, int out_channels, Size2 kernel,
                                  const ConvTransposeOptions& settings)
-    : options(settings) {
+    : Handle(settings) {
   check_layer("ConvTranspose2d", in_channels, out_channels, kernel, options.groups);
-  register_parameter(
-      "weight", &ConvTranspose2d::weight,
-      default_filters({in_channels, out_channels / options.groups, kernel.height, kernel.width}));
-  register_parameter("bias", &ConvTranspose2d::bias, default_bias(options.bias, out_channels, weight));
+  weight = default_filters({in_channels, out_channels / options.groups, kernel.height, kernel.width});
+  bias = default_bias(options.bias, out_channels, weight);
 }
 
 std::string Conv1d::describe() const { return describe_conv("Conv1d", *this, false); }

@@ -1,11 +1,16 @@
 // Calling a module, with its hooks.
-#include <map>
+#include <algorithm>
 
 #include <wick/core/engine/background.h>
-#include <wick/layers/module.h>
+#include <wick/kernels/runtime/check.h>
+#include <wick/layers/module_state.h>
 
 namespace wick::nn {
 namespace {
+
+using detail::ModuleState;
+
+thread_local const Module* running_module = nullptr;
 
 /// The same values under a node of their own, so that a hook on them sees only this call's gradient.
 Tensor watched(const Tensor& tensor) {
@@ -14,73 +19,114 @@ Tensor watched(const Tensor& tensor) {
       [](Tensor gradient, autograd::Gradients& inputs) { inputs.add(0, std::move(gradient)); });
 }
 
+HookHandle add_hook(const std::shared_ptr<ModuleState>& state, ModuleState::Hook hook) {
+  const int64_t number = state->hooks_added++;
+  state->hooks[number] = std::move(hook);
+  return HookHandle([number, weak = std::weak_ptr(state)] {
+    if (const auto alive = weak.lock()) alive->hooks.erase(number);
+  });
+}
+
+bool holds(const Module& parent, const Module& module) {
+  return ModuleState::of(parent) == ModuleState::of(module) ||
+         std::ranges::any_of(parent.children(),
+                             [&](const auto& child) { return holds(*child.module, module); });
+}
+
+/// deep_copy() can't see what a module reaches through a pointer, so that shows only when it is called.
+void check_is_not_original(const Module& module, const Module& caller) {
+  const auto& originals = ModuleState::of(caller)->originals;
+  if (originals == nullptr || !originals->contains(ModuleState::of(module)) || holds(caller, module)) return;
+  fail(
+      "a deep copy of {} called the original's {}, which it reaches through a pointer or a reference; hold "
+      "the layer by value",
+      caller.describe(), module.describe());
+}
+
 }  // namespace
 
-struct Module::Hooks {
-  /// Each has one of the three functions.
-  struct Hook {
-    std::function<void(Tensor&)> before;
-    std::function<void(const Tensor&, Tensor&)> after;
-    std::function<void(const Tensor&, const Tensor&)> backward;
-  };
+const detail::CallObserver*& detail::call_observer() {
+  thread_local const CallObserver* observer = nullptr;
+  return observer;
+}
 
-  static HookHandle add(const std::shared_ptr<Hooks>& hooks, Hook hook) {
-    const int64_t number = hooks->added++;
-    hooks->by_number[number] = std::move(hook);
-    return HookHandle([number, weak = std::weak_ptr(hooks)] {
-      if (const auto alive = weak.lock()) alive->by_number.erase(number);
-    });
-  }
+detail::Running::Running(const Module* module, const Tensor& input) : caller_(running_module) {
+  if (module != nullptr && caller_ != nullptr) check_is_not_original(*module, *caller_);
+  if (module != nullptr && call_observer() != nullptr) (*call_observer())(*module, caller_, input);
+  running_module = module;
+}
 
-  std::map<int64_t, Hook> by_number;
-  int64_t added = 0;
-};
+detail::Running::~Running() { running_module = caller_; }
 
-Module::Module() : hooks_(std::make_shared<Hooks>()) {}
-
-bool Module::has_hooks() const { return hooks_ && !hooks_->by_number.empty(); }
+bool Module::has_hooks() const { return !state_->hooks.empty(); }
 
 HookHandle Module::register_forward_pre_hook(std::function<void(Tensor&)> hook) {
-  return Hooks::add(hooks_, {.before = std::move(hook)});
+  return add_hook(state_, {.before = std::move(hook)});
 }
 
 HookHandle Module::register_forward_hook(std::function<void(const Tensor&, Tensor&)> hook) {
-  return Hooks::add(hooks_, {.after = std::move(hook)});
+  return register_call_hook([hook = std::move(hook)](const auto& inputs, auto& outputs) {
+    Tensor none;
+    hook(inputs.empty() ? none : inputs[0], outputs.empty() ? none : outputs[0]);
+  });
+}
+
+HookHandle Module::register_call_hook(
+    std::function<void(const std::vector<Tensor>&, std::vector<Tensor>&)> hook) {
+  return add_hook(state_, {.after = std::move(hook)});
 }
 
 HookHandle Module::register_backward_hook(std::function<void(const Tensor&, const Tensor&)> hook) {
-  return Hooks::add(hooks_, {.backward = std::move(hook)});
+  return add_hook(state_, {.backward = std::move(hook)});
 }
 
 Tensor Module::operator()(Tensor input) {
+  const detail::Running running(this, input);
   if (!has_hooks()) return forward(std::move(input));
-  const auto hooks = hooks_->by_number;  // A copy, since a hook may remove itself.
-  std::vector<decltype(Hooks::Hook::backward)> backward;
+  Tensor output;
+  run_hooks(std::move(input), {},
+            [&](const Tensor& hooked) { return std::vector{&(output = forward(hooked))}; });
+  return output;
+}
+
+void Module::run_hooks(Tensor input, std::vector<Tensor> other_inputs,
+                       const std::function<std::vector<Tensor*>(const Tensor&)>& call) {
+  const auto hooks = state_->hooks;  // A copy, since a hook may remove itself.
+  std::vector<decltype(ModuleState::Hook::backward)> backward;
   for (const auto& [number, hook] : hooks) {
+    const detail::Running none(nullptr);
     if (hook.before) hook.before(input);
     if (hook.backward) backward.push_back(hook.backward);
   }
-  if (!backward.empty()) input = watched(input);
-  Tensor output = forward(input);
-  for (const auto& [number, hook] : hooks) {
-    if (hook.after) hook.after(input, output);
-  }
-  if (backward.empty() || !autograd::recording({output})) return output;
+  if (!backward.empty() && input.defined()) input = watched(input);
+  const std::vector<Tensor*> results = call(input);
 
+  std::vector<Tensor> inputs = std::move(other_inputs), outputs(results.size());
+  if (input.defined()) inputs.insert(inputs.begin(), input);
+  for (size_t i = 0; i < results.size(); ++i) outputs[i] = *results[i];
+  for (const auto& [number, hook] : hooks) {
+    const detail::Running none(nullptr);
+    if (hook.after) hook.after(inputs, outputs);
+    check(outputs.size() == results.size(), "a hook changed the number of a module's outputs from {} to {}",
+          results.size(), outputs.size());
+  }
+  for (size_t i = 0; i < results.size(); ++i) *results[i] = outputs[i];
+  if (backward.empty() || results.empty() || !autograd::recording({outputs[0]})) return;
+
+  Tensor& output = *results[0];
   const auto output_gradient = std::make_shared<Tensor>();
   const auto report = [backward, output_gradient](const Tensor& input_gradient) {
     for (const auto& hook : backward) hook(input_gradient, *output_gradient);
     *output_gradient = {};
     return Tensor();
   };
-  const bool input_has_gradient = input.requires_grad();
+  const bool input_has_gradient = input.defined() && input.requires_grad();
   if (input_has_gradient) input.register_hook(report);
   output = watched(output);
   output.register_hook([=](const Tensor& gradient) {
     *output_gradient = gradient;
     return input_has_gradient ? Tensor() : report({});
   });
-  return output;
 }
 
 }  // namespace wick::nn

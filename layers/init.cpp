@@ -68,7 +68,7 @@ Tensor trunc_normal_(const Tensor& weight, const TruncatedNormal& options) {
 
 Tensor orthogonal_(const Tensor& weight, double gain) {
   const auto columns = static_cast<int64_t>(fan(weight, Fan::in));
-  if (weight.numel() == 0) return weight;
+  if (weight.numel() == 0 || generator().skips_host_draws) return weight;
   const auto wide = [&](const Tensor& matrix) {
     return weight.size(0) < columns ? matrix : matrix.transpose(0, 1);
   };

@@ -1,80 +1,112 @@
 #pragma once
 
-// The layers of torch.nn, with its defaults, keys and initial weights.
+// The layers of torch.nn, with its defaults, keys and initial weights. A layer's public members are
+// references to what its copies share, so a change to one, such as `layer.weight = other`, reaches any model
+// that holds it. A class with such members has a copy constructor that leaves them out, so that they are
+// bound anew.
 
+#include <concepts>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <type_traits>
+#include <utility>
 
 #include <wick/layers/functional.h>
-#include <wick/layers/module.h>
+#include <wick/layers/layer_handle.h>
+#include <wick/layers/shared.h>
 
 namespace wick::nn {
 
-class Conv2d final : public Module {
+/// A layer with a weight and a bias. One that is undefined is left out.
+class WeightedLayer : public Module {
  public:
+  Tensor& weight = parameter_slot("weight");
+  Tensor& bias = parameter_slot("bias");
+
+ protected:
+  WeightedLayer() = default;
+  WeightedLayer(const WeightedLayer& other) : Module(other) {}
+};
+
+/// What the convolutions have in common.
+template <class Options>
+class ConvLayer : public WeightedLayer {
+  Shared<Options> options_;
+
+ public:
+  Options& options = *options_;
+
+ protected:
+  explicit ConvLayer(const Options& settings) : options_(settings) {}
+  ConvLayer(const ConvLayer& other) : WeightedLayer(other), options_(other.options_) {}
+};
+
+struct Conv2d final : detail::Handle<Conv2d, ConvLayer<ConvOptions>> {
   Conv2d(int in_channels, int out_channels, Size2 kernel, const ConvOptions& settings = {});
   Tensor forward(Tensor input) override { return conv2d(input, weight, bias, options); }
   std::string describe() const override;
-
-  ConvOptions options;
-  Tensor weight, bias;
 };
 
-class Conv1d final : public Module {
- public:
+struct Conv1d final : detail::Handle<Conv1d, ConvLayer<Conv1dOptions>> {
   Conv1d(int in_channels, int out_channels, int kernel, const Conv1dOptions& settings = {});
   Tensor forward(Tensor input) override { return conv1d(input, weight, bias, options); }
   std::string describe() const override;
-
-  Conv1dOptions options;
-  Tensor weight, bias;
 };
 
-class ConvTranspose2d final : public Module {
- public:
+struct ConvTranspose2d final : detail::Handle<ConvTranspose2d, ConvLayer<ConvTransposeOptions>> {
   ConvTranspose2d(int in_channels, int out_channels, Size2 kernel, const ConvTransposeOptions& settings = {});
   Tensor forward(Tensor input) override { return conv_transpose2d(input, weight, bias, options); }
   std::string describe() const override;
-
-  ConvTransposeOptions options;
-  Tensor weight, bias;
 };
 
-class Embedding final : public Module {
+class Embedding final : public detail::Handle<Embedding> {
+  Shared<std::optional<int64_t>> padding_index_;
+
  public:
   Embedding(int64_t count, int64_t features, std::optional<int64_t> padding = {});
+  Embedding(const Embedding& other) : Handle(other), padding_index_(other.padding_index_) {}
+  Embedding& operator=(const Embedding& other) {
+    Handle::operator=(other);
+    return *this;
+  }
   Tensor forward(Tensor input) override { return embedding(input, weight, padding_index); }
   std::string describe() const override;
 
-  std::optional<int64_t> padding_index;
-  Tensor weight;
+  std::optional<int64_t>& padding_index = *padding_index_;
+  Tensor& weight = parameter_slot("weight");
 };
 
-/// Any function as a layer, as in `nn::Lambda("Mean", [](Tensor x) { return x.mean(1); })`.
+/// Any function as a layer, as in `nn::Lambda("Mean", [](Tensor x) { return x.mean(1); })`. deep_copy()
+/// copies the layers and Parameters that it has captured by value.
 class Lambda : public Module {
  public:
-  Lambda(std::string description, std::function<Tensor(Tensor)> function)
-      : description_(std::move(description)), function_(std::move(function)) {}
-  Tensor forward(Tensor input) final { return function_(std::move(input)); }
+  template <std::convertible_to<std::function<Tensor(Tensor)>> Function>
+  Lambda(std::string description, Function function)
+      : description_(std::move(description)),
+        function_(std::move(function)),
+        // A class with a reference in it has no standard layout.
+        has_references_(std::is_trivially_copyable_v<Function> && !std::is_standard_layout_v<Function>) {}
+  Tensor forward(Tensor input) final { return (*function_)(std::move(input)); }
   std::string describe() const final { return description_; }
 
  private:
+  std::shared_ptr<Module> copy_handle() const override;
+
   std::string description_;
-  std::function<Tensor(Tensor)> function_;
+  Shared<std::function<Tensor(Tensor)>> function_;
+  bool has_references_;
 };
 
 struct LinearOptions {
   bool bias = true;
 };
 
-class Linear final : public Module {
- public:
+struct Linear final : detail::Handle<Linear, WeightedLayer> {
   Linear(int in_features, int out_features, const LinearOptions& options = {});
   Tensor forward(Tensor input) override { return linear(input, weight, bias); }
   std::string describe() const override;
-
-  Tensor weight, bias;
 };
 
 /// What the activation layers have in common.
@@ -94,114 +126,124 @@ class ActivationLayer : public Module {
   double negative_slope_;
 };
 
-struct ReLU final : ActivationLayer {
-  ReLU() : ActivationLayer(Activation::relu) {}
+struct ReLU final : detail::Handle<ReLU, ActivationLayer> {
+  ReLU() : Handle(Activation::relu) {}
 };
 
-struct ReLU6 final : ActivationLayer {
-  ReLU6() : ActivationLayer(Activation::relu6) {}
+struct ReLU6 final : detail::Handle<ReLU6, ActivationLayer> {
+  ReLU6() : Handle(Activation::relu6) {}
 };
 
-struct GELU final : ActivationLayer {
-  GELU() : ActivationLayer(Activation::gelu) {}
+struct GELU final : detail::Handle<GELU, ActivationLayer> {
+  GELU() : Handle(Activation::gelu) {}
 };
 
-struct GELUTanh final : ActivationLayer {
-  GELUTanh() : ActivationLayer(Activation::gelu_tanh) {}
+struct GELUTanh final : detail::Handle<GELUTanh, ActivationLayer> {
+  GELUTanh() : Handle(Activation::gelu_tanh) {}
 };
 
-struct SiLU final : ActivationLayer {
-  SiLU() : ActivationLayer(Activation::silu) {}
+struct SiLU final : detail::Handle<SiLU, ActivationLayer> {
+  SiLU() : Handle(Activation::silu) {}
 };
 
-struct Sigmoid final : ActivationLayer {
-  Sigmoid() : ActivationLayer(Activation::sigmoid) {}
+struct Sigmoid final : detail::Handle<Sigmoid, ActivationLayer> {
+  Sigmoid() : Handle(Activation::sigmoid) {}
 };
 
-struct Tanh final : ActivationLayer {
-  Tanh() : ActivationLayer(Activation::tanh) {}
+struct Tanh final : detail::Handle<Tanh, ActivationLayer> {
+  Tanh() : Handle(Activation::tanh) {}
 };
 
-struct Hardswish final : ActivationLayer {
-  Hardswish() : ActivationLayer(Activation::hardswish) {}
+struct Hardswish final : detail::Handle<Hardswish, ActivationLayer> {
+  Hardswish() : Handle(Activation::hardswish) {}
 };
 
-struct Hardsigmoid final : ActivationLayer {
-  Hardsigmoid() : ActivationLayer(Activation::hardsigmoid) {}
+struct Hardsigmoid final : detail::Handle<Hardsigmoid, ActivationLayer> {
+  Hardsigmoid() : Handle(Activation::hardsigmoid) {}
 };
 
-struct Softplus final : ActivationLayer {
-  Softplus() : ActivationLayer(Activation::softplus) {}
+struct Softplus final : detail::Handle<Softplus, ActivationLayer> {
+  Softplus() : Handle(Activation::softplus) {}
 };
 
-struct LeakyReLU final : ActivationLayer {
-  explicit LeakyReLU(double slope = kNegativeSlope) : ActivationLayer(Activation::leaky_relu, slope) {}
+struct LeakyReLU final : detail::Handle<LeakyReLU, ActivationLayer> {
+  explicit LeakyReLU(double slope = kNegativeSlope) : Handle(Activation::leaky_relu, slope) {}
 };
 
 /// What the layers that drop values in training have in common.
 class DropLayer : public Module {
+  const char* name_;
+  Shared<double> p_;
+
  public:
   std::string describe() const final;
 
-  double p;
+  double& p = *p_;
 
  protected:
   DropLayer(const char* name, double probability);
-
- private:
-  const char* name_;
+  DropLayer(const DropLayer& other) : Module(other), name_(other.name_), p_(other.p_) {}
 };
 
-class Dropout final : public DropLayer {
- public:
-  explicit Dropout(double probability = 0.5) : DropLayer("Dropout", probability) {}
+struct Dropout final : detail::Handle<Dropout, DropLayer> {
+  explicit Dropout(double probability = 0.5) : Handle("Dropout", probability) {}
   Tensor forward(Tensor input) override { return dropout(std::move(input), p, training()); }
 };
 
-struct Dropout2d final : DropLayer {
-  explicit Dropout2d(double probability = 0.5) : DropLayer("Dropout2d", probability) {}
+struct Dropout2d final : detail::Handle<Dropout2d, DropLayer> {
+  explicit Dropout2d(double probability = 0.5) : Handle("Dropout2d", probability) {}
   Tensor forward(Tensor input) override { return dropout2d(input, p, training()); }
 };
 
-struct StochasticDepth final : DropLayer {
-  explicit StochasticDepth(double probability) : DropLayer("StochasticDepth", probability) {}
+struct StochasticDepth final : detail::Handle<StochasticDepth, DropLayer> {
+  explicit StochasticDepth(double probability) : Handle("StochasticDepth", probability) {}
   Tensor forward(Tensor input) override { return stochastic_depth(input, p, training()); }
 };
 
-class MaxPool2d final : public Module {
+/// What MaxPool2d and AvgPool2d have in common.
+class PoolLayer : public Module {
+  Shared<std::pair<Size2, PoolOptions>> settings_;
+
  public:
-  explicit MaxPool2d(Size2 size, const PoolOptions& settings = {}) : window(size), options(settings) {}
+  Size2& window = settings_->first;
+  PoolOptions& options = settings_->second;
+
+ protected:
+  PoolLayer(Size2 size, const PoolOptions& settings) : settings_(std::pair(size, settings)) {}
+  PoolLayer(const PoolLayer& other) : Module(other), settings_(other.settings_) {}
+};
+
+struct MaxPool2d final : detail::Handle<MaxPool2d, PoolLayer> {
+  explicit MaxPool2d(Size2 size, const PoolOptions& settings = {}) : Handle(size, settings) {}
   Tensor forward(Tensor input) override { return max_pool2d(std::move(input), window, options); }
   std::string describe() const override;
-
-  Size2 window;
-  PoolOptions options;
 };
 
-class AvgPool2d final : public Module {
- public:
-  explicit AvgPool2d(Size2 size, const PoolOptions& settings = {}) : window(size), options(settings) {}
+struct AvgPool2d final : detail::Handle<AvgPool2d, PoolLayer> {
+  explicit AvgPool2d(Size2 size, const PoolOptions& settings = {}) : Handle(size, settings) {}
   Tensor forward(Tensor input) override { return avg_pool2d(input, window, options); }
   std::string describe() const override;
-
-  Size2 window;
-  PoolOptions options;
 };
 
-class AdaptiveAvgPool2d final : public Module {
+class AdaptiveAvgPool2d final : public detail::Handle<AdaptiveAvgPool2d> {
+  Shared<Size2> output_;
+
  public:
-  explicit AdaptiveAvgPool2d(Size2 size) : output(size) {}
+  explicit AdaptiveAvgPool2d(Size2 size) : output_(size) {}
+  AdaptiveAvgPool2d(const AdaptiveAvgPool2d& other) : Handle(other), output_(other.output_) {}
+  AdaptiveAvgPool2d& operator=(const AdaptiveAvgPool2d& other) {
+    Handle::operator=(other);
+    return *this;
+  }
   Tensor forward(Tensor input) override { return adaptive_avg_pool2d(input, output); }
   std::string describe() const override;
 
-  Size2 output;
+  Size2& output = *output_;
 };
 
 /// Flattens all but the first dimension, in PyTorch's order.
-class Flatten final : public Module {
- public:
+struct Flatten final : detail::Handle<Flatten> {
   Tensor forward(Tensor input) override { return input.flatten(1); }
-  std::string describe() const override { return "Flatten"; }
 };
 
 struct BatchNormOptions {
@@ -211,41 +253,45 @@ struct BatchNormOptions {
 };
 
 /// What BatchNorm1d, BatchNorm2d and SyncBatchNorm have in common.
-class BatchNorm : public Module {
+class BatchNorm : public WeightedLayer {
+  struct Settings {
+    BatchNormOptions options;
+    int fewest_dims, most_dims;
+    std::shared_ptr<dist::Communicator> communicator;
+  };
+  Shared<Settings> settings_;
+
  public:
-  Tensor forward(Tensor input) final { return batch_norm(input, arguments(input)); }
+  Tensor forward(Tensor input) final;
   std::string describe() const final;
 
-  /// What forward() passes to batch_norm(). A block sets the fused steps in it and calls that itself.
-  BatchNormArguments arguments(const Tensor& input) const;
-
-  BatchNormOptions options;
-  Tensor weight, bias, running_mean, running_var, num_batches_tracked;
+  BatchNormOptions& options = settings_->options;
+  Tensor& running_mean = buffer_slot("running_mean");
+  Tensor& running_var = buffer_slot("running_var");
+  Tensor& num_batches_tracked = buffer_slot("num_batches_tracked");
   /// When set, training statistics span all its ranks.
-  std::shared_ptr<dist::Communicator> communicator;
+  std::shared_ptr<dist::Communicator>& communicator = settings_->communicator;
 
  protected:
   /// Takes inputs of `fewest_dims` to `most_dims` dimensions.
   BatchNorm(int features, const BatchNormOptions& settings, int fewest_dims, int most_dims);
-
- private:
-  int fewest_dims_, most_dims_;
+  BatchNorm(const BatchNorm& other) : WeightedLayer(other), settings_(other.settings_) {}
 };
 
-struct BatchNorm1d final : BatchNorm {
+struct BatchNorm1d final : detail::Handle<BatchNorm1d, BatchNorm> {
   explicit BatchNorm1d(int features, const BatchNormOptions& settings = {})
-      : BatchNorm(features, settings, 2, 3) {}
+      : Handle(features, settings, 2, 3) {}
 };
 
-struct BatchNorm2d final : BatchNorm {
+struct BatchNorm2d final : detail::Handle<BatchNorm2d, BatchNorm> {
   explicit BatchNorm2d(int channels, const BatchNormOptions& settings = {})
-      : BatchNorm(channels, settings, 4, 4) {}
+      : Handle(channels, settings, 4, 4) {}
 };
 
-struct SyncBatchNorm final : BatchNorm {
+struct SyncBatchNorm final : detail::Handle<SyncBatchNorm, BatchNorm> {
   SyncBatchNorm(int features, std::shared_ptr<dist::Communicator> ranks,
                 const BatchNormOptions& settings = {})
-      : BatchNorm(features, settings, 2, 4) {
+      : Handle(features, settings, 2, 4) {
     communicator = std::move(ranks);
   }
 };
@@ -256,21 +302,22 @@ struct NormOptions {
 };
 
 /// What LayerNorm, LayerNorm2d and GroupNorm have in common.
-class SampleNorm : public Module {
+class SampleNorm : public WeightedLayer {
+  std::string description_;
+  Shared<double> eps_;
+
  public:
   std::string describe() const final { return description_; }
 
-  double eps;
-  Tensor weight, bias;
+  double& eps = *eps_;
 
  protected:
   SampleNorm(std::string description, const Shape& sizes, const NormOptions& options);
-
- private:
-  std::string description_;
+  SampleNorm(const SampleNorm& other)
+      : WeightedLayer(other), description_(other.description_), eps_(other.eps_) {}
 };
 
-class LayerNorm final : public SampleNorm {
+class LayerNorm final : public detail::Handle<LayerNorm, SampleNorm> {
  public:
   explicit LayerNorm(const Shape& sizes, const NormOptions& options = {});
   explicit LayerNorm(int64_t features, const NormOptions& options = {})
@@ -282,13 +329,12 @@ class LayerNorm final : public SampleNorm {
 };
 
 /// Normalizes the channels of each pixel.
-class LayerNorm2d final : public SampleNorm {
- public:
+struct LayerNorm2d final : detail::Handle<LayerNorm2d, SampleNorm> {
   explicit LayerNorm2d(int channels, const NormOptions& options = {});
   Tensor forward(Tensor input) override;
 };
 
-class GroupNorm final : public SampleNorm {
+class GroupNorm final : public detail::Handle<GroupNorm, SampleNorm> {
  public:
   GroupNorm(int groups, int channels, const NormOptions& options = {});
   Tensor forward(Tensor input) override { return group_norm(input, groups_, weight, bias, eps); }

@@ -8,9 +8,8 @@ namespace wick::nn {
 Linear::Linear(int in_features, int out_features, const LinearOptions& options) {
   check(in_features > 0 && out_features > 0, "Linear: the features, {} and {}, must be positive", in_features,
         out_features);
-  register_parameter("weight", &Linear::weight, default_weights({out_features, in_features}, in_features));
-  register_parameter("bias", &Linear::bias,
-                     options.bias ? default_weights({out_features}, in_features) : Tensor());
+  weight = default_weights({out_features, in_features}, in_features);
+  bias = options.bias ? default_weights({out_features}, in_features) : Tensor();
 }
 
 std::string Linear::describe() const {
@@ -19,10 +18,10 @@ std::string Linear::describe() const {
 }
 
 Embedding::Embedding(int64_t count, int64_t features, std::optional<int64_t> padding)
-    : padding_index(padding) {
+    : padding_index_(padding) {
   const Tensor drawn = Tensor::randn({count, features});
   if (padding) drawn[*padding].zero_();
-  register_parameter("weight", &Embedding::weight, drawn);
+  weight = drawn.requires_grad_();
 }
 
 std::string Embedding::describe() const {

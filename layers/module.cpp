@@ -1,14 +1,15 @@
+#include <cxxabi.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <unordered_set>
 
-#include <wick/core/snapshot.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/listing.h>
-#include <wick/layers/module.h>
+#include <wick/layers/module_state.h>
 #include <wick/layers/weight_keys.h>
 
 namespace wick::nn {
@@ -44,7 +45,22 @@ void summarize(const Module& module, size_t depth, std::string& text) {
   }
 }
 
+/// Without its namespaces and template arguments.
+std::string class_name(const std::type_info& type) {
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
+  std::string name = demangled ? demangled.get() : "Module";
+  name = name.substr(0, name.find('<'));
+  return name.substr(name.find_last_of(':') + 1);
+}
+
 }  // namespace
+
+std::string Module::describe() const { return class_name(typeid(*this)); }
+
+void Module::refuse_type(const std::type_info& wanted) const {
+  fail("the module {} was taken for a {}, but isn't one", describe(), class_name(wanted));
+}
 
 std::string Module::summary() const {
   std::string text;
@@ -54,9 +70,9 @@ std::string Module::summary() const {
 
 NamedTensors Module::collect(Kind kind) const {
   NamedTensors tensors;
-  const auto add = [&](const Registered& entry, bool is_parameter) {
+  const auto add = [&](const detail::ModuleState::Registered& entry, bool is_parameter) {
     const Tensor& tensor = entry.member == nullptr ? entry.tensor : this->*entry.member;
-    if (!tensor.defined()) return;
+    if (entry.is_parameter != is_parameter || !tensor.defined()) return;
     check(!is_parameter || tensor.is_leaf(),
           "the result of an operation was assigned to a module's {}, and can't be a parameter; detach() it "
           "first",
@@ -65,9 +81,10 @@ NamedTensors Module::collect(Kind kind) const {
     if (is_parameter && !TensorImpl::of(tensor).node) tensor.requires_grad_();
     tensors.push_back({entry.name, tensor});
   };
-  for (size_t i = 0; kind != Kind::buffers && i < parameters_.size(); ++i) add(parameters_[i], true);
-  for (size_t i = 0; kind != Kind::parameters && i < buffers_.size(); ++i) add(buffers_[i], false);
-  for (const Child& child : children_) {
+  for (size_t i = 0; kind != Kind::buffers && i < state_->tensors.size(); ++i) add(state_->tensors[i], true);
+  for (size_t i = 0; kind != Kind::parameters && i < state_->tensors.size(); ++i)
+    add(state_->tensors[i], false);
+  for (const Child& child : children()) {
     for (auto& [name, tensor] : child.module->collect(kind))
       tensors.push_back({child.name + '.' + name, std::move(tensor)});
   }
@@ -117,6 +134,7 @@ Module::Mismatch Module::load_state_dict(const NamedTensors& state, bool strict)
     throw Error(fmt::format("the weights don't fit the model: {}", fmt::join(problems, "; ")));
 
   for (const auto& [target, source] : copies) target.copy_(source);
+  apply([](Module& module) { module.state_->loaded = true; });
   return mismatch;
 }
 
@@ -125,10 +143,10 @@ Module& Module::to(Device device) {
   return *this;
 }
 
-bool Module::training() const { return !Snapshot::active() && training_; }
+bool Module::training() const { return state_->training; }
 
 Module& Module::train(bool on) {
-  apply([on](Module& module) { module.training_ = on; });
+  apply([on](Module& module) { module.state_->training = on; });
   return *this;
 }
 
@@ -136,9 +154,11 @@ void Module::zero_grad() const {
   for (const Tensor& parameter : parameters()) parameter.zero_grad();
 }
 
+const std::vector<Module::Child>& Module::children() const { return state_->children; }
+
 void Module::apply(const std::function<void(Module&)>& visit) {
   visit(*this);
-  for (const Child& child : children_) child.module->apply(visit);
+  for (const Child& child : children()) child.module->apply(visit);
 }
 
 void Module::check_name(const std::string& name) const {
@@ -147,47 +167,63 @@ void Module::check_name(const std::string& name) const {
   const auto has = [&](const auto& entries) {
     return std::ranges::any_of(entries, [&](const auto& entry) { return entry.name == name; });
   };
-  check(!has(parameters_) && !has(buffers_) && !has(children_), "a module has registered \"{}\" twice", name);
+  check(!has(state_->tensors) && !has(children()), "a module has registered \"{}\" twice", name);
+}
+
+void Module::check_child(const std::string& name, const std::shared_ptr<Module>& child) const {
+  check(child != nullptr, "the module \"{}\" is null", name);
+  child->apply([&](const Module& below) {
+    check(below.state_ != state_,
+          "a module can't hold itself, as \"{}\"; its copies are the same module, and deep_copy() makes "
+          "another",
+          name);
+  });
+}
+
+Tensor& Module::tensor_slot(std::string_view name, bool is_parameter) {
+  for (auto& entry : state_->tensors) {
+    if (entry.name == name) return entry.tensor;
+  }
+  state_->tensors.push_back({std::string(name), is_parameter});
+  return state_->tensors.back().tensor;
 }
 
 Tensor Module::register_parameter(std::string name, Tensor tensor) {
   check_name(name);
-  parameters_.push_back({std::move(name), tensor.requires_grad_()});
-  return tensor;
+  return parameter_slot(name) = tensor.requires_grad_();
 }
 
 Tensor Module::register_buffer(std::string name, Tensor tensor) {
   check_name(name);
   check(tensor.defined(), "the buffer \"{}\" is undefined", name);
-  buffers_.push_back({std::move(name), tensor});
-  return tensor;
+  return buffer_slot(name) = std::move(tensor);
 }
 
-void Module::register_member(std::vector<Registered>& list, std::string name, Member member, Tensor tensor) {
+void Module::register_member(std::string name, bool is_parameter, Member member, Tensor tensor) {
   check_name(name);
-  if (&list == &parameters_ && tensor.defined()) tensor.requires_grad_();
+  if (is_parameter && tensor.defined()) tensor.requires_grad_();
   this->*member = std::move(tensor);
-  list.push_back({std::move(name), {}, member});
+  state_->tensors.push_back({std::move(name), is_parameter, {}, member});
 }
 
 Module& Module::get_submodule(const std::string& key) const {
   const size_t dot = key.find('.');
-  const auto child = std::ranges::find(children_, key.substr(0, dot), &Child::name);
-  check(child != children_.end(), "{} has no module \"{}\"", describe(), key.substr(0, dot));
+  const auto child = std::ranges::find(children(), key.substr(0, dot), &Child::name);
+  check(child != children().end(), "{} has no module \"{}\"", describe(), key.substr(0, dot));
   return dot == std::string::npos ? *child->module : child->module->get_submodule(key.substr(dot + 1));
 }
 
 void Module::replace_module(const std::string& name, std::shared_ptr<Module> child) {
-  const auto place = std::ranges::find(children_, name, &Child::name);
-  check(place != children_.end(), "{} has no module \"{}\"", describe(), name);
-  check(child != nullptr, "the module \"{}\" is null", name);
+  const auto place = std::ranges::find(state_->children, name, &Child::name);
+  check(place != state_->children.end(), "{} has no module \"{}\"", describe(), name);
+  check_child(name, child);
   place->module = std::move(child);
 }
 
 void Module::register_module(std::string name, std::shared_ptr<Module> child) {
   check_name(name);
-  check(child != nullptr, "the module \"{}\" is null", name);
-  children_.push_back({std::move(name), std::move(child)});
+  check_child(name, child);
+  state_->children.push_back({std::move(name), std::move(child)});
 }
 
 }  // namespace wick::nn

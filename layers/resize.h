@@ -6,19 +6,19 @@
 
 namespace wick::nn {
 
-struct Pad final : Lambda {
+struct Pad final : detail::Handle<Pad, Lambda> {
   explicit Pad(const Shape& sizes, const PadOptions& options = {})
-      : Lambda("Pad", [=](const Tensor& x) { return pad(x, sizes, options); }) {}
+      : Handle("Pad", [=](const Tensor& x) { return pad(x, sizes, options); }) {}
 };
 
-struct Upsample final : Lambda {
+struct Upsample final : detail::Handle<Upsample, Lambda> {
   explicit Upsample(const InterpolateOptions& options)
-      : Lambda("Upsample", [=](const Tensor& x) { return interpolate(x, options); }) {}
+      : Handle("Upsample", [=](const Tensor& x) { return interpolate(x, options); }) {}
 };
 
-struct PixelShuffle final : Lambda {
+struct PixelShuffle final : detail::Handle<PixelShuffle, Lambda> {
   explicit PixelShuffle(int factor)
-      : Lambda("PixelShuffle", [=](const Tensor& x) { return pixel_shuffle(x, factor); }) {}
+      : Handle("PixelShuffle", [=](const Tensor& x) { return pixel_shuffle(x, factor); }) {}
 };
 
 }  // namespace wick::nn

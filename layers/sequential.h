@@ -6,13 +6,12 @@
 #include <utility>
 
 #include <wick/kernels/activation/activation.h>
-#include <wick/layers/module.h>
+#include <wick/layers/network.h>
 
 namespace wick::nn {
 
-/// Layers applied in order. Runs of them that a fused kernel covers, such as a convolution's bias, ReLU,
-/// MaxPool2d and Dropout, take one pass over memory; keys and results don't change.
-class Sequential final : public Module {
+/// Layers applied in order.
+class Sequential final : public Network<Sequential> {
  public:
   /// A layer, with or without a name. As in PyTorch, one without is named by its position.
   struct Entry {
@@ -27,26 +26,23 @@ class Sequential final : public Module {
   };
 
   Sequential() = default;
-  /// As for any type, `Sequential{other}` is a copy. To nest a lone Sequential, name it: `{{"0", other}}`.
+  /// As for any type, `Sequential{other}` is a copy, which shares its layers. To nest a lone Sequential, name
+  /// it: `{{"0", other}}`.
   Sequential(std::initializer_list<Entry> entries);
 
   Sequential& append(Entry entry);
   /// Puts a layer in the place of the one with its name, as in `replace({"fc", nn::Linear(512, 2)})`.
   Sequential& replace(Entry entry);
 
-  /// For a tensor that one of its Lambda layers uses.
+  /// For a tensor that one of its Lambda layers uses. deep_copy() needs it captured as a Parameter.
   using Module::register_parameter;
+  using Network::parameter;
 
+  using Module::operator();
   Tensor forward(Tensor input) override;
-
-  /// A residual block's sum: `after(layers(input) + residual)`, inside the last layer's pass if that is a
-  /// BatchNorm.
-  Tensor forward(Tensor input, const Tensor& residual, Activation after);
-
-  std::string describe() const override { return "Sequential"; }
 };
 
-/// Whether the calling thread's Sequentials fuse layers. They do, unless it is turned off for comparison.
+/// Whether the calling thread's operations are fused. They are, unless it is turned off for comparison.
 void set_fusion(bool enabled);
 bool fusion_enabled();
 

@@ -1,9 +1,6 @@
 // Models as text.
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <ostream>
 #include <set>
 
@@ -11,20 +8,11 @@
 #include <wick/core/ops/arguments.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/layers.h>
+#include <wick/layers/module_state.h>
 #include <wick/layers/summary.h>
 
 namespace wick::nn {
 namespace {
-
-/// What describe() says, or for a module that doesn't define it, the name of its class.
-std::string kind_of(const Module& module) {
-  if (std::string own = module.describe(); own != module.Module::describe()) return own;
-  const std::unique_ptr<char, void (*)(void*)> demangled(
-      abi::__cxa_demangle(typeid(module).name(), nullptr, nullptr, nullptr), std::free);
-  std::string name = demangled ? demangled.get() : module.describe();
-  name = name.substr(0, name.find('<'));
-  return name.substr(name.find_last_of(':') + 1);
-}
 
 /// A module's line in PyTorch's words.
 std::string as_in_pytorch(const Module& module) {
@@ -35,7 +23,7 @@ std::string as_in_pytorch(const Module& module) {
                        describe_size(layer.options.stride.value_or(layer.window)),
                        describe_size(layer.options.padding));
   };
-  const std::string kind = kind_of(module);
+  const std::string kind = module.describe();
   if (const auto* conv = dynamic_cast<const Conv2d*>(&module)) {
     const ConvOptions& options = conv->options;
     const Shape& shape = conv->weight.shape();
@@ -95,6 +83,12 @@ int64_t count_parameters(const Module& module, bool only_trainable = false) {
   return count;
 }
 
+std::string shapes_of(const std::vector<Tensor>& tensors) {
+  std::string text;
+  for (const Tensor& tensor : tensors) text += (text.empty() ? "" : ", ") + to_string(tensor.shape());
+  return text;
+}
+
 using Row = std::array<std::string, 4>;
 
 /// While one lives, the model is in evaluation mode, and each call of a module in it adds a row.
@@ -103,6 +97,9 @@ class Recorder {
   explicit Recorder(Module& model) {
     model.apply([&](Module& module) { modes_.emplace_back(&module, module.training()); });
     watch_children(model.eval(), "");
+    handles_.push_back(model.register_call_hook([this](const auto& inputs, const auto& outputs) {
+      whole = shapes_of(inputs) + " to " + shapes_of(outputs);
+    }));
   }
   ~Recorder() {
     for (const HookHandle& handle : handles_) handle.remove();
@@ -112,21 +109,22 @@ class Recorder {
   Recorder& operator=(const Recorder&) = delete;
 
   std::vector<Row> rows = {{"Key", "Layer", "Output", "Parameters"}};
+  std::string whole;  ///< The shapes that the model took and gave.
 
  private:
   void watch_children(const Module& parent, const std::string& prefix) {
     for (const auto& [name, child] : parent.children()) {
-      if (!watched_.insert(child.get()).second) continue;
+      if (!watched_.insert(detail::ModuleState::of(*child).get()).second) continue;
       // A block's parameters are counted in the rows of its layers.
       int64_t own = count_parameters(*child);
       for (const auto& below : child->children()) own -= count_parameters(*below.module);
-      const Row row{prefix + name, kind_of(*child), "", own > 0 ? with_commas(own) : ""};
+      const Row row{prefix + name, child->describe(), "", own > 0 ? with_commas(own) : ""};
       handles_.push_back(child->register_forward_pre_hook([this, row](Tensor& /*input*/) {
         open_.push_back(rows.size());
         rows.push_back(row);
       }));
-      handles_.push_back(child->register_forward_hook([this](const Tensor& /*input*/, Tensor& output) {
-        rows[open_.back()][2] = to_string(output.shape());
+      handles_.push_back(child->register_call_hook([this](const auto& /*inputs*/, const auto& outputs) {
+        rows[open_.back()][2] = shapes_of(outputs);
         open_.pop_back();
       }));
       watch_children(*child, prefix + name + ".");
@@ -134,7 +132,7 @@ class Recorder {
   }
 
   std::vector<std::pair<Module*, bool>> modes_;
-  std::set<const Module*> watched_;
+  std::set<const detail::ModuleState*> watched_;
   std::vector<HookHandle> handles_;
   std::vector<size_t> open_;  ///< The rows of the calls that have yet to return.
 };
@@ -146,10 +144,10 @@ std::ostream& operator<<(std::ostream& out, const Module& module) {
   return out;
 }
 
-std::string summary(Module& model, const Tensor& input) {
+std::string detail::summary(Module& model, const std::function<void()>& call) {
   const NoGrad no_grad;
   Recorder recorder(model);
-  const Shape output = model(input).shape();
+  call();
   std::array<size_t, 4> widths{};
   for (const Row& row : recorder.rows) {
     for (size_t column = 0; column < row.size(); ++column)
@@ -161,9 +159,8 @@ std::string summary(Module& model, const Tensor& input) {
                                          row[2], widths[2], row[3], widths[3]);
     text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
   }
-  return text + fmt::format("{} to {}, with {} parameters, of which {} are trainable\n",
-                            to_string(input.shape()), to_string(output), with_commas(count_parameters(model)),
-                            with_commas(count_parameters(model, true)));
+  return text + fmt::format("{}, with {} parameters, of which {} are trainable\n", recorder.whole,
+                            with_commas(count_parameters(model)), with_commas(count_parameters(model, true)));
 }
 
 }  // namespace wick::nn

@@ -30,19 +30,22 @@ nn::Sequential make_critic() {
 
 struct Forging : trainer::Task {
   void prepare(trainer::Setup& setup) override {
-    critic = setup.add_model("critic", make_critic());
-    setup.add_optimizer("critic", optim::Adam(critic->parameters(), {.lr = setup.lr(), .beta1 = 0.5}));
+    critic = make_critic();
+    setup.add_model("critic", critic);
+    setup.add_optimizer("critic", optim::Adam(critic.parameters(), {.lr = setup.lr(), .beta1 = 0.5}));
     if (setup.job().leads()) codes = Tensor::randn({64, kLatent, 1, 1}, {.device = setup.job().device});
   }
 
   Tensor loss(nn::Module& generator, const data::Batch& batch, trainer::Metrics& metrics) override {
     const auto error = [&](const Tensor& images, double real) {
-      const Tensor logits = (*critic)(images);
+      const Tensor logits = critic(images);
       return nn::binary_cross_entropy_with_logits(logits, Tensor::full({}, real, logits.options()));
     };
     const Tensor fakes =
         generator(Tensor::randn_like(Tensor::empty({batch.size(), kLatent, 1, 1}, batch.images.options())));
-    const Tensor critic_loss = error(batch.images, 1) + error(fakes.detach(), 0);
+    // C++ may compute the operands of a sum in either order, and BatchNorm's running statistics depend on it.
+    const Tensor on_real = error(batch.images, 1);
+    const Tensor critic_loss = on_real + error(fakes.detach(), 0);
     metrics.add("critic", critic_loss);
     minimize(critic_loss, "critic");
     return error(fakes, 1);
@@ -52,7 +55,7 @@ struct Forging : trainer::Task {
     if (codes.defined()) data::save_image("dcgan.png", generator(codes));
   }
 
-  std::shared_ptr<nn::Module> critic;
+  nn::Sequential critic;
   Tensor codes;  ///< Only rank 0 has them.
 };
 

@@ -14,20 +14,20 @@ nn::Sequential convolutions(int inputs, int outputs) {
 }
 
 /// One level of the U. What `lower` makes of a half-sized image is joined to the full-sized one.
-struct Level : nn::Module {
+struct Level : nn::Network<Level> {
   Level(int inputs, int channels, nn::Sequential::Entry lower)
-      : down(register_module("down", convolutions(inputs, channels))),
-        across(register_module(
-            "across", nn::Sequential{nn::MaxPool2d(2), std::move(lower),
-                                     nn::ConvTranspose2d(2 * channels, channels, 2, {.stride = 2})})),
-        up(register_module("up", convolutions(2 * channels, channels))) {}
+      : down(child("down", convolutions(inputs, channels))),
+        across(
+            child("across", nn::Sequential{nn::MaxPool2d(2), std::move(lower),
+                                           nn::ConvTranspose2d(2 * channels, channels, 2, {.stride = 2})})),
+        up(child("up", convolutions(2 * channels, channels))) {}
 
-  Tensor forward(Tensor input) override {
-    const Tensor skip = (*down)(input);
-    return (*up)(cat({skip, (*across)(skip)}, 1));
+  Tensor forward(const Tensor& x) {
+    const Tensor skip = down(x);
+    return up(cat({skip, across(skip)}, 1));
   }
 
-  std::shared_ptr<nn::Sequential> down, across, up;
+  nn::Sequential down, across, up;
 };
 
 nn::Sequential unet(int classes) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <memory>
 
 #include <wick/apps/tool/augment_flag.h>
 #include <wick/apps/tool/commands.h>
@@ -11,6 +12,7 @@
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/datasets/shared_download.h>
 #include <wick/apps/trainer/store/checkpoint.h>
+#include <wick/core/random.h>
 #include <wick/layers/models/catalog.h>
 
 namespace wick::tool {
@@ -236,7 +238,11 @@ int train(int argc, const char* const* argv) {
             fmt::format(
                 "wick's {} can't train with the published model's {}; add --no-dropout to train without it",
                 card.model, card.unsupported_dropout));
-    recipe.model = [card](int classes) { return make_network(card, classes); };
+    const bool loads_all = !app.settings.weights.empty() && !recipe.new_head;
+    recipe.model = [card, loads_all](int classes) {
+      const auto skipping = loads_all ? std::make_unique<SkipInitialization>() : nullptr;
+      return make_network(card, classes);
+    };
     recipe.head = models::architecture(card.model).head;
     optimizer.complete();
     recipe.make_optimizer = optimizer;

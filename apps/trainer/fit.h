@@ -7,6 +7,7 @@
 #include <wick/apps/trainer/recipe.h>
 #include <wick/apps/trainer/score.h>
 #include <wick/apps/trainer/settings.h>
+#include <wick/apps/trainer/task_for.h>
 
 namespace wick::trainer {
 

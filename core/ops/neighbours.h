@@ -12,8 +12,6 @@
 
 namespace wick::nn {
 
-class Sequential;
-
 /// A BatchNorm whose statistics are settled, but which hasn't been applied. It keeps its tensors alive.
 using UnappliedNorm = std::function<kernels::BatchNormTerms()>;
 
@@ -42,8 +40,5 @@ void store_input(const Tensor& input, const Neighbours& neighbours);
 
 Tensor epilogue(Tensor input, const Epilogue& steps, const Neighbours& neighbours);
 Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments, Neighbours& neighbours);
-
-/// `relu(layers(input) + shortcut(input))`, for two branches whose results have one shape.
-Tensor join_branches(Sequential& layers, Sequential& shortcut, const Tensor& input);
 
 }  // namespace wick::nn

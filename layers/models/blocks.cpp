@@ -26,23 +26,15 @@ nn::Sequential conv_unit(int inputs, int outputs, int kernel, const UnitStyle& s
   return unit;
 }
 
-SqueezeExcitation::SqueezeExcitation(int channels, int squeezed, Activation activation, Activation gate)
-    : layers_{{"avgpool", nn::AdaptiveAvgPool2d(1)},
-              {"fc1", nn::Conv2d(channels, squeezed, 1)},
-              {"activation", ChosenActivation(activation)},
-              {"fc2", nn::Conv2d(squeezed, channels, 1)},
-              {"scale_activation", ChosenActivation(gate)}} {
-  for (const auto& [name, layer] : layers_.children()) register_module(name, layer);
-}
+SqueezeExcitation::SqueezeExcitation(int channels, int squeezed, Activation inner, Activation gate)
+    : fc1(child("fc1", nn::Conv2d(channels, squeezed, 1))),
+      fc2(child("fc2", nn::Conv2d(squeezed, channels, 1))),
+      activation(child("activation", ChosenActivation(inner))),
+      scale_activation(child("scale_activation", ChosenActivation(gate))) {}
 
-InvertedResidual::InvertedResidual(nn::Sequential layers, bool skips, double stochastic_depth)
-    : block_(register_module("block", std::move(layers))),
-      drop_(register_module("stochastic_depth", nn::StochasticDepth(stochastic_depth))),
-      skips_(skips) {}
-
-Tensor InvertedResidual::forward(Tensor input) {
-  if (skips_ && drop_->training() && drop_->p > 0) return (*drop_)((*block_)(input)) + input;
-  return block_->forward(input, skips_ ? input : Tensor(), Activation::none);
-}
+InvertedResidual::InvertedResidual(const nn::Sequential& layers, bool has_skip, double drop_rate)
+    : skips(has_skip),
+      block(child("block", layers)),
+      stochastic_depth(child("stochastic_depth", nn::StochasticDepth(drop_rate))) {}
 
 }  // namespace wick::models

@@ -22,32 +22,30 @@ struct UnitStyle {
 nn::Sequential conv_unit(int inputs, int outputs, int kernel, const UnitStyle& style, int stride = 1,
                          int groups = 1);
 
-/// Scales each channel by a gate, which two small layers compute from all the channels' means.
-class SqueezeExcitation final : public nn::Module {
- public:
-  SqueezeExcitation(int channels, int squeezed, Activation activation, Activation gate);
-  Tensor forward(Tensor input) override { return input * layers_(input); }
+/// An activation's layer.
+struct ChosenActivation final : nn::detail::Handle<ChosenActivation, nn::ActivationLayer> {
+  explicit ChosenActivation(Activation activation) : Handle(activation) {}
+};
 
- private:
-  nn::Sequential layers_;
+/// Scales each channel by a gate, which two small layers compute from all the channels' means.
+struct SqueezeExcitation : nn::Network<SqueezeExcitation> {
+  SqueezeExcitation(int channels, int squeezed, Activation inner, Activation gate);
+  Tensor forward(const Tensor& x) { return x * scale_activation(fc2(activation(fc1(avgpool(x))))); }
+
+  nn::AdaptiveAvgPool2d avgpool = child("avgpool", nn::AdaptiveAvgPool2d(1));
+  nn::Conv2d fc1, fc2;
+  ChosenActivation activation, scale_activation;
 };
 
 /// Its layers' output, plus its input if it `skips`. Training then drops the layers for a share of the
 /// samples.
-class InvertedResidual final : public nn::Module {
- public:
-  InvertedResidual(nn::Sequential layers, bool skips, double stochastic_depth = 0);
-  Tensor forward(Tensor input) override;
+struct InvertedResidual : nn::Network<InvertedResidual> {
+  InvertedResidual(const nn::Sequential& layers, bool has_skip, double drop_rate = 0);
+  Tensor forward(Tensor x) override { return skips ? stochastic_depth(block(x)) + x : block(std::move(x)); }
 
- private:
-  std::shared_ptr<nn::Sequential> block_;
-  std::shared_ptr<nn::StochasticDepth> drop_;
-  bool skips_;
-};
-
-/// An activation's layer.
-struct ChosenActivation final : nn::ActivationLayer {
-  explicit ChosenActivation(Activation activation) : ActivationLayer(activation) {}
+  bool skips;
+  nn::Sequential block;
+  nn::StochasticDepth stochastic_depth;
 };
 
 }  // namespace wick::models

@@ -22,29 +22,25 @@ nn::Lambda permutation(const std::vector<int>& dims) {
 
 /// Filters each channel alone, and then mixes each pixel's channels. Images are channels-last, so neither
 /// permutation copies.
-class CNBlock final : public nn::Module {
- public:
-  CNBlock(int channels, double stochastic_depth)
-      : scale_(register_parameter("layer_scale", Tensor::full({channels, 1, 1}, 1e-6))),
-        block_(register_module(
-            "block",
-            nn::Sequential{
-                with_small_weights(nn::Conv2d(channels, channels, 7, {.padding = 3, .groups = channels})),
-                permutation({0, 2, 3, 1}), nn::LayerNorm(channels, kConvNextNorm),
-                with_small_weights(nn::Linear(channels, 4 * channels)), nn::GELU(),
-                with_small_weights(nn::Linear(4 * channels, channels)), permutation({0, 3, 1, 2})})),
-        drop_(register_module("stochastic_depth", nn::StochasticDepth(stochastic_depth))) {}
+struct CNBlock : nn::Network<CNBlock> {
+  CNBlock(int width, double drop_rate) : channels(width), rate(drop_rate) {}
 
-  Tensor forward(Tensor input) override {
+  int channels;
+  double rate;
+  nn::Parameter layer_scale = parameter("layer_scale", Tensor::full({channels, 1, 1}, 1e-6));
+  nn::Sequential block = child(
+      "block", nn::Sequential{
+                   with_small_weights(nn::Conv2d(channels, channels, 7, {.padding = 3, .groups = channels})),
+                   permutation({0, 2, 3, 1}), nn::LayerNorm(channels, kConvNextNorm),
+                   with_small_weights(nn::Linear(channels, 4 * channels)), nn::GELU(),
+                   with_small_weights(nn::Linear(4 * channels, channels)), permutation({0, 3, 1, 2})});
+  nn::StochasticDepth stochastic_depth = child("stochastic_depth", nn::StochasticDepth(rate));
+
+  Tensor forward(const Tensor& x) {
     // Dropping a sample's scale drops its branch, and saves a pass over the images.
-    const Tensor scale = (*drop_)(scale_.expand({input.size(0), -1, -1, -1}));
-    return input + (*block_)(input)*scale;
+    const Tensor scale = stochastic_depth(layer_scale.expand({x.size(0), -1, -1, -1}));
+    return x + block(x) * scale;
   }
-
- private:
-  Tensor scale_;
-  std::shared_ptr<nn::Sequential> block_;
-  std::shared_ptr<nn::StochasticDepth> drop_;
 };
 
 template <ConvNextOptions Options>

@@ -9,14 +9,13 @@ namespace wick::models {
 namespace {
 
 /// Widens, filters each channel alone, and narrows again; the input is added back where its shape allows.
-class Bottleneck final : public nn::Module {
- public:
+struct Bottleneck : nn::Network<Bottleneck> {
   Bottleneck(int inputs, int outputs, int stride = 1, int expansion = 6)
-      : skips_(stride == 1 && inputs == outputs) {
+      : skips(stride == 1 && inputs == outputs) {
     const int wide = inputs * expansion;
     const nn::ConvOptions depthwise{.stride = stride, .padding = 1, .groups = wide};
     // clang-format off
-    residual_ = register_module("residual", nn::Sequential{
+    residual = child("residual", nn::Sequential{
         nn::Conv2d(inputs, wide, 1),          nn::BatchNorm2d(wide), nn::ReLU6(),
         nn::Conv2d(wide, wide, 3, depthwise), nn::BatchNorm2d(wide), nn::ReLU6(),
         nn::Conv2d(wide, outputs, 1),         nn::BatchNorm2d(outputs),
@@ -24,14 +23,10 @@ class Bottleneck final : public nn::Module {
     // clang-format on
   }
 
-  Tensor forward(Tensor input) override {
-    return residual_->forward(input, skips_ ? input : Tensor(), Activation::none);
-  }
-  std::string describe() const override { return "Bottleneck"; }
+  Tensor forward(Tensor x) override { return skips ? residual(x) + x : residual(std::move(x)); }
 
- private:
-  bool skips_;
-  std::shared_ptr<nn::Sequential> residual_;
+  bool skips;
+  nn::Sequential residual;
 };
 
 nn::Sequential pointwise(int inputs, int outputs, int padding) {

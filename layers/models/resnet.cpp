@@ -1,6 +1,5 @@
 #include <array>
 
-#include <wick/core/ops/neighbours.h>
 #include <wick/layers/models/blocks.h>
 #include <wick/layers/models/families.h>
 
@@ -13,45 +12,56 @@ nn::Conv2d conv(int inputs, int outputs, int kernel, int stride = 1, int groups 
       inputs, outputs, kernel, {.stride = stride, .padding = kernel / 2, .groups = groups, .bias = false}};
 }
 
-/// `relu(layers(x) + x)`. Where the layers change the shape, a 1×1 convolution brings x to it.
-class ResidualBlock final : public nn::Module {
- public:
-  ResidualBlock(nn::Sequential layers, int inputs, int outputs, int stride) : layers_(std::move(layers)) {
-    // As the block's own children, the layers get torchvision's keys.
-    for (const auto& [name, layer] : layers_.children()) register_module(name, layer);
-    if (stride != 1 || inputs != outputs) {
-      downsample_ = register_module(
-          "downsample", nn::Sequential{conv(inputs, outputs, 1, stride), nn::BatchNorm2d(outputs)});
-    }
-  }
-
-  Tensor forward(Tensor input) override {
-    if (downsample_) return nn::join_branches(layers_, *downsample_, input);
-    return layers_.forward(input, input, Activation::relu);
-  }
-  std::string describe() const override { return "ResidualBlock"; }
-
- private:
-  nn::Sequential layers_;
-  std::shared_ptr<nn::Sequential> downsample_;
+struct BlockSizes {
+  int inputs, outputs, stride;
+  int narrow, groups;  ///< Those of a bottleneck's 3×3 convolution.
 };
 
-// clang-format off
-nn::Sequential basic(int inputs, int outputs, int stride) {
-  return {
-      {"conv1", conv(inputs, outputs, 3, stride)}, {"bn1", nn::BatchNorm2d(outputs)}, nn::ReLU(),
-      {"conv2", conv(outputs, outputs, 3)},        {"bn2", nn::BatchNorm2d(outputs)},
-  };
+/// Brings a block's input to the shape of its output. It is empty if they have the same.
+nn::Sequential projection(const BlockSizes& sizes) {
+  if (sizes.stride == 1 && sizes.inputs == sizes.outputs) return {};
+  return {conv(sizes.inputs, sizes.outputs, 1, sizes.stride), nn::BatchNorm2d(sizes.outputs)};
 }
 
-nn::Sequential bottleneck(int inputs, int narrow, int outputs, int stride, int groups) {
-  return {
-      {"conv1", conv(inputs, narrow, 1)},                 {"bn1", nn::BatchNorm2d(narrow)}, nn::ReLU(),
-      {"conv2", conv(narrow, narrow, 3, stride, groups)}, {"bn2", nn::BatchNorm2d(narrow)}, nn::ReLU(),
-      {"conv3", conv(narrow, outputs, 1)},                {"bn3", nn::BatchNorm2d(outputs)},
-  };
-}
-// clang-format on
+struct BasicBlock : nn::Network<BasicBlock> {
+  explicit BasicBlock(const BlockSizes& given) : sizes(given) {}
+
+  BlockSizes sizes;
+  nn::Conv2d conv1 = child("conv1", conv(sizes.inputs, sizes.outputs, 3, sizes.stride));
+  nn::BatchNorm2d bn1 = child("bn1", nn::BatchNorm2d(sizes.outputs));
+  nn::ReLU relu = child("relu", nn::ReLU());
+  nn::Conv2d conv2 = child("conv2", conv(sizes.outputs, sizes.outputs, 3));
+  nn::BatchNorm2d bn2 = child("bn2", nn::BatchNorm2d(sizes.outputs));
+  nn::Sequential downsample = child("downsample", projection(sizes));
+
+  Tensor forward(const Tensor& x) {
+    Tensor out = bn2(conv2(relu(bn1(conv1(x)))));
+    out = out + downsample(x);
+    return relu(std::move(out));
+  }
+};
+
+struct BottleneckBlock : nn::Network<BottleneckBlock> {
+  explicit BottleneckBlock(const BlockSizes& given) : sizes(given) {}
+
+  BlockSizes sizes;
+  nn::Conv2d conv1 = child("conv1", conv(sizes.inputs, sizes.narrow, 1));
+  nn::BatchNorm2d bn1 = child("bn1", nn::BatchNorm2d(sizes.narrow));
+  nn::Conv2d conv2 = child("conv2", conv(sizes.narrow, sizes.narrow, 3, sizes.stride, sizes.groups));
+  nn::BatchNorm2d bn2 = child("bn2", nn::BatchNorm2d(sizes.narrow));
+  nn::Conv2d conv3 = child("conv3", conv(sizes.narrow, sizes.outputs, 1));
+  nn::BatchNorm2d bn3 = child("bn3", nn::BatchNorm2d(sizes.outputs));
+  nn::ReLU relu = child("relu", nn::ReLU());
+  nn::Sequential downsample = child("downsample", projection(sizes));
+
+  Tensor forward(const Tensor& x) {
+    Tensor out = relu(bn1(conv1(x)));
+    out = relu(bn2(conv2(std::move(out))));
+    out = bn3(conv3(std::move(out)));
+    out = out + downsample(x);
+    return relu(std::move(out));
+  }
+};
 
 nn::Sequential stem(int channels, int kernel, int stride) {
   return {{"conv1", conv(3, channels, kernel, stride)}, {"bn1", nn::BatchNorm2d(channels)}, nn::ReLU()};
@@ -66,10 +76,8 @@ nn::Sequential with_stages(nn::Sequential network, const ResNetOptions& options,
     const int outputs = options.bottleneck ? 4 * base : base;
     nn::Sequential blocks;
     for (int block = 0; block < options.blocks[stage]; ++block) {
-      const int stride = stage > 0 && block == 0 ? 2 : 1;
-      nn::Sequential layers = options.bottleneck ? bottleneck(inputs, narrow, outputs, stride, options.groups)
-                                                 : basic(inputs, outputs, stride);
-      blocks.append(ResidualBlock(std::move(layers), inputs, outputs, stride));
+      const BlockSizes sizes{inputs, outputs, stage > 0 && block == 0 ? 2 : 1, narrow, options.groups};
+      options.bottleneck ? blocks.append(BottleneckBlock(sizes)) : blocks.append(BasicBlock(sizes));
       inputs = outputs;
     }
     network.append({"layer" + std::to_string(stage + 1), std::move(blocks)});

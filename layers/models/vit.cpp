@@ -17,30 +17,41 @@ nn::Linear mlp_layer(int inputs, int outputs) {
   return layer;
 }
 
-class EncoderBlock final : public nn::Module {
- public:
-  explicit EncoderBlock(const VitOptions& options)
-      : attention_{{"ln_1", token_norm(options)},
-                   {"self_attention",
-                    nn::MultiheadAttention(options.features, options.heads, {.batch_first = true})},
-                   {"dropout", nn::Dropout(options.dropout)}},
-        mlp_{{"ln_2", token_norm(options)},
-             {"mlp",
-              nn::Sequential{mlp_layer(options.features, options.mlp_features), nn::GELU(),
-                             nn::Dropout(options.dropout), mlp_layer(options.mlp_features, options.features),
-                             nn::Dropout(options.dropout)}}} {
-    for (const nn::Sequential* half : {&attention_, &mlp_}) {
-      for (const auto& [name, layer] : half->children()) register_module(name, layer);
-    }
+struct EncoderBlock : nn::Network<EncoderBlock> {
+  explicit EncoderBlock(const VitOptions& given) : options(given) {}
+
+  VitOptions options;
+  nn::LayerNorm ln_1 = child("ln_1", token_norm(options));
+  nn::MultiheadAttention self_attention =
+      child("self_attention", nn::MultiheadAttention(options.features, options.heads, {.batch_first = true}));
+  nn::Dropout dropout = child("dropout", nn::Dropout(options.dropout));
+  nn::LayerNorm ln_2 = child("ln_2", token_norm(options));
+  nn::Sequential mlp = child(
+      "mlp", nn::Sequential{mlp_layer(options.features, options.mlp_features), nn::GELU(),
+                            nn::Dropout(options.dropout), mlp_layer(options.mlp_features, options.features),
+                            nn::Dropout(options.dropout)});
+
+  Tensor forward(Tensor x) override {
+    x = x + dropout(self_attention(ln_1(x)));
+    return x + mlp(ln_2(x));
+  }
+};
+
+struct Encoder : nn::Network<Encoder> {
+  Encoder(const VitOptions& given, int64_t length) : options(given), tokens(length) {
+    for (int layer = 0; layer < options.layers; ++layer)
+      layers.append({"encoder_layer_" + std::to_string(layer), EncoderBlock(options)});
   }
 
-  Tensor forward(Tensor input) override {
-    input = input + attention_(input);
-    return input + mlp_(input);
-  }
+  VitOptions options;
+  int64_t tokens;
+  nn::Parameter pos_embedding =
+      parameter("pos_embedding", Tensor::randn({1, tokens, options.features}) * 0.02);
+  nn::Dropout dropout = child("dropout", nn::Dropout(options.dropout));
+  nn::Sequential layers = child("layers", nn::Sequential());
+  nn::LayerNorm ln = child("ln", token_norm(options));
 
- private:
-  nn::Sequential attention_, mlp_;
+  Tensor forward(const Tensor& x) { return ln(layers(dropout(x + pos_embedding))); }
 };
 
 template <VitOptions Options>
@@ -60,30 +71,18 @@ nn::Sequential vision_transformer(const VitOptions& options, int classes) {
   patches.bias.detach().zero_();
 
   nn::Sequential network{{"conv_proj", patches}};
-  const Tensor token = network.register_parameter("class_token", Tensor::zeros({1, 1, options.features}));
+  const nn::Parameter token = network.parameter("class_token", Tensor::zeros({1, 1, options.features}));
   network.append(nn::Lambda("Tokens", [token, across](const Tensor& x) {
     check(x.dim() == 4 && x.size(2) == across && x.size(3) == across,
           "vision_transformer: the images make the patches {}, but it was made for {}×{}", x.shape(), across,
           across);
     return cat({token.expand({x.size(0), -1, -1}), x.flatten(2).transpose(1, 2)}, 1);
   }));
-
-  nn::Sequential encoder;
-  const Tensor positions = encoder.register_parameter(
-      "pos_embedding", Tensor::randn({1, across * across + 1, options.features}) * 0.02);
-  nn::Sequential layers;
-  for (int layer = 0; layer < options.layers; ++layer)
-    layers.append({"encoder_layer_" + std::to_string(layer), EncoderBlock(options)});
-  encoder.append(nn::Lambda("AddPositions", [positions](const Tensor& x) { return x + positions; }));
-  encoder.append({"dropout", nn::Dropout(options.dropout)})
-      .append({"layers", layers})
-      .append({"ln", token_norm(options)});
+  network.append({"encoder", Encoder(options, across * across + 1)});
 
   const nn::Linear head(options.features, classes);
   for (const Tensor& parameter : head.parameters()) parameter.detach().zero_();
-  network.append({"encoder", encoder}).append(nn::Lambda("ClassToken", [](const Tensor& x) {
-    return x.select(1, 0);
-  }));
+  network.append(nn::Lambda("ClassToken", [](const Tensor& x) { return x.select(1, 0); }));
   return network.append({"heads", nn::Sequential{{"head", head}}});
 }
 

@@ -79,7 +79,8 @@ struct BlockAndHead : nn::Module {
         residual(std::move(added)),
         activation(last) {}
   Tensor forward(Tensor input) override {
-    return (*head)(block->forward(input, residual, activation).permute({0, 2, 3, 1}));
+    return (*head)(
+        nn::epilogue((*block)(input) + residual, {.activation = activation}).permute({0, 2, 3, 1}));
   }
 
   std::shared_ptr<nn::Sequential> block;

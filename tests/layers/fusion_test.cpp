@@ -84,7 +84,8 @@ NamedTensors results_of(int seed, bool smooth, int input_seed, DType precision, 
   const Tensor residual = seeded(plain.shape(), 2, plain.options()).requires_grad_();
   const Activation after = smooth ? Activation::gelu : Activation::relu;
   for (const Tensor& output :
-       {plain, has_residual ? chain.layers.forward(input, residual, after) : chain.layers(input)}) {
+       {plain, has_residual ? nn::epilogue(chain.layers(input) + residual, {.activation = after})
+                            : chain.layers(input)}) {
     if (output.requires_grad()) output.backward(seeded(output.shape(), 9, output.options()));
     results.push_back({"the output", output.detach()});
   }

@@ -2,7 +2,6 @@
 // convolution adds to a residual path's gradient. These compare random cases with the same layers, one by
 // one, on the CPU in float32, which the operations' tables check against fp64.
 
-#include <wick/core/ops/neighbours.h>
 #include <wick/core/random.h>
 #include <wick/kernels/activation/traits.h>
 #include <wick/layers/layers.h>
@@ -113,7 +112,7 @@ TEST_CASE("a GPU's BatchNorm normalizes a shortcut as the layers do one by one",
     nn::Sequential shortcut{norm};
     return Trial{{{"layers", layers}, {"shortcut", shortcut}},
                  random_images(channels, dice),
-                 [=](const Tensor& x) mutable { return nn::join_branches(layers, shortcut, x); }};
+                 [=](const Tensor& x) mutable { return nn::relu(layers(x) + shortcut(x)); }};
   };
   check_random_trials(draw, 16, {DType::float32, DType::bfloat16, DType::float16});
 }
@@ -135,8 +134,8 @@ TEST_CASE("a GPU's residual blocks give the gradients of their layers one by one
     return Trial{{{"first", first}, {"shortcut", shortcut}, {"second", second}},
                  {2, channels, dice.between(5, 9), dice.between(5, 9)},
                  [=](const Tensor& input) mutable {
-                   const Tensor x = nn::join_branches(first, shortcut, input);
-                   return second.forward(x, x, after);
+                   const Tensor x = nn::relu(first(input) + shortcut(input));
+                   return nn::epilogue(second(x) + x, {.activation = after});
                  }};
   };
   check_random_trials(draw, 16, {DType::float32});
@@ -161,7 +160,7 @@ TEST_CASE("common activations beside BatchNorm, pools and dropout give the CPU's
         conv(), activation, norm(), activation,
         conv(), activation, norm(),
         conv(), norm(), activation, nn::MaxPool2d(3, {.stride = 2, .padding = 1}),
-        nn::Lambda("Block", [&](const Tensor& x) { return block.forward(x, x, kind); }),
+        nn::Lambda("Block", [&](const Tensor& x) { return nn::epilogue(block(x) + x, {.activation = kind}); }),
         conv(), activation, nn::Dropout(0.25), nn::MaxPool2d(3)};
     // clang-format on
     block.to(device);

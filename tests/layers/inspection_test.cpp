@@ -91,7 +91,7 @@ TEST_CASE("hooks see the values and gradients of layers that would be fused") {
   zeroing.remove();
   CHECK(test::equal(model(images), hooked));
   model.register_forward_hook([](const Tensor&, Tensor& output) { output = -output; });
-  CHECK(test::equal(model.forward(images, hooked, Activation::none), hooked * 0));
+  CHECK(test::equal(model(images), -hooked));
 }
 
 TEST_CASE("DetectAnomaly looks inside a run of layers") {

@@ -1,5 +1,8 @@
 #include <wick/core/engine/arena.h>
 #include <wick/core/random.h>
+#include <wick/dist/communicator.h>
+#include <wick/layers/attention.h>
+#include <wick/layers/init.h>
 #include <wick/layers/layers.h>
 #include <wick/layers/sequential.h>
 #include <wick/tests/layers/training.h>
@@ -175,6 +178,121 @@ TEST_CASE("train, eval, zero_grad and apply reach every layer") {
   for (const Tensor& parameter : model.parameters()) CHECK_FALSE(parameter.grad().defined());
 }
 
+TEST_CASE("a layer that is changed after it was put in a model changes there too") {
+  nn::Linear linear(2, 2);
+  nn::Dropout dropout(1);
+  nn::Sequential body{linear};
+  nn::Sequential model{{"body", body}, {"drop", dropout}};
+  const Tensor x = Tensor::from({1, 2}, {1, 2});
+
+  linear.weight = Tensor::eye(2) * 3;
+  linear.bias = {};
+  CHECK(names(model.state_dict()) == Names{"body.0.weight"});
+  CHECK((model.parameters()[0].is(linear.weight) && linear.weight.requires_grad()));
+  CHECK(test::equal(model(x), {0, 0}));
+  dropout.eval();
+  CHECK(test::equal(model(x), {3, 6}));
+  model.train();
+  CHECK(dropout.training());
+  dropout.p = 0;
+  CHECK(test::equal(model(x), {3, 6}));
+
+  body.append({"last", nn::Lambda("Negate", [](const Tensor& y) { return -y; })});
+  CHECK(test::equal(model(x), {-3, -6}));
+  body.replace({"last", nn::Lambda("Add", [](const Tensor& y) { return y + 1; })});
+  CHECK(test::equal(model(x), {4, 7}));
+  linear.register_forward_hook([](const Tensor&, Tensor& output) { output = output * 2; });
+  CHECK(test::equal(model(x), {7, 13}));
+  model.get_submodule("body.0").as<nn::Linear>().weight = Tensor::eye(2);
+  CHECK(test::equal(linear.weight, {1, 0, 0, 1}));
+  CHECK_ERROR(model.get_submodule("drop").as<nn::Linear>(), "Dropout", "Linear");
+  CHECK_ERROR(body.append({"loop", model}), "itself", "deep_copy");
+}
+
+TEST_CASE("copies of each layer share its public members, and assigning a layer rebinds only that handle") {
+  // `member` picks one of a layer's members, and `make` makes another layer each time.
+  const auto check_shared = [](const auto& make, const auto& member) {
+    auto layer = make();
+    const auto copy = layer, other = make();
+    CHECK(&member(copy) == &member(layer));
+    CHECK(&member(other) != &member(layer));
+    const auto* before = &member(copy);
+    layer = other;
+    CHECK(&member(layer) == &member(other));
+    CHECK(&member(copy) == before);
+    layer.eval();
+    CHECK((!other.training() && copy.training()));
+  };
+#define CHECK_SHARED(layer, member) \
+  check_shared([] { return layer; }, [](const auto& each) -> auto& { return each.member; })
+  CHECK_SHARED(nn::Conv2d(1, 1, 1), options);
+  CHECK_SHARED(nn::Conv1d(1, 1, 1), bias);
+  CHECK_SHARED(nn::ConvTranspose2d(1, 1, 1), weight);
+  CHECK_SHARED(nn::Embedding(2, 2), padding_index);
+  CHECK_SHARED(nn::Embedding(2, 2), weight);
+  CHECK_SHARED(nn::Dropout2d(), p);
+  CHECK_SHARED(nn::MaxPool2d(2), window);
+  CHECK_SHARED(nn::AvgPool2d(2), options);
+  CHECK_SHARED(nn::AdaptiveAvgPool2d(2), output);
+  CHECK_SHARED(nn::BatchNorm2d(2), options);
+  CHECK_SHARED(nn::BatchNorm1d(2), running_var);
+  CHECK_SHARED(nn::BatchNorm1d(2), communicator);
+  CHECK_SHARED(nn::LayerNorm(2), eps);
+  CHECK_SHARED(nn::GroupNorm(1, 2), weight);
+  CHECK_SHARED(nn::MultiheadAttention(2, 1), in_proj_weight);
+  CHECK_SHARED(nn::MultiheadAttention(2, 1), out_proj->weight);
+#undef CHECK_SHARED
+
+  std::vector<nn::Linear> layers{nn::Linear(1, 1), nn::Linear(2, 2), nn::Linear(3, 3)};
+  const nn::Sequential model{layers[0], layers[1]};
+  layers.erase(layers.begin());
+  std::swap(layers[0], layers[1]);
+  CHECK((layers[0].weight.size(0) == 3 && layers[1].weight.is(model.parameters()[2])));
+  CHECK(model.parameters()[0].size(0) == 1);
+}
+
+TEST_CASE("options, buffers and a communicator that are set later reach the model") {
+  nn::Conv2d conv(1, 1, 1);
+  nn::BatchNorm2d norm(1);
+  nn::Sequential model{conv, norm};
+  conv.options.stride = 2;
+  norm.options.momentum = 0;
+  norm.running_mean = Tensor::full({1}, 5);
+  CHECK(model(test::seeded({2, 1, 4, 4}, 1)).shape() == Shape{2, 1, 2, 2});
+  CHECK(test::equal(model.named_buffers()[0].tensor, {5}));
+  norm.communicator = std::make_shared<dist::Communicator>();
+  CHECK_THAT(model.summary(), ContainsSubstring("SyncBatchNorm"));
+}
+
+TEST_CASE("a member that a subclass of Module has registered may be assigned") {
+  struct Gain : nn::Module {
+    Gain() { register_parameter("gain", &Gain::gain, Tensor::ones({1})); }
+    Tensor forward(Tensor input) override { return input * gain; }
+    Tensor gain;
+  };
+  Gain layer;
+  layer.gain = Tensor::full({1}, 2);
+  nn::Sequential model{layer};
+  CHECK(model.parameters()[0].is(layer.gain));
+  CHECK(test::equal(model(Tensor::ones({1})), {2}));
+}
+
+TEST_CASE("SkipInitialization draws nothing, and its layers load as any do") {
+  const NamedTensors weights = small_net(1).state_dict();
+  manual_seed(3);
+  const Tensor expected = Tensor::rand({4});
+  nn::Sequential model;
+  {
+    const SkipInitialization skipping;
+    model = small_net(3);
+    const Tensor kept = Tensor::ones({2, 2});
+    CHECK(test::equal(nn::init::orthogonal_(nn::init::trunc_normal_(kept)), {1, 1, 1, 1}));
+  }
+  CHECK(test::equal(Tensor::rand({4}), expected));
+  model.load_state_dict(weights);
+  CHECK(test::all_close(model.state_dict(), weights, 0));
+}
+
 TEST_CASE("a model moves with the handles that its layers keep, packed or not") {
   NEEDS_CUDA();
   Tied model;
@@ -248,27 +366,4 @@ TEST_CASE("a linear layer's bias stays on the last dimension when the next layer
     check_fusion([]() -> nn::Sequential { return {nn::Linear(3, 4), nn::ReLU(), nn::MaxPool2d(2)}; },
                  {2, 4, 4, 3});
   }
-}
-
-TEST_CASE("a float32 residual isn't narrowed to fit a 16-bit block") {
-  nn::Sequential block{nn::BatchNorm1d(3)};
-  const Tensor residual = test::seeded({4, 3}, 1);
-  const Tensor input = test::seeded({4, 3}, 2, {.dtype = DType::bfloat16});
-  CHECK(test::equal(block.forward(input, residual, Activation::none), block(input) + residual));
-}
-
-TEST_CASE("a residual is added after the layers and before the last activation") {
-  const Device device = EACH_DEVICE();
-  nn::Sequential block = GENERATE(nn::Sequential{}, nn::Sequential{nn::Conv2d(8, 8, 1)},
-                                  nn::Sequential{nn::Conv2d(8, 8, 1), nn::BatchNorm2d(8)},
-                                  nn::Sequential{nn::BatchNorm2d(8), nn::GELU()});
-  block.to(device);
-  const auto run = [&](const std::function<Tensor(const Tensor&)>& sum) {
-    const Tensor input = test::seeded({2, 8, 3, 3}, 1, {.device = device, .requires_grad = true});
-    const Tensor output = sum(input);
-    output.backward(test::seeded(output.shape(), 2, {.device = device}));
-    return NamedTensors{{"output", output}, {"gradient", input.grad()}};
-  };
-  CHECK(test::all_close(run([&](const Tensor& x) { return block.forward(x, x, Activation::relu); }),
-                        run([&](const Tensor& x) { return nn::relu(block(x) + x); }), 1e-5));
 }

@@ -30,7 +30,8 @@ int main() try {
             << difference.abs().sum().item() << '\n';
 
   // Learns |x|.
-  nn::Sequential model = {nn::Linear(1, 16), Swish(), nn::Linear(16, 1)};
+  const Swish activation;
+  nn::Sequential model = {nn::Linear(1, 16), activation, nn::Linear(16, 1)};
   model.to(device);
   optim::Adam optimizer(model.parameters(), {.lr = 0.05});
   const Tensor x = Tensor::randn({64, 1}, {.device = device});
@@ -42,7 +43,7 @@ int main() try {
     optimizer.step();
     if (step % 50 == 0) std::cout << "step " << step << ": loss " << loss.item() << '\n';
   }
-  std::cout << "beta: " << model.children()[1].module->parameters()[0].item() << '\n';
+  std::cout << "beta: " << activation.beta.item() << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -6,11 +6,8 @@
 wick::Tensor swish(const wick::Tensor& input, const wick::Tensor& beta);
 
 /// The layer, which learns its beta.
-class Swish final : public wick::nn::Module {
- public:
-  wick::Tensor forward(wick::Tensor input) override { return swish(input, beta_); }
-  std::string describe() const override { return "Swish"; }
+struct Swish : wick::nn::Network<Swish> {
+  wick::nn::Parameter beta = parameter("beta", wick::Tensor::ones({1}));
 
- private:
-  wick::Tensor beta_ = register_parameter("beta", wick::Tensor::ones({1}));
+  wick::Tensor forward(const wick::Tensor& x) const { return swish(x, beta); }
 };

@@ -79,6 +79,7 @@ void Stepper::compute(const Plan& plan, const std::function<void()>& after_batch
 
 void Stepper::learn_from(const data::Batch& batch, bool ends_step) {
   const auto detection = detect_anomalies(run_, batch, !state_.scaler.enabled());
+  const auto watching = registration_.watch(state_);
   Optimizations remaining;
   for (auto& each : state_.optimizations) remaining.push_back(&each);
   Task& task = *state_.task;
@@ -104,6 +105,7 @@ void Stepper::learn_from(const data::Batch& batch, bool ends_step) {
 
 void Stepper::minimize(const Tensor& loss, const Optimizations& chosen, const data::Batch& batch,
                        bool ends_step) {
+  registration_.check(loss);
   if (std::ranges::any_of(chosen, [&](auto* each) { return updated_.contains(each); })) {
     check(accumulating_.empty() || !state_.scaler.enabled(),
           "minimize: in float16, an optimizer can't step twice while another is accumulating gradients; use "

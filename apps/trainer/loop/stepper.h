@@ -7,6 +7,7 @@
 #include <set>
 
 #include <wick/apps/trainer/loop/device_metrics.h>
+#include <wick/apps/trainer/loop/registration_check.h>
 #include <wick/apps/trainer/loop/status.h>
 #include <wick/apps/trainer/loop/train_state.h>
 #include <wick/core/captured_step.h>
@@ -71,6 +72,7 @@ class Stepper {
   data::Loader& loader_;
   DeviceMetrics metrics_;
   StatusChannel status_;
+  RegistrationCheck registration_;
   std::deque<int64_t> positions_;  ///< Of the steps on their way.
   int full_steps_ = 0;             ///< Eager ones, counted up to the capture.
   bool draws_on_host_ = false;     ///< Whether a step has called rand() or randn(), which a graph can't.

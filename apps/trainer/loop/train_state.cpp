@@ -185,7 +185,7 @@ void TrainState::add_main_optimizer() {
   std::vector<Tensor> left = model().parameters();
   std::erase_if(left, [&](const Tensor& parameter) { return contains(taken, parameter); });
   if (left.empty()) {
-    check(!optimizations.empty(), "the model has no parameters");
+    check(!optimizations.empty(), "the model has no parameters; register its layers with child()");
     check(!recipe.scheduler && !recipe.step_scheduler && recipe.max_grad_norm == 0,
           "the task's optimizers have all the parameters, so the recipe has none to schedule or to clip");
     return;

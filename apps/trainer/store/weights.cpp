@@ -10,7 +10,7 @@
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/torchvision_inputs.h>
 #include <wick/apps/trainer/store/weights.h>
-#include <wick/core/generator.h>
+#include <wick/core/random.h>
 #include <wick/data/formats/json_file.h>
 #include <wick/data/weights.h>
 #include <wick/dist/exchange.h>

@@ -35,7 +35,7 @@ TEST_CASE("the end of a residual block neither reads the residual in backward no
   const Tensor gradient = Tensor::ones_like(x);
   synchronize(Device::cuda);
   const auto before = cudasim::counters();
-  autograd::grad(block.forward(x, x, Activation::relu), {x}, {.gradient = gradient});
+  autograd::grad(nn::relu(block(x) + x), {x}, {.gradient = gradient});
   synchronize(Device::cuda);
   // Each direction is one launch at this size. Forward moves three tensors, and backward four, of which it
   // reads one back. Reading the residual again would be one more, and adding its gradient apart three.
