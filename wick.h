@@ -11,6 +11,7 @@
 #include <wick/core/linalg.h>
 #include <wick/core/profiler.h>
 #include <wick/core/random.h>
+#include <wick/core/step_share.h>
 #include <wick/core/tensor.h>
 #include <wick/data/checksum.h>
 #include <wick/data/images/folder.h>

@@ -37,6 +37,7 @@ using GradientHook = std::function<class Tensor(const class Tensor&)>;
 
 struct TensorImpl;
 struct Operand;
+class StepShare;
 struct ValuesAndIndices;
 
 /// The dimensions that an operation works on: one, or a list. As in PyTorch, an empty list stands for all of
@@ -311,6 +312,8 @@ class Tensor {
   /// Adds `weight` times the gradient of this one-element tensor to every leaf behind it, and frees the
   /// graph.
   void backward(double weight = 1) const;
+  /// The same for `batch.weight`, which also makes the gradient independent of how the step is split.
+  void backward(const StepShare& share) const;
   /// The same for any tensor, given its own gradient.
   void backward(const Tensor& gradient) const;
   /// Calls the hook with this tensor's whole gradient, in each backward that reaches it.
@@ -330,6 +333,7 @@ class Tensor {
 struct Operand {
   Operand(Tensor value);                    // NOLINT(google-explicit-constructor)
   Operand(double value) : number(value) {}  // NOLINT(google-explicit-constructor)
+  Operand(const StepShare& share);          // NOLINT(google-explicit-constructor)
   template <std::integral Integer>
   Operand(Integer value)  // NOLINT(google-explicit-constructor)
       : number(static_cast<double>(value)),

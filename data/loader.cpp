@@ -39,6 +39,7 @@ struct Loader::State {
   Tensor order;  // Rewritten in place, since captured steps hold its address.
   Counter epoch;
   Counter position;
+  StepDivider steps;
   NamedTensors tensors;  // If there are any, the rest isn't used.
 
   Tensor images;  // Undefined if there is a stream.
@@ -105,6 +106,7 @@ void Loader::begin_epoch(int64_t number, int64_t position) {
   check(number >= 0 && position >= 0, "loader: cannot begin epoch {} at position {}", number, position);
   state_->epoch.set(number);
   state_->position.set(position);
+  state_->steps = {};
   std::vector<int64_t> order = sampler().order(number);
   copy_bytes(state_->order.data(), state_->order.device(), order.data(), Device::cpu, state_->order.nbytes());
   if (state_->stream) state_->stream->begin_epoch(number, std::move(order));
@@ -121,7 +123,8 @@ Batch Loader::next(int64_t step_samples) {
   const Device device = state_->order.device();
   kernels::BatchOrder order = order_of_batch(sampler(), state_->order.data<int64_t>(), state_->order.numel(),
                                              position(), state_->kernel.order.mixes);
-  Batch batch{.weight = static_cast<double>(order.ranks * order.samples) / static_cast<double>(step_samples)};
+  const StepDivider::Sizes sizes{sampler().sampling().ranks, order.samples, batch_samples, step_samples};
+  Batch batch;
   if (!state_->tensors.empty()) {
     order.start = state_->position.take(batch_samples);
     for (const auto& [name, stored] : state_->tensors) {
@@ -129,6 +132,7 @@ Batch Loader::next(int64_t step_samples) {
       if (name == "labels") batch.labels = batch.tensors.back().tensor;
     }
     batch.images = batch.tensors[0].tensor;
+    batch.weight = state_->steps.next(sizes);
     return batch;
   }
 
@@ -145,9 +149,13 @@ Batch Loader::next(int64_t step_samples) {
   kernel.order = order;
   kernel.order.start = state_->position.take(batch_samples);
   kernels::run(device, kernel);
+  batch.weight = state_->steps.next(sizes);
   return batch;
 }
 
-void Loader::skip() { state_->position.take(global_samples()); }
+void Loader::skip() {
+  state_->steps.skip(global_samples());
+  state_->position.take(global_samples());
+}
 
 }  // namespace wick::data

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string_view>
 
+#include <wick/core/step_share.h>
 #include <wick/core/tensor.h>
 #include <wick/data/dataset.h>
 #include <wick/data/sampler.h>
@@ -19,8 +20,9 @@ struct Batch {
   /// one called "labels", if any.
   Tensor labels;
   /// What to multiply the batch's mean loss by, so that the ranks' averaged gradients are those of the mean
-  /// over the whole step: ranks * N / the step's global samples.
-  double weight = 1;
+  /// over the whole step: ranks * N / the step's global samples. Give it to backward() as it is, not as a
+  /// double, so that ignored labels and class weights are counted over the whole step too.
+  StepShare weight;
   NamedTensors tensors = {};  ///< From a set of tensors: the batch's part of each.
 
   int64_t size() const { return images.size(0); }

@@ -4,6 +4,7 @@
 #include <wick/core/autograd.h>
 #include <wick/core/engine/background.h>
 #include <wick/core/engine/hooks.h>
+#include <wick/core/engine/node.h>
 #include <wick/dist/bucketer.h>
 #include <wick/dist/host.h>
 #include <wick/kernels/runtime/check.h>
@@ -44,7 +45,15 @@ Bucketer::Bucketer(const NamedTensors& parameters, Communicator& communicator,
   };
   std::stable_sort(parameters_.begin(), parameters_.end(),
                    [&](auto& a, auto& b) { return order(a) < order(b); });
+  replicas_ = std::make_shared<autograd::Replicas>(
+      autograd::Replicas{.sum =
+                             [this](const Tensor& counts) {
+                               communicator_.all_reduce(counts, Reduction::sum, "a loss's counts");
+                             },
+                         .are_paused = [this] { return pauses_ > 0; }});
   for (Parameter& parameter : parameters_) {
+    autograd::leaf_of("DistributedDataParallel", parameter.tensor).replicas = replicas_;
+    if (options_.find_unused_parameters) replicas_->filled_by_others.push_back(parameter.tensor);
     parameter.hook =
         autograd::on_gradient_ready(parameter.tensor, [this, &parameter] { on_ready(parameter); });
   }

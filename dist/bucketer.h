@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <wick/core/engine/arena.h>
+#include <wick/core/engine/split_step.h>
 #include <wick/dist/data_parallel.h>
 #include <wick/kernels/runtime/stream.h>
 
@@ -59,6 +60,7 @@ class Bucketer {
   DataParallelOptions options_;
   std::vector<Parameter> parameters_;  ///< Arena after arena, each in its own order.
   std::vector<Bucket> buckets_;
+  std::shared_ptr<autograd::Replicas> replicas_;  ///< Through which a backward sums its losses' counts.
   /// With bf16_gradients: what each arena's buckets send, laid out as that arena is.
   std::map<const Arena*, Tensor> rounded_;
   /// A GPU's all-reduces are started from this stream, which waits for a bucket's gradients and nothing

@@ -16,6 +16,7 @@ const Tensor& labels_of(const data::Batch& batch) {
 }  // namespace
 
 void Classification::prepare(Setup& setup) {
+  has_classes_ = !setup.train_set().classes().empty();
   std::vector<double> weights = options.class_weights;
   if (weights.empty() && !options.balance_classes) return;
   const data::Dataset& set = setup.train_set();
@@ -45,6 +46,8 @@ Tensor Classification::loss(nn::Module& model, const data::Batch& batch, Metrics
       model(batch.images), labels,
       {.reduction = class_weights_.defined() ? nn::Reduction::batchmean : nn::Reduction::mean,
        .label_smoothing = label_smoothing,
+       .ignore_index =
+           has_classes_ || batch.tensors.empty() ? nn::kIgnoreNothing : nn::LossOptions().ignore_index,
        .tally = metrics.tally(),
        .weight = class_weights_});
 }

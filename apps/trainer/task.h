@@ -124,7 +124,7 @@ class Task {
 
 struct ClassificationOptions {
   /// One for each class, which multiplies its samples' training loss. They are scaled so that the training
-  /// set's mean weight is 1. PyTorch divides by each batch's weights instead, which depends on the ranks.
+  /// set's mean weight is 1. PyTorch divides by each batch's weights instead.
   std::vector<double> class_weights;
   bool balance_classes = false;  ///< Instead, gives all classes the same total weight.
   Views views;                   ///< For evaluation.
@@ -146,6 +146,8 @@ class Classification : public Task {
 
  private:
   Tensor class_weights_;
+  /// Whether each label in a set of tensors is a class, so that none is ignored. In a set of images, each is.
+  bool has_classes_ = false;
 };
 
 /// Holds any task, or none. Each run gets a copy of it.

@@ -13,6 +13,7 @@
 #include <wick/core/engine/backward.h>
 #include <wick/core/engine/hooks.h>
 #include <wick/core/engine/node.h>
+#include <wick/core/engine/split_step.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
@@ -176,7 +177,7 @@ class Pass final : public Gradients {
     if (!leads_further(node)) return;
     if (!node.builtin) join_background();
     name_ = node.name;
-    inputs_ = std::exchange(node.inputs, {});
+    inputs_ = options_.keeps_graph ? node.inputs : std::exchange(node.inputs, {});
     for (auto& input : inputs_) {
       if (!is_needed(input.get())) input = nullptr;
     }
@@ -186,7 +187,8 @@ class Pass final : public Gradients {
       gradients[node.output_index] = std::move(pending.sum);
     } else {
       if (node.outputs == 1) pending.of_outputs.push_back(std::move(pending.sum));
-      const BackwardOfOutputs backward = std::exchange(node.backward, nullptr);
+      const BackwardOfOutputs backward =
+          options_.keeps_graph ? node.backward : std::exchange(node.backward, nullptr);
       if (std::ranges::any_of(pending.of_outputs, &Tensor::defined))
         backward(std::move(pending.of_outputs), *this);
     }
@@ -281,6 +283,7 @@ std::vector<Tensor> run_backward(const Tensor& output, const Tensor& gradient,
         gradient.shape(), output.shape());
   const NoGrad no_grad;
   const Autocast no_autocast(DType::float32);
+  const SplitBackward split(output, options);
   Pass pass(options);
   Pass* outer = std::exchange(running_pass(), &pass);
   size_t finished = 0;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <wick/core/step_share.h>
 #include <wick/core/tensor.h>
 
 namespace wick::autograd {
@@ -13,6 +14,9 @@ struct BackwardOptions {
   bool returns_gradients = false;
   /// Gives leaves zeros, for a rank whose batch is empty and whose mean loss is therefore NaN.
   bool zero_gradients = false;
+  bool keeps_graph = false;  ///< Leaves the nodes that run as they are, for another backward.
+  /// The batch's share, if the output's gradient has that as a factor.
+  StepShare share;
 };
 
 /// Runs the graph behind `output`, given its gradient.

@@ -13,6 +13,9 @@ class Arena;
 
 namespace wick::autograd {
 
+struct Replicas;
+struct SplitMark;
+
 /// What a leaf keeps of backward.
 struct Leaf {
   TensorOptions options;  ///< The leaf's, and so its gradient's.
@@ -22,6 +25,7 @@ struct Leaf {
   std::shared_ptr<Arena> arena;
   int64_t arena_offset = 0;
   std::vector<std::weak_ptr<std::function<void()>>> ready_hooks;
+  std::weak_ptr<Replicas> replicas;  ///< Set while ranks average its gradient.
 };
 
 /// A recorded operation, or a leaf. It describes the tensor that it made, but doesn't hold it.
@@ -39,6 +43,8 @@ struct Node {
   std::vector<GradientHook> hooks;
   bool builtin = false;       ///< Its backward may run beside work in the background.
   bool communicates = false;  ///< Its backward waits for a collective.
+  /// For the nodes that split_step.h describes.
+  std::weak_ptr<SplitMark> split_mark;
 
   // An operation with several outputs has a node for each, whose one input is the operation's own node. That
   // node runs once they all have, with the gradients that they have left for it.

@@ -6,6 +6,7 @@
 
 #include <wick/core/engine/anomaly.h>
 #include <wick/core/engine/hooks.h>
+#include <wick/core/engine/mean_log.h>
 #include <wick/core/engine/node.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
@@ -82,7 +83,7 @@ Leaf& leaf_of(const char* operation, const Tensor& tensor) {
 }
 
 bool recording(const std::vector<Tensor>& inputs) {
-  return std::ranges::any_of(inputs, wants_gradient) && grad_enabled();
+  return std::ranges::any_of(inputs, wants_gradient) && (grad_enabled() || MeanLog::follows(inputs));
 }
 
 std::vector<Tensor> record_outputs(const char* name, std::vector<Tensor> outputs,

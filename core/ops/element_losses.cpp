@@ -1,11 +1,11 @@
 // The losses that compare each element with a target.
 #include <wick/core/engine/background.h>
 #include <wick/core/ops/arguments.h>
+#include <wick/core/ops/device_check.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/shape.h>
+#include <wick/core/step_share.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/kernels/runtime/run.h>
-#include <wick/kernels/status/status.h>
 
 namespace wick::nn {
 namespace {
@@ -28,19 +28,14 @@ Tensor element_loss(const char* name, const Tensor& input, const Tensor& target,
   const Tensor weight = options.weight.to(DType::float32);
   if (!over_weights || options.reduction != Reduction::mean)
     return reduce_losses(losses * weight, options.reduction);
-  const Tensor total = weight.expand(input.shape()).sum();
-  return (losses * weight).sum() / where(total.eq(0), 1, total);
+  return mean_over((losses * weight).sum(), weight.expand(input.shape()).sum());
 }
 
 /// An error at once on the CPU, and on a GPU when the host next waits for it. NaN is no probability either.
 void check_probabilities(const Tensor& input, const Tensor& target) {
   const auto outside = [](Input p, Input y) { return 1 - (p >= 0) * (p <= 1) * (y >= 0) * (y <= 1); };
-  const Tensor count =
-      formula("binary_cross_entropy", outside)(input.detach(), target.detach()).sum().to(DType::int64);
-  const Device device = count.device();
-  kernels::run(device,
-               kernels::ReportCount{count.data<int64_t>(), Fault::bad_probability, fault_word(device)});
-  if (device == Device::cpu) throw_if_faulted(device);
+  check_on_device(formula("binary_cross_entropy", outside)(input.detach(), target.detach()),
+                  Fault::bad_probability);
 }
 
 /// Its gradient is written out, since the logarithm's own would be infinite at a probability of 0 or 1.

@@ -1,6 +1,8 @@
 #include <wick/core/engine/background.h>
+#include <wick/core/engine/split_step.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/functional.h>
+#include <wick/core/step_share.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/loss/loss.h>
 #include <wick/kernels/runtime/check.h>
@@ -93,8 +95,18 @@ Tensor general_loss(const char* name, const Tensor& scores, bool logits, const T
     options.tally.view({3}).add_(
         stack({losses.detach(), scores.argmax(1).eq(labels).logical_and(counted), counted}).sum(1));
   if (!has_labels || options.reduction != Reduction::mean) return reduce_losses(losses, options.reduction);
-  const Tensor total = (weight.index_select(0, index) * counted).sum();
-  return losses.sum() / where(total.eq(0), 1, total);
+  return mean_over(losses.sum(), (weight.index_select(0, index) * counted).sum());
+}
+
+/// fused_loss(), whose mean is over the labels that aren't ignored.
+Tensor label_loss(const char* name, const Tensor& scores, bool logits, const Tensor& labels,
+                  const LossOptions& options) {
+  Tensor loss = fused_loss(name, scores, logits, labels, options);
+  if (options.reduction != Reduction::mean || options.ignore_index == kIgnoreNothing) return loss;
+  const auto count = [saved = Saved(labels), ignored = options.ignore_index] {
+    return saved->ne(ignored).sum();
+  };
+  return autograd::mark_counted_mean(name, std::move(loss), {count, static_cast<double>(labels.numel())});
 }
 
 Tensor classify(const char* name, const Tensor& scores, bool logits, const Tensor& target,
@@ -110,7 +122,7 @@ Tensor classify(const char* name, const Tensor& scores, bool logits, const Tenso
     return reduce_losses(classify(name, scores, logits, target, options), Reduction::batchmean);
   }
   const bool has_labels = !is_floating(target.dtype());
-  const auto loss = has_labels && !options.weight.defined() ? fused_loss : general_loss;
+  const auto loss = has_labels && !options.weight.defined() ? label_loss : general_loss;
   if (scores.dim() == 2) return loss(name, scores, logits, target, options);
   const auto as_rows = [](const Tensor& tensor) { return tensor.flatten(2).transpose(1, 2).flatten(0, 1); };
   const Tensor result =

@@ -8,6 +8,9 @@ namespace wick::nn {
 /// The mean of no samples is 0. `batchmean` divides the sum by the size of the first dimension.
 enum class Reduction : uint8_t { mean, sum, none, batchmean };
 
+/// As `ignore_index`, it makes every label count. Ranks then needn't compare their counts.
+inline constexpr int64_t kIgnoreNothing = INT64_MIN;
+
 struct LossOptions {
   Reduction reduction = Reduction::mean;
   double label_smoothing = 0;

@@ -41,6 +41,22 @@ void throw_if_faulted(Device device) {
         "mask "
         "of 255s by 255, and give logits to binary_cross_entropy_with_logits",
         word >> 32);
+  check(static_cast<Fault>(word & 0xff) != Fault::mixed_counts,
+        "backward: the accumulated gradients mix a mean over weights, or over labels of which some are "
+        "ignored, "
+        "with terms that have another count, so they would depend on how the step is split. Use larger "
+        "batches or more ranks instead of accumulating, or give that loss Reduction::sum and divide it by a "
+        "fixed number for each sample. If there are no such terms, call backward once for each batch, and "
+        "zero_grad() or freeze all that it reaches");
+  check(
+      static_cast<Fault>(word & 0xff) != Fault::unknown_counts,
+      "backward: a mean over weights, or over labels of which some are ignored, needs the counts of the "
+      "step's other batches. Give each batch a backward of its own, and with several ranks give the model a "
+      "DistributedDataParallel; or use Reduction::sum and divide by a fixed number for each sample");
+  check(static_cast<Fault>(word & 0xff) != Fault::learned_factor,
+        "backward: a mean over weights, or over labels of which some are ignored, is multiplied by a learned "
+        "factor, whose gradient would depend on how the step is split. Give that loss Reduction::sum and "
+        "divide it by a fixed number for each sample");
   fail("batch_norm: training needs more than one value per channel, but all ranks together hold only one");
 }
 

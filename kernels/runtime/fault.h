@@ -17,6 +17,10 @@ enum class Fault : uint8_t {
   single_batch_value,  ///< BatchNorm met one value per channel across all ranks.
   bad_index,           ///< The value is the index, and the limit the size of its dimension.
   bad_probability,     ///< The value is how many of binary_cross_entropy's lie outside [0, 1].
+  // Three ways in which a mean over a count that depends on the data can't be made right for a split step.
+  mixed_counts,
+  unknown_counts,
+  learned_factor,
 };
 
 /// Packs a report. The value is clamped to 32 bits, and the limit cut to 24.

@@ -10,17 +10,17 @@ if(NOT WICK_HAS_MPI)
 endif()
 target_link_libraries(wick-test-dist PRIVATE MPI::MPI_CXX)
 
-# Runs the cases with a tag on several ranks, all in one order, and expects mpirun's exit status.
-function(wick_mpi_test name ranks tag status)
-  add_test(NAME dist-${name}
+# Runs a test program's cases with a tag on several ranks, all in one order, and expects mpirun's exit status.
+function(wick_mpi_test program name ranks tag status)
+  add_test(NAME ${program}-${name}
            COMMAND sh -c "\"$@\"; test $? -eq ${status}" sh
-                   ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:wick-test-dist> --order decl ${tag})
+                   ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:wick-test-${program}> --order decl ${tag})
   set(environment OMP_NUM_THREADS=1 WICK_TEST_RANKS=${ranks} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
       OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
-  set_tests_properties(dist-${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 200)
+  set_tests_properties(${program}-${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 200)
 endfunction()
 
-wick_mpi_test(2-ranks 2 [job] 0)
-wick_mpi_test(3-ranks 3 [job] 0)
-wick_mpi_test(failures 3 [failure] 0)
-wick_mpi_test(abort 2 [abort] 7)
+wick_mpi_test(dist 2-ranks 2 [job] 0)
+wick_mpi_test(dist 3-ranks 3 [job] 0)
+wick_mpi_test(dist failures 3 [failure] 0)
+wick_mpi_test(dist abort 2 [abort] 7)

@@ -30,7 +30,8 @@ void check_name(const char* kind, const std::string& name, std::string_view mark
 DeviceMetrics::DeviceMetrics(Device device)
     : sums_(Tensor::zeros({sizeof(StepSums) / sizeof(float)}, {.device = device})) {}
 
-void DeviceMetrics::begin_batch(int64_t samples) {
+void DeviceMetrics::begin_batch(int64_t samples, bool has_others) {
+  if (has_others) means_.emplace();
   samples_ = samples;
   has_loss_ = false;
 }
@@ -57,11 +58,52 @@ void DeviceMetrics::add(const std::string& name, const Tensor& values) {
     sum = kFirstMetric + 2 * index;
     count = sum + 1;
   }
+  const Tensor mean = take_counted_parts(sum, values);
   if (samples_ == 0) return;
-  const Tensor given = values.detach();
-  const Tensor mean = given.numel() == 1 ? given.view({}) : given.to(DType::float32).mean();
   accumulate.assign_({sums_[sum], sums_[count]},
                      {sums_[sum], sums_[count], mean, static_cast<double>(samples_)});
+}
+
+Tensor DeviceMetrics::take_counted_parts(int64_t place, const Tensor& values) {
+  static const Formula accumulate(
+      "a metric", [](const Element& sum, const Element& total, const Element& mean, const Element& count) {
+        return std::vector{sum + mean * where(count == 0, 1, count), total + count};
+      });
+  Tensor rest = values.detach();
+  if (samples_ > 0) rest = rest.numel() == 1 ? rest.view({}) : rest.to(DType::float32).mean();
+  if (!means_) return rest;
+  int order = 0;
+  for (const auto& [value, count] : means_->parts_of(values)) {
+    auto& [pair, samples] = counted_[{place, order++}];
+    if (!pair.defined()) pair = Tensor::zeros({2}, sums_.options());
+    if (samples_ == 0) continue;
+    accumulate.assign_({pair[0], pair[1]}, {pair[0], pair[1], value, count});
+    samples += samples_;
+    rest = rest - value;
+  }
+  return rest;
+}
+
+void DeviceMetrics::before_backward(const Tensor& loss) {
+  if (means_) means_->remember(loss);
+}
+
+void DeviceMetrics::pool_counted_means(dist::Communicator& ranks) {
+  static const Formula add_mean(
+      "a metric", [](const Element& total, const Element& sum, const Element& count, const Element& samples) {
+        return total + sum / where(count == 0, 1, count) * samples;
+      });
+  if (counted_.empty()) return;
+  std::vector<Tensor> pairs;
+  for (const auto& [key, part] : counted_) pairs.push_back(part.sum_and_count);
+  const Tensor pooled = stack(pairs);
+  ranks.all_reduce(pooled, dist::Reduction::sum, "the metrics' counts");
+  int64_t row = 0;
+  for (const auto& [key, part] : std::exchange(counted_, {})) {
+    const Tensor total = sums_[key.first];
+    add_mean.assign_({total}, {total, pooled[row][0], pooled[row][1], static_cast<double>(part.samples)});
+    ++row;
+  }
 }
 
 Tensor DeviceMetrics::tally() {
@@ -76,6 +118,7 @@ void DeviceMetrics::end_batch(const Tensor& loss) {
   check(!classifies_ || std::ranges::count(names_, "accuracy") == 0,
         "the task's tally reports \"accuracy\"; give its own metric another name");
   if (!has_loss_) add("loss", loss);
+  means_.reset();
 }
 
 Totals DeviceMetrics::totals(const StepSums& sums) const {

@@ -32,7 +32,7 @@ Totals score_on(const data::Dataset& set, const Run& run, TrainState& state, boo
   state.train(false);
   for (const auto& batch : loader.epoch(0)) {
     const auto detection = detect_anomalies(run, batch, true);
-    metrics.begin_batch(batch.size());
+    metrics.begin_batch(batch.size(), true);
     metrics.end_batch(state.task->evaluate(state.model(), batch, metrics));
   }
   state.task->end_epoch(state.model());
@@ -43,6 +43,8 @@ Totals score_on(const data::Dataset& set, const Run& run, TrainState& state, boo
 
   job.ranks->synchronize(job.device);
   if (recipe.task) metrics.require_same_names(*job.ranks);
+  metrics.pool_counted_means(*job.ranks);
+  job.ranks->synchronize(job.device);
   const Tensor on_host = metrics.sums().to(Device::cpu);
   job.ranks->all_reduce(on_host, dist::Reduction::sum, "the test score");
   return metrics.totals(*on_host.data<kernels::StepSums>());

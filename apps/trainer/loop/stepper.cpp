@@ -72,6 +72,7 @@ void Stepper::compute(const Plan& plan, const std::function<void()>& after_batch
     if (index > 2 && run_.job.device == Device::cuda && !loader_.capturable()) wait_for_gpu(*run_.job.ranks);
     learn_from(loader_.next(plan.samples), last);
     if (last && state_.average) state_.average->update();
+    if (last) metrics_.pool_counted_means(*run_.job.ranks);
     if (last) status_.publish();
     if (after_batch) after_batch();
   }
@@ -90,12 +91,13 @@ void Stepper::learn_from(const data::Batch& batch, bool ends_step) {
     check(loss.numel() == 1, "minimize: the loss must be one number, but is {}; take its mean()",
           loss.shape());
     std::erase(remaining, &*named);
+    metrics_.before_backward(loss);
     minimize(loss, {&*named}, batch, ends_step);
   };
   Tensor loss;
   {
     const Range range("forward", run_.job.device);
-    metrics_.begin_batch(batch.size());
+    metrics_.begin_batch(batch.size(), batch.weight.part() != nullptr);
     loss = task.loss(state_.model(), batch, metrics_);
     metrics_.end_batch(loss);
   }
@@ -112,7 +114,8 @@ void Stepper::minimize(const Tensor& loss, const Optimizations& chosen, const da
   }
   const bool has_other_leaves =
       state_.optimizations.size() > 1 || state_.models.size() > 1 || !state_.tensors.empty();
-  autograd::BackwardOptions options{.zero_gradients = batch.size() == 0 && run_.recipe.task};
+  autograd::BackwardOptions options{.zero_gradients = batch.size() == 0 && run_.recipe.task,
+                                    .share = batch.weight};
   std::vector<std::shared_ptr<void>> pauses;
   for (TrainState::Optimization* each : chosen) {
     if (accumulating_.insert(each).second) each->optimizer.zero_grad();

@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include <wick/core/engine/backward.h>
+#include <wick/core/engine/mean_log.h>
+#include <wick/core/engine/node.h>
+#include <wick/core/tensor_impl.h>
+#include <wick/kernels/runtime/context.h>
+
+namespace wick::autograd {
+namespace {
+
+MeanLog*& open_mean_log() { return context().state<MeanLog*>(); }
+
+const Node* node_behind(const Tensor& tensor) { return TensorImpl::of(tensor).node.get(); }
+
+}  // namespace
+
+MeanLog::MeanLog() : follows_(!grad_enabled()), outer_(std::exchange(open_mean_log(), this)) {}
+
+MeanLog::~MeanLog() { open_mean_log() = outer_; }
+
+Tensor MeanLog::note(Tensor mean, MeanCount count) {
+  MeanLog* log = open_mean_log();
+  if (log == nullptr) return mean;
+  if (log->follows_ && !mean.requires_grad()) mean.requires_grad_();
+  log->known_.push_back({mean, {{log->counts_.size(), mean.detach()}}, true});
+  log->counts_.push_back(std::move(count));
+  return mean;
+}
+
+bool MeanLog::follows(const std::vector<Tensor>& inputs) {
+  const MeanLog* log = open_mean_log();
+  if (log == nullptr || !log->follows_ || log->known_.empty()) return false;
+  // Nothing else is recorded, so a node that isn't older than the first mean comes from a mean.
+  const uint64_t first = node_behind(log->known_.front().value)->number;
+  return std::ranges::any_of(inputs, [first](const Tensor& input) {
+    return input.defined() && input.requires_grad() && node_behind(input)->number >= first;
+  });
+}
+
+const MeanLog::Known* MeanLog::same_memory_as(const Tensor& values) const {
+  const auto found = std::ranges::find(known_, TensorImpl::of(values).storage, [](const Known& known) {
+    return TensorImpl::of(known.value).storage;
+  });
+  return found == known_.end() ? nullptr : &*found;
+}
+
+/// Empty if the way to them is lost, since a backward has freed some other part of the graph.
+std::vector<const MeanLog::Known*> MeanLog::known_behind(const Tensor& values) const {
+  std::vector<const Known*> reached;
+  std::vector nodes{node_behind(values)};
+  std::unordered_set<const Node*> seen;
+  while (!nodes.empty()) {
+    const Node* node = nodes.back();
+    nodes.pop_back();
+    if (node == nullptr || !seen.insert(node).second) continue;
+    const auto known =
+        std::ranges::find(known_, node, [](const Known& one) { return node_behind(one.value); });
+    if (known != known_.end() && (known->is_mean || node->freed())) {
+      reached.push_back(&*known);
+    } else if (node->freed()) {
+      return {};
+    }
+    for (const auto& input : node->inputs) nodes.push_back(input.get());
+  }
+  return reached;
+}
+
+MeanLog::Parts MeanLog::split(const Tensor& values) const {
+  if (known_.empty()) return {};
+  if (const Known* same = same_memory_as(values)) return same->parts;
+  if (!values.requires_grad()) return {};
+  const std::vector<const Known*> reached = known_behind(values);
+  if (reached.empty()) return {};
+
+  BackwardOptions options{.returns_gradients = true, .keeps_graph = true};
+  for (const Known* known : reached) options.inputs.push_back(known->value);
+  const double each = 1 / static_cast<double>(std::max<int64_t>(values.numel(), 1));
+  const std::vector<Tensor> factors =
+      run_backward(values, Tensor::full(values.shape(), each, values.options()), options);
+  Parts parts;
+  for (size_t i = 0; i < reached.size(); ++i) {
+    if (!factors[i].defined()) continue;
+    for (const auto& [mean, value] : reached[i]->parts) {
+      Tensor& part = parts[mean];
+      part = part.defined() ? part + factors[i] * value : factors[i] * value;
+    }
+  }
+  return parts;
+}
+
+std::vector<MeanLog::Part> MeanLog::parts_of(const Tensor& values) const {
+  std::vector<Part> parts;
+  for (const auto& [mean, value] : split(values)) parts.push_back({value.view({}), counts_[mean].value()});
+  return parts;
+}
+
+void MeanLog::remember(const Tensor& loss) {
+  if (!known_.empty() && same_memory_as(loss) == nullptr) known_.push_back({loss, split(loss), false});
+}
+
+}  // namespace wick::autograd
