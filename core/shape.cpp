@@ -62,8 +62,8 @@ std::vector<int> memory_order(std::span<const Tensor> operands, const Shape& sha
   std::vector<Shape> strides;
   strides.reserve(operands.size());
   for (const Tensor& operand : operands) {
-if (operand.defined()) strides.push_back(broadcast_strides("broadcasting", operand, shape));
-}
+    if (operand.defined()) strides.push_back(broadcast_strides("broadcasting", operand, shape));
+  }
   // Positive if the first should lie outside the second, and zero if no operand tells.
   const auto compare = [&](int first, int second) {
     for (const Shape& own : strides) {

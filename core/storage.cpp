@@ -27,7 +27,8 @@ Tensor planned(Shape shape, Shape strides, DType dtype, Device device) {
   auto storage = std::make_shared<Storage>();
   storage->device = device;
   storage->bytes = count_elements(shape) * size_of(dtype);
-  return TensorImpl{.storage = std::move(storage), .shape = std::move(shape), .strides = std::move(strides), .dtype = dtype}
+  return TensorImpl{
+      .storage = std::move(storage), .shape = std::move(shape), .strides = std::move(strides), .dtype = dtype}
       .into_tensor();
 }
 
@@ -84,7 +85,8 @@ void prepare_change(const Tensor& tensor) {
 
 void* untyped_address_of(const Tensor& tensor) {
   check(!thread_modes.traces,
-        "a tensor's values can't be read or written on the host while a function is traced; choose with where() "
+        "a tensor's values can't be read or written on the host while a function is traced; choose with "
+        "where() "
         "instead of `if`, and keep item(), data() and printing outside the function");
   const TensorImpl& impl = TensorImpl::of(tensor);
   Storage& storage = *impl.storage;
@@ -93,7 +95,8 @@ void* untyped_address_of(const Tensor& tensor) {
     take_over_work(tensor)->store(tensor);
   }
   if (storage.data != nullptr) return static_cast<char*>(storage.data) + impl.offset * size_of(impl.dtype);
-  check(storage.bytes == 0, "the tensor {} was made while a function was traced, and has no values", impl.shape);
+  check(storage.bytes == 0, "the tensor {} was made while a function was traced, and has no values",
+        impl.shape);
   return nullptr;
 }
 

@@ -1,8 +1,8 @@
 // Making tensors, their properties, and reading them.
 
 #include <wick/core/autograd.h>
-#include <wick/core/shape.h>
 #include <wick/core/graph/modes.h>
+#include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/element.h>
@@ -25,7 +25,8 @@ Tensor Tensor::wrap(void* data, const Shape& shape, const TensorOptions& options
 
 Tensor Tensor::from(const std::vector<double>& values, const Shape& shape, const TensorOptions& options) {
   const ModeScope scope;
-  if (std::exchange(thread_modes.traces, false)) thread_modes.listener = nullptr;  // It is a graph's constant.
+  if (std::exchange(thread_modes.traces, false))
+    thread_modes.listener = nullptr;  // It is a graph's constant.
   const bool is_mask = options.dtype == DType::boolean;
   const Tensor staged = empty(shape, {.dtype = options.dtype});
   check(std::ssize(values) == staged.numel(), "from: the shape {} needs {} values, but {} were given", shape,

@@ -93,8 +93,8 @@ inline Tensor alias_of(const Tensor& tensor) { return restrided(tensor, tensor.s
 /// A view that keeps today's values: it gets a copy of its own before the tensor next changes.
 Tensor borrow(const Tensor& tensor);
 
-/// Comes before a change to a tensor's elements or to how operations treat it. Deferred operations that use it
-/// run, and its borrowers get their copy.
+/// Comes before a change to a tensor's elements or to how operations treat it. Deferred operations that use
+/// it run, and its borrowers get their copy.
 void prepare_change(const Tensor& tensor);
 
 /// data() for the library's own code, which uses the address before it next calls an operation.

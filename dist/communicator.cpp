@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <exception>
 
-#include <wick/core/graph/modes.h>
-#include <wick/core/tensor_impl.h>
 #include <wick/config.h>
 #include <wick/core/counter.h>
+#include <wick/core/graph/modes.h>
+#include <wick/core/tensor_impl.h>
 #include <wick/dist/host.h>
 #include <wick/dist/transport/host_transport.h>
 #include <wick/kernels/runtime/check.h>

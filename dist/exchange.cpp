@@ -92,6 +92,13 @@ std::vector<std::string> all_gather_text(Communicator& communicator, std::string
   return texts;
 }
 
+bool on_all_ranks(Communicator& communicator, bool own) {
+  if (communicator.size() == 1) return own;
+  const Tensor dissent = Tensor::full({}, own ? 0 : 1);
+  communicator.all_reduce(dissent, Reduction::max, "a vote");
+  return dissent.item() == 0;
+}
+
 void require_same(Communicator& communicator, const std::vector<Setting>& settings,
                   std::string_view subject) {
   const std::string own = encode(settings);

@@ -17,6 +17,9 @@ std::string broadcast_text(Communicator& communicator, std::string text, int roo
 /// Returns every rank's text, by rank.
 std::vector<std::string> all_gather_text(Communicator& communicator, std::string_view text);
 
+/// Returns whether every rank has given true.
+bool on_all_ranks(Communicator& communicator, bool own);
+
 /// An Error that all ranks throw at the same point with the same message, so one report of it is enough and
 /// the communicator still works.
 class SharedError : public Error {

@@ -1,7 +1,8 @@
 // Calling a module, with its hooks.
 #include <algorithm>
 
-#include <wick/core/engine/background.h>
+#include <wick/core/engine/node.h>
+#include <wick/core/graph/modes.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/module_state.h>
 
@@ -11,13 +12,6 @@ namespace {
 using detail::ModuleState;
 
 thread_local const Module* running_module = nullptr;
-
-/// The same values under a node of their own, so that a hook on them sees only this call's gradient.
-Tensor watched(const Tensor& tensor) {
-  return autograd::record_builtin(
-      "hook", tensor.detach(), {tensor},
-      [](Tensor gradient, autograd::Gradients& inputs) { inputs.add(0, std::move(gradient)); });
-}
 
 HookHandle add_hook(const std::shared_ptr<ModuleState>& state, ModuleState::Hook hook) {
   const int64_t number = state->hooks_added++;
@@ -91,6 +85,7 @@ Tensor Module::operator()(Tensor input) {
 
 void Module::run_hooks(Tensor input, std::vector<Tensor> other_inputs,
                        const std::function<std::vector<Tensor*>(const Tensor&)>& call) {
+  note_host_work("runs a hook");
   const auto hooks = state_->hooks;  // A copy, since a hook may remove itself.
   std::vector<decltype(ModuleState::Hook::backward)> backward;
   for (const auto& [number, hook] : hooks) {
@@ -98,7 +93,8 @@ void Module::run_hooks(Tensor input, std::vector<Tensor> other_inputs,
     if (hook.before) hook.before(input);
     if (hook.backward) backward.push_back(hook.backward);
   }
-  if (!backward.empty() && input.defined()) input = watched(input);
+  // Under nodes of their own, the tensors show a hook only this call's gradients.
+  if (!backward.empty() && input.defined()) input = autograd::identity(input);
   const std::vector<Tensor*> results = call(input);
 
   std::vector<Tensor> inputs = std::move(other_inputs), outputs(results.size());
@@ -122,7 +118,7 @@ void Module::run_hooks(Tensor input, std::vector<Tensor> other_inputs,
   };
   const bool input_has_gradient = input.defined() && input.requires_grad();
   if (input_has_gradient) input.register_hook(report);
-  output = watched(output);
+  output = autograd::identity(output);
   output.register_hook([=](const Tensor& gradient) {
     *output_gradient = gradient;
     return input_has_gradient ? Tensor() : report({});

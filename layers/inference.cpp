@@ -10,6 +10,7 @@
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/deferred.h>
+#include <wick/layers/deep_copy.h>
 #include <wick/layers/inference.h>
 
 namespace wick::nn {
@@ -65,7 +66,8 @@ class Loan {
   ~Loan() {
     finish_deferred_work_quietly();
     swap();
-    for (size_t i = 0; is_training() && i < modes_.size(); ++i) modes_[i].first->train(modes_[i].second);  // Parents come first.
+    for (size_t i = 0; is_training() && i < modes_.size(); ++i)
+      modes_[i].first->train(modes_[i].second);  // Parents come first.
   }
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
@@ -104,7 +106,9 @@ struct InferenceModel::State {
         return {kind, std::nullopt};
       }
     };
-    return most_recent(graphs, kMostGraphs, [&](const auto& known) { return known.first == kind; }, make).second;
+    return most_recent(
+               graphs, kMostGraphs, [&](const auto& known) { return known.first == kind; }, make)
+        .second;
   }
 
   Tensor run(const std::optional<Graph>& graph, const Tensor& input) {
@@ -113,7 +117,8 @@ struct InferenceModel::State {
     if (is_own) return (*model)(input);
     const std::scoped_lock lock(mutex);
     std::vector<std::pair<Tensor, Tensor>> pairs;
-    for (const Tensor& original : originals) pairs.emplace_back(original, alias_of(weights.at(TensorImpl::shared(original).get())));
+    for (const Tensor& original : originals)
+      pairs.emplace_back(original, alias_of(weights.at(TensorImpl::shared(original).get())));
     const Loan loan(*model, std::move(pairs));
     return (*model)(input);
   }
@@ -134,13 +139,18 @@ InferenceModel optimize_for_inference(std::shared_ptr<Module> model, const Infer
   auto state = std::make_shared<InferenceModel::State>();
   state->model = std::move(model);
   state->replays = options.graphs;
-  //DEEPCOPY
+  try {
+    if (options.copy_weights) (state->model = deep_copy(state->model))->eval();
+    state->is_own = options.copy_weights;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a model that can't be copied is borrowed.
+  }
   state->originals = tensors_of(*state->model);
   for (const Tensor& tensor : state->originals) {
     const Tensor frozen = options.copy_weights && !state->is_own ? tensor.clone() : tensor.detach();
     add_constant(*state->constants, state->weights[TensorImpl::shared(tensor).get()] = frozen);
   }
-  if (!state->originals.empty()) synchronize(state->originals[0].device());  // Other threads' streams will read them.
+  if (!state->originals.empty())
+    synchronize(state->originals[0].device());  // Other threads' streams will read them.
   return InferenceModel(std::move(state));
 }
 
@@ -155,7 +165,8 @@ Tensor InferenceModel::operator()(const Tensor& input) const {
   std::erase_if(replays, [](const Replay& replay) { return replay.model.expired(); });
   const InputKind kind(input);
   Replay& replay = most_recent(
-      replays, kMostReplays, [&](const Replay& known) { return known.model.lock() == state_ && known.kind == kind; },
+      replays, kMostReplays,
+      [&](const Replay& known) { return known.model.lock() == state_ && known.kind == kind; },
       [&] { return Replay{state_, kind, Tensor::empty(input.shape(), input.options())}; });
   if (replay.replayer) {
     replay.input.copy_(input);
@@ -163,7 +174,8 @@ Tensor InferenceModel::operator()(const Tensor& input) const {
       replay.replayer->run([&] { replay.output = state_->run(graph, replay.input); });
       return replay.output.clone();
     } catch (const Error&) {
-      if (!replay.replayer->has_graph()) replay.replayer.reset();  // If it is a fault, the eager call reports it.
+      if (!replay.replayer->has_graph())
+        replay.replayer.reset();  // If it is a fault, the eager call reports it.
     }
   }
   return state_->run(graph, input);

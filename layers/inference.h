@@ -31,10 +31,10 @@ class InferenceModel {
 };
 
 /// Freezes a model on its device, and leaves it as it is: it may go on training, without effect on the
-/// result. Its code is shared, though, so don't replace its layers or tensors with others.
+/// result. The first call with an input of a new shape traces the model and freezes that graph.
 ///
-/// Each BatchNorm becomes a scale and a shift, and each weight is packed or transformed only once. That work
-/// is done at the first call that needs it.
+/// A model that deep_copy() refuses, or whose weights aren't copied, is borrowed for each such call, and for
+/// every call if it can't be traced. No other thread may then use it, and its layers must stay.
 InferenceModel optimize_for_inference(std::shared_ptr<Module> model, const InferenceOptions& options = {});
 
 template <std::derived_from<Module> Model>

@@ -1,14 +1,6 @@
-#include <wick/kernels/runtime/context.h>
 #include <wick/layers/sequential.h>
 
 namespace wick::nn {
-namespace {
-
-struct FusionMode {
-  bool enabled = true;
-};
-
-}  // namespace
 
 Sequential::Sequential(std::initializer_list<Entry> entries) {
   // Some compilers send a copy in braces here and others don't, and a model's keys mustn't depend on that.
@@ -36,8 +28,5 @@ Tensor Sequential::forward(Tensor input) {
   for (const Child& layer : children()) input = (*layer.module)(std::move(input));
   return input;
 }
-
-void set_fusion(bool enabled) { context().state<FusionMode>().enabled = enabled; }
-bool fusion_enabled() { return context().state<FusionMode>().enabled; }
 
 }  // namespace wick::nn

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include <wick/kernels/activation/activation.h>
+#include <wick/core/ops/functional.h>
 #include <wick/layers/network.h>
 
 namespace wick::nn {
@@ -41,9 +41,5 @@ class Sequential final : public Network<Sequential> {
   using Module::operator();
   Tensor forward(Tensor input) override;
 };
-
-/// Whether the calling thread's operations are fused. They are, unless it is turned off for comparison.
-void set_fusion(bool enabled);
-bool fusion_enabled();
 
 }  // namespace wick::nn

@@ -38,6 +38,7 @@ class CallbackObserver final : public Observer {
   void begin_epoch(const TrainState& state, const RunProgress& /*progress*/) override {
     model_ = state.models.front().module.get();
   }
+  bool runs_users_code() const override { return callback_ != nullptr; }
   void end_step(const RunProgress& progress, const Score& step) override {
     tell(progress, step, std::nullopt);
   }

@@ -80,9 +80,9 @@ class Setup {
 ///       }
 ///     };
 ///
-/// On a GPU, loss() is captured and replayed, unless the settings have no_graph or it calls rand() or
-/// randn(). So it must not read a result on the host, and whatever changes between steps belongs in
-/// add_tensor().
+/// On a GPU, loss() is captured and replayed for as long as it would do the same. To check that, the trainer
+/// also calls it on tensors without values. A loss() that reads a result, changes a member or calls randn()
+/// runs eagerly, which is slower, so whatever changes between steps is better kept in add_tensor().
 class Task {
  public:
   virtual ~Task() = default;
@@ -118,13 +118,14 @@ class Task {
   }
 
  private:
+  friend class Rehearsal;
   friend class Stepper;
   std::function<void(const Tensor&, const std::string&)> minimize_;
 };
 
 struct ClassificationOptions {
   /// One for each class, which multiplies its samples' training loss. They are scaled so that the training
-  /// set's mean weight is 1. PyTorch divides by each batch's weights instead, which depends on the ranks.
+  /// set's mean weight is 1. PyTorch divides by each batch's weights instead.
   std::vector<double> class_weights;
   bool balance_classes = false;  ///< Instead, gives all classes the same total weight.
   Views views;                   ///< For evaluation.
@@ -146,6 +147,8 @@ class Classification : public Task {
 
  private:
   Tensor class_weights_;
+  /// Whether each label in a set of tensors is a class, so that none is ignored. In a set of images, each is.
+  bool has_classes_ = false;
 };
 
 /// Holds any task, or none. Each run gets a copy of it.
@@ -153,11 +156,12 @@ struct AnyTask {
   AnyTask() = default;
   template <std::derived_from<Task> Own>
   AnyTask(Own task)  // NOLINT(google-explicit-constructor)
-      : make([task = std::move(task)] { return std::make_shared<Own>(task); }) {}
+      : make([task = std::move(task)] { return std::make_shared<Own>(task); }), size(sizeof(Own)) {}
 
   explicit operator bool() const { return make != nullptr; }
 
   std::function<std::shared_ptr<Task>()> make;
+  size_t size = 0;  ///< In bytes.
 };
 
 }  // namespace wick::trainer

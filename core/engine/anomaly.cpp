@@ -33,8 +33,7 @@ const char* anomaly_in(const Tensor& tensor) {
 
 }  // namespace
 
-DetectAnomaly::DetectAnomaly(const AnomalyOptions& options)
-    : options_(options), previous_(mode()) {
+DetectAnomaly::DetectAnomaly(const AnomalyOptions& options) : options_(options), previous_(mode()) {
   finish_deferred_work();
   mode() = &options_;
 }

@@ -14,6 +14,7 @@
 #include <wick/core/engine/backward.h>
 #include <wick/core/engine/hooks.h>
 #include <wick/core/engine/node.h>
+#include <wick/core/engine/split_step.h>
 #include <wick/core/graph/modes.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
@@ -109,7 +110,8 @@ class Pass final : public Gradients {
 
   Tensor take_gradient_so_far(int input, DType dtype, Layout layout) {
     Tensor& sum = pending_[inputs_[input].get()].sum;
-    const bool fits = !options_.create_graph && sum.defined() && is_exclusive(sum) && sum.dtype() == dtype && sum.is_contiguous(layout);
+    const bool fits = !options_.create_graph && sum.defined() && is_exclusive(sum) && sum.dtype() == dtype &&
+                      sum.is_contiguous(layout);
     return fits ? std::exchange(sum, {}) : Tensor();
   }
 
@@ -138,7 +140,8 @@ class Pass final : public Gradients {
     std::vector nodes{&root};
     for (size_t i = 0; i < nodes.size(); ++i) {
       check(!nodes[i]->freed() || results_.contains(nodes[i]),
-            "backward: the graph was freed, at {}, by an earlier backward; run forward again, or give that one retain_graph",
+            "backward: the graph was freed, at {}, by an earlier backward; run forward again, or give that "
+            "one retain_graph",
             nodes[i]->name);
       for (const auto& input : nodes[i]->inputs) {
         if (input && pending_[input.get()].uses++ == 0) nodes.push_back(input.get());
@@ -177,7 +180,8 @@ class Pass final : public Gradients {
     Pending pending = collect(node);
     if (!leads_further(node)) return;
     check(node.builtin || !options_.create_graph,
-          "backward: {} has no second derivative, which create_graph needs; write it with wick's operations", node.name);
+          "backward: {} has no second derivative, which create_graph needs; write it with wick's operations",
+          node.name);
     if (!node.builtin) join_background();
     name_ = node.name;
     inputs_ = options_.retain_graph ? node.inputs : std::exchange(node.inputs, {});
@@ -229,7 +233,8 @@ class Pass final : public Gradients {
       if (options_.zero_gradients) pending.sum = Tensor::zeros({}, {node.dtype, node.device});
       const auto [gradient, accumulate] = claim(node);
       if (const auto kept = pending.sum.requires_grad() ? node.kept_gradient.lock() : nullptr)
-        *kept = with_node(gradient, TensorImpl::of(kept->defined() ? *kept + pending.sum : identity(pending.sum)).node);
+        *kept = with_node(gradient,
+                          TensorImpl::of(kept->defined() ? *kept + pending.sum : identity(pending.sum)).node);
       const KernelScope scope;
       accumulate ? gradient.add_(pending.sum) : gradient.copy_(pending.sum);
     } else if (!pending.written) {
@@ -280,9 +285,9 @@ Tensor take_gradient_so_far(int input, DType dtype, Layout layout) {
 
 bool in_backward() { return running_pass() != nullptr; }
 
-std::vector<Tensor> run_backward(const Tensor& output, const Tensor& gradient,
-                                 const PassOptions& options) {
-  check(!thread_modes.traces, "backward: a function that is traced can't run it; call it on the graph's results");
+std::vector<Tensor> run_backward(const Tensor& output, const Tensor& gradient, const PassOptions& options) {
+  check(!thread_modes.traces,
+        "backward: a function that is traced can't run it; call it on the graph's results");
   check(output.requires_grad(), "backward: the tensor {} doesn't depend on any that requires a gradient",
         output.shape());
   check(gradient.shape() == output.shape(), "backward: the gradient {} must have its tensor's shape, {}",
@@ -294,6 +299,7 @@ std::vector<Tensor> run_backward(const Tensor& output, const Tensor& gradient,
   thread_modes.records_gradients = options.create_graph;
   thread_modes.defers = false;  // Fused operations have fused derivatives already.
   const Autocast no_autocast(DType::float32);
+  const SplitBackward split(output, options);
   Pass pass(options);
   Pass* outer = std::exchange(running_pass(), &pass);
   size_t finished = 0;
@@ -328,7 +334,10 @@ std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs
         "grad: the output {} has more than one element, so it needs a gradient of its own", output.shape());
   std::vector<Tensor> gradients = run_backward(
       output, options.gradient.defined() ? options.gradient : Tensor::ones(output.shape(), output.options()),
-      {.inputs = inputs, .returns_gradients = true, .retain_graph = options.retain_graph.value_or(options.create_graph), .create_graph = options.create_graph});
+      {.inputs = inputs,
+       .returns_gradients = true,
+       .retain_graph = options.retain_graph.value_or(options.create_graph),
+       .create_graph = options.create_graph});
   for (size_t i = 0; i < inputs.size(); ++i) {
     check(gradients[i].defined() || options.allow_unused,
           "grad: the output doesn't depend on input {}, of shape {}; set allow_unused if that is meant", i,
@@ -350,7 +359,8 @@ void differentiate_spelled_out(const Tensor& gradient, Gradients& inputs, std::v
     wanted.push_back(values[input] = identity(values[input]));
   }
   if (wanted.empty()) return;
-  const std::vector<Tensor> gradients = grad(function(values), wanted, {.gradient = gradient, .create_graph = true});
+  const std::vector<Tensor> gradients =
+      grad(function(values), wanted, {.gradient = gradient, .create_graph = true});
   for (size_t i = 0; i < numbers.size(); ++i) inputs.add(numbers[i], gradients[i]);
 }
 
@@ -367,8 +377,10 @@ void Tensor::backward(const Tensor& gradient) const { autograd::run_backward(*th
 void Tensor::backward(const BackwardOptions& options) const {
   check(options.gradient.defined() || numel() == 1,
         "backward: the tensor {} has more than one element, so it needs a gradient of its own", shape());
-  autograd::run_backward(*this, options.gradient.defined() ? options.gradient : ones(shape(), this->options()),
-                         {.retain_graph = options.retain_graph.value_or(options.create_graph), .create_graph = options.create_graph});
+  autograd::run_backward(*this,
+                         options.gradient.defined() ? options.gradient : ones(shape(), this->options()),
+                         {.retain_graph = options.retain_graph.value_or(options.create_graph),
+                          .create_graph = options.create_graph});
 }
 
 }  // namespace wick

@@ -6,6 +6,7 @@
 
 #include <wick/core/engine/anomaly.h>
 #include <wick/core/engine/hooks.h>
+#include <wick/core/engine/mean_log.h>
 #include <wick/core/engine/node.h>
 #include <wick/core/graph/modes.h>
 #include <wick/core/graph/record.h>
@@ -42,7 +43,8 @@ struct OwnFunction {
   static Tensor describe(const Tensors& inputs) { return alias_of(inputs[0]); }
   autograd::Backward derivative(const Record& /*record*/) const {
     return [name = name](const Tensor& /*gradient*/, autograd::Gradients& /*inputs*/) {
-      fail("{} has a backward of its own, which a traced graph can't hold; write it with wick's operations", name);
+      fail("{} has a backward of its own, which a traced graph can't hold; write it with wick's operations",
+           name);
     };
   }
 };
@@ -83,7 +85,8 @@ Node::~Node() {
 Leaf& leaf_of(const char* operation, const Tensor& tensor) {
   check(tensor.is_leaf(), "{}: the tensor {} is the result of an operation, not a leaf; detach() it first",
         operation, tensor.shape());
-  check(!thread_modes.traces, "{}: a function that is traced can't make or change leaves; do that outside it", operation);
+  check(!thread_modes.traces, "{}: a function that is traced can't make or change leaves; do that outside it",
+        operation);
   std::shared_ptr<Node>& node = TensorImpl::of(tensor).node;
   if (!node) {
     node = std::make_shared<Node>("leaf", tensor);
@@ -94,7 +97,7 @@ Leaf& leaf_of(const char* operation, const Tensor& tensor) {
 }
 
 bool recording(const std::vector<Tensor>& inputs) {
-  return std::ranges::any_of(inputs, wants_gradient) && grad_enabled();
+  return std::ranges::any_of(inputs, wants_gradient) && (grad_enabled() || MeanLog::follows(inputs));
 }
 
 Node& attach_node(const char* name, const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs) {

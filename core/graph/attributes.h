@@ -41,7 +41,7 @@ class Attributes {
  private:
   struct Entry {
     const char* name;
-    std::string words;   ///< If it is empty, the entry has the next numbers.
+    std::string words;    ///< If it is empty, the entry has the next numbers.
     int numbers_in_list;  ///< Or -1 for a single one.
   };
 

@@ -68,10 +68,12 @@ Wiring wire(const Records& records, const std::vector<Term>& terms, const std::v
     std::vector<int>& sources = wiring.sources.emplace_back();
     for (size_t i = 0; i < records[place].inputs.size(); ++i) {
       const Tensor& input = records[place].inputs[i];
-      const auto maker = std::ranges::find_if(group, [&](size_t each) { return records[each].outputs[0].is(input); });
-      const auto known =
-          std::ranges::find_if(wiring.inputs, [&](const Tensor& each) { return input.defined() && each.is(input); });
-      sources.push_back(static_cast<int>(maker != group.end() ? group.begin() - maker - 1 : known - wiring.inputs.begin()));
+      const auto maker =
+          std::ranges::find_if(group, [&](size_t each) { return records[each].outputs[0].is(input); });
+      const auto known = std::ranges::find_if(
+          wiring.inputs, [&](const Tensor& each) { return input.defined() && each.is(input); });
+      sources.push_back(
+          static_cast<int>(maker != group.end() ? group.begin() - maker - 1 : known - wiring.inputs.begin()));
       if (sources.back() != std::ssize(wiring.inputs)) continue;
       wiring.inputs.push_back(input);
       wiring.numbers.push_back(terms[place].numbers[i]);
@@ -92,10 +94,12 @@ std::shared_ptr<FormulaState> compose(const Records& records, const std::vector<
     const Element result = detail::substitute(terms[group[member]].formula->outputs[0], arguments);
     // A result that is left out is still rounded as if it had been stored.
     const bool is_last = member + 1 == group.size();
-    results.push_back(is_last ? result : detail::rounded_to(records[group[member]].outputs[0].dtype(), result));
+    results.push_back(is_last ? result
+                              : detail::rounded_to(records[group[member]].outputs[0].dtype(), result));
   }
   try {
-    auto formula = std::make_shared<FormulaState>("fused", static_cast<int>(wanted.size()), std::vector{results.back()});
+    auto formula =
+        std::make_shared<FormulaState>("fused", static_cast<int>(wanted.size()), std::vector{results.back()});
     formula->forward.fractional = true;
     formula->gradient_for(wanted, {true});
     return formula;
@@ -115,7 +119,8 @@ bool replace_group(Records& records, const std::vector<Term>& terms, const std::
   Record& root = records[group.back()];
   const bool is_differentiable = root.is_differentiable();
   std::vector<bool> wanted;
-  for (const Tensor& input : wiring.inputs) wanted.push_back(is_differentiable && input.defined() && input.requires_grad());
+  for (const Tensor& input : wiring.inputs)
+    wanted.push_back(is_differentiable && input.defined() && input.requires_grad());
   std::vector<uint64_t> structure(wanted.begin(), wanted.end());
   for (size_t member = 0; member < group.size(); ++member) {
     structure.push_back(terms[group[member]].formula->hash);
@@ -128,7 +133,8 @@ bool replace_group(Records& records, const std::vector<Term>& terms, const std::
   if (is_new) entry->second = compose(records, terms, group, wiring, wanted);
   if (!entry->second) return false;
 
-  const ops::Elementwise fused{"fused", entry->second, std::move(wiring.numbers), root.outputs[0].dtype(), true};
+  const ops::Elementwise fused{"fused", entry->second, std::move(wiring.numbers), root.outputs[0].dtype(),
+                               true};
   Record joined{std::make_unique<Defined<ops::Elementwise>>(fused), std::move(wiring.inputs),
                 std::move(root.outputs), is_differentiable};
   for (size_t member = group.size(); member-- > 0;) {

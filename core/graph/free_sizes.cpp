@@ -15,7 +15,9 @@ namespace {
 using Series = std::vector<long double>;
 
 bool is_steady(const Series& series) {
-  return std::ranges::all_of(series, [&](long double each) { return each == series[0] || (std::isnan(each) && std::isnan(series[0])); });
+  return std::ranges::all_of(series, [&](long double each) {
+    return each == series[0] || (std::isnan(each) && std::isnan(series[0]));
+  });
 }
 
 bool is_same_weight(const Tensor& a, const Tensor& b) {
@@ -29,10 +31,12 @@ bool has_same_structure(const GraphBody& a, const GraphBody& b) {
     return x.dtype == y.dtype && x.shape.size() == y.shape.size() && is_same_weight(x.weight, y.weight);
   };
   const auto same_step = [](const GraphStep& x, const GraphStep& y) {
-    return std::string_view(x.operation->name()) == y.operation->name() && x.inputs == y.inputs && x.outputs == y.outputs &&
-           x.with_gradients == y.with_gradients && x.operation->attributes().structure() == y.operation->attributes().structure();
+    return std::string_view(x.operation->name()) == y.operation->name() && x.inputs == y.inputs &&
+           x.outputs == y.outputs && x.with_gradients == y.with_gradients &&
+           x.operation->attributes().structure() == y.operation->attributes().structure();
   };
-  return a.outputs == b.outputs && std::ranges::equal(a.values, b.values, same_value) && std::ranges::equal(a.steps, b.steps, same_step);
+  return a.outputs == b.outputs && std::ranges::equal(a.values, b.values, same_value) &&
+         std::ranges::equal(a.steps, b.steps, same_step);
 }
 
 /// Finds rules from the traces so far, of which the first is the graph's own.
@@ -42,7 +46,8 @@ class RuleFinder {
 
   Series sizes_of(int value, int dim) const {
     Series series;
-    for (const GraphBody& trace : traces_) series.push_back(static_cast<long double>(trace.values[value].shape[dim]));
+    for (const GraphBody& trace : traces_)
+      series.push_back(static_cast<long double>(trace.values[value].shape[dim]));
     return series;
   }
 
@@ -100,9 +105,11 @@ class RuleFinder {
           const long double factor = is_line ? (at(high) - at(low)) / (*high - *low) : 1;
           const long double offset = is_line ? at(low) - factor * *low : 0;
           const auto is_on_line = [&](long double size, long double number) {
-            return std::fabs(factor * size + offset - number) <= 1e-14L * std::fabs(number) + 1e-14L * std::fabs(offset);
+            return std::fabs(factor * size + offset - number) <=
+                   1e-14L * std::fabs(number) + 1e-14L * std::fabs(offset);
           };
-          if (std::ranges::equal(product.series, series, is_on_line)) return SizeRule{0, product.sizes, factor, offset};
+          if (std::ranges::equal(product.series, series, is_on_line))
+            return SizeRule{0, product.sizes, factor, offset};
         }
       }
     }
@@ -137,7 +144,8 @@ class Trials {
     return false;
   }
 
-  /// Goes outward through some sizes, and returns the last that works. It looks for the exact end of the range.
+  /// Goes outward through some sizes, and returns the last that works. It looks for the exact end of the
+  /// range.
   int64_t reach(const FreeSize& free, int64_t good, const std::vector<int64_t>& sizes) {
     for (int64_t size : sizes) {
       if (size == good) continue;
@@ -169,20 +177,25 @@ void free_the_sizes(GraphBody& graph, const std::function<GraphBody(const std::v
     const int64_t given = free.least;
     const auto before = std::ssize(trials.traces);
     // The sizes are of several remainders, and go on to far beyond any that a program would use.
-    free.most = trials.reach(free, given, {given + 1, given + 2, 2 * given + 3, 8 * given + 5, 64 * given + 64, 1024 * given + 65536});
+    free.most = trials.reach(
+        free, given,
+        {given + 1, given + 2, 2 * given + 3, 8 * given + 5, 64 * given + 64, 1024 * given + 65536});
     if (given > 1) free.least = trials.reach(free, given, {given - 1, (given + 1) / 2, 1});
     // Any two points lie on a line, and three may by chance.
     if (std::ssize(trials.traces) < before + 3) {
       trials.traces.erase(trials.traces.begin() + before, trials.traces.end());
       free.least = free.most = given;
     } else {
-      together.emplace_back(&free, free.most > given ? std::min(free.most, given + 1 + std::ssize(together)) : free.least);
+      together.emplace_back(
+          &free, free.most > given ? std::min(free.most, given + 1 + std::ssize(together)) : free.least);
     }
   }
-  check(together.size() < 2 || trials.add(together), "trace: the free sizes are so only one at a time; fix one of them");
+  check(together.size() < 2 || trials.add(together),
+        "trace: the free sizes are so only one at a time; fix one of them");
 
   RuleFinder finder(trials.traces);
-  const auto rules = finder.find_all().value();  // NOLINT(bugprone-unchecked-optional-access): add() has checked.
+  const auto rules =
+      finder.find_all().value();  // NOLINT(bugprone-unchecked-optional-access): add() has checked.
   for (size_t step = 0; step < rules.size(); ++step) graph.steps[step].rules = rules[step];
   for (int number = 0; number < std::ssize(graph.values); ++number) {
     for (int dim = 0; dim < std::ssize(graph.values[number].shape); ++dim) {

@@ -32,7 +32,9 @@ bool adds_alike(const Record& record) {
   return ops::is_addition(record) && std::ranges::all_of(record.inputs, is_alike);
 }
 
-bool has_one_dtype(const Record& addition) { return addition.inputs[0].dtype() == addition.inputs[1].dtype(); }
+bool has_one_dtype(const Record& addition) {
+  return addition.inputs[0].dtype() == addition.inputs[1].dtype();
+}
 
 /// A kernel has one slope for all its leaky ReLUs.
 bool take_slope(ops::BatchNorm& norm, const ops::Epilogue& step) {
@@ -50,11 +52,13 @@ bool join_epilogues(Record& first, const Record& second) {
   if (steps == nullptr || next == nullptr || second.inputs[1].defined() || steps->dropout != 0) return false;
   const bool activates = next->activation != Activation::none;
   if ((activates && steps->activation != Activation::none) || (next->pool && steps->pool)) return false;
-  const kernels::ActivationTraits traits = kernels::traits_of(activates ? next->activation : steps->activation);
+  const kernels::ActivationTraits traits =
+      kernels::traits_of(activates ? next->activation : steps->activation);
   // The kernel pools first, and numbers the elements of four dimensions as those of images.
   if ((steps->pool || next->pool) && !(traits.is_clamp && traits.commutes_with_max_pool)) return false;
   if (steps->by_rows && first.inputs[0].dim() == 4 && (next->pool || next->dropout != 0)) return false;
-  if (activates) std::tie(steps->activation, steps->negative_slope) = std::tie(next->activation, next->negative_slope);
+  if (activates)
+    std::tie(steps->activation, steps->negative_slope) = std::tie(next->activation, next->negative_slope);
   if (next->pool) steps->pool = next->pool;
   steps->dropout = next->dropout;
   steps->mask = next->mask;
@@ -112,9 +116,10 @@ void join_following(Records& records, size_t place) {
     Record& first = records[place];
     Record& second = records[place + 1];
     const int used = only_use(first, second);
-    const bool joined = (used >= 0 && join_residual_to_norm(first, second, used)) ||
-                        (used == 0 && (join_epilogues(first, second) || join_norm_to_epilogue(first, second) ||
-                                       join_epilogue_to_norm(first, second)));
+    const bool joined =
+        (used >= 0 && join_residual_to_norm(first, second, used)) ||
+        (used == 0 && (join_epilogues(first, second) || join_norm_to_epilogue(first, second) ||
+                       join_epilogue_to_norm(first, second)));
     if (!joined) return;
     replace_next(records, place);
   }
@@ -154,7 +159,8 @@ void fuse_product(Records& records) {
   }
   join_following(records, 1);
   const auto* steps = records[1].as<ops::Epilogue>();
-  if (steps == nullptr || !steps->by_rows || steps->activation != Activation::none || steps->dropout != 0) return;
+  if (steps == nullptr || !steps->by_rows || steps->activation != Activation::none || steps->dropout != 0)
+    return;
   if (!records[1].outputs[0].is_contiguous()) return;
   records[0].inputs[2] = std::move(records[1].inputs[1]);
   replace_next(records, 0);
@@ -185,7 +191,8 @@ void fuse_front(Records& records) {
   join_following(records, 0);
   if (records.size() < 2) return;
   if (records[0].as<ops::BatchNorm>() != nullptr) return fuse_norm_with_reader(records);
-  if (adds_alike(records[0]) && ops::can_add_for_norm(records[0], records[1])) leave_work(records[0], records[1]);
+  if (adds_alike(records[0]) && ops::can_add_for_norm(records[0], records[1]))
+    leave_work(records[0], records[1]);
 }
 
 }  // namespace wick

@@ -21,24 +21,30 @@ std::string type_of(const GraphValue& value) {
 }
 
 void check_inputs(const GraphBody& graph, const Tensors& inputs) {
-  check(std::ssize(inputs) == graph.inputs, "the graph takes {} inputs, but got {}", graph.inputs, inputs.size());
+  check(std::ssize(inputs) == graph.inputs, "the graph takes {} inputs, but got {}", graph.inputs,
+        inputs.size());
   for (int number = 0; number < graph.inputs; ++number) {
     const GraphValue& wanted = graph.values[number];
     const Tensor& input = inputs[number];
-    bool fits = input.dtype() == wanted.dtype && input.device() == wanted.device && input.dim() == std::ssize(wanted.shape);
-    for (int dim = 0; fits && dim < input.dim(); ++dim) fits = !wanted.size_names[dim].empty() || input.size(dim) == wanted.shape[dim];
+    bool fits = input.dtype() == wanted.dtype && input.device() == wanted.device &&
+                input.dim() == std::ssize(wanted.shape);
+    for (int dim = 0; fits && dim < input.dim(); ++dim)
+      fits = !wanted.size_names[dim].empty() || input.size(dim) == wanted.shape[dim];
     if (fits) continue;
-    fail("the graph's input {} is {} on {}, but it got {}{} on {}; trace it again for that, or with free_sizes",
-         wanted.name, type_of(wanted), wanted.device, input.dtype(), input.shape(), input.device());
+    fail(
+        "the graph's input {} is {} on {}, but it got {}{} on {}; trace it again for that, or with "
+        "free_sizes",
+        wanted.name, type_of(wanted), wanted.device, input.dtype(), input.shape(), input.device());
   }
   for (const FreeSize& free : graph.free_sizes) {
     const int64_t size = inputs[free.places[0].first].size(free.places[0].second);
     for (const auto& [number, dim] : free.places) {
-      check(inputs[number].size(dim) == size, "the graph's size \"{}\" must be the same in all inputs, but is {} and {}",
-            free.name, size, inputs[number].size(dim));
+      check(inputs[number].size(dim) == size,
+            "the graph's size \"{}\" must be the same in all inputs, but is {} and {}", free.name, size,
+            inputs[number].size(dim));
     }
-    check(size >= free.least && size <= free.most, "the graph's size \"{}\" may lie from {} to {}, but is {}", free.name,
-          free.least, free.most, size);
+    check(size >= free.least && size <= free.most, "the graph's size \"{}\" may lie from {} to {}, but is {}",
+          free.name, free.least, free.most, size);
   }
 }
 
@@ -58,7 +64,8 @@ std::string rule_in_words(const GraphBody& graph, const SizeRule& rule) {
     const std::string& name = graph.values[value].size_names[dim];
     factors.push_back(name == "?" ? fmt::format("{}.size({})", graph.values[value].name, dim) : name);
   }
-  return fmt::format("{}{}", fmt::join(factors, "*"), rule.offset == 0 ? "" : fmt::format("{:+}", static_cast<double>(rule.offset)));
+  return fmt::format("{}{}", fmt::join(factors, "*"),
+                     rule.offset == 0 ? "" : fmt::format("{:+}", static_cast<double>(rule.offset)));
 }
 
 }  // namespace
@@ -82,7 +89,8 @@ Tensors Graph::run(const Tensors& inputs) const {
     if (!shapes.empty() && tensor.defined()) shapes[number] = tensor.shape();
     tensors[number] = std::move(tensor);
   };
-  for (int number = 0; number < std::ssize(tensors); ++number) set(number, number < graph.inputs ? inputs[number] : graph.values[number].weight);
+  for (int number = 0; number < std::ssize(tensors); ++number)
+    set(number, number < graph.inputs ? inputs[number] : graph.values[number].weight);
   // A value's last reader gets the last handle to it, so that it can be left out or overwritten.
   std::vector<int> readers(tensors.size());
   for (const GraphStep& step : graph.steps) {
@@ -94,7 +102,10 @@ Tensors Graph::run(const Tensors& inputs) const {
   const auto take = [&](const std::vector<int>& numbers) {
     Tensors taken;
     taken.reserve(numbers.size());
-    for (const int number : numbers) taken.push_back(number < 0 ? Tensor() : --readers[number] == 0 ? std::move(tensors[number]) : tensors[number]);
+    for (const int number : numbers)
+      taken.push_back(number < 0               ? Tensor()
+                      : --readers[number] == 0 ? std::move(tensors[number])
+                                               : tensors[number]);
     return taken;
   };
 
@@ -137,12 +148,14 @@ Tensors Graph::parameters() const {
 std::ostream& operator<<(std::ostream& out, const Graph& graph) {
   const GraphBody& body = graph.body();
   std::vector<std::string> parts;
-  for (int input = 0; input < body.inputs; ++input) parts.push_back(body.values[input].name + ": " + type_of(body.values[input]));
+  for (int input = 0; input < body.inputs; ++input)
+    parts.push_back(body.values[input].name + ": " + type_of(body.values[input]));
   out << fmt::format("graph({})\n", fmt::join(parts, ", "));
   for (const GraphStep& step : body.steps) {
     std::string line;
     for (const int output : step.outputs)
-      line += fmt::format("{}: {}{}", body.values[output].name, type_of(body.values[output]), output == step.outputs.back() ? " = " : ", ");
+      line += fmt::format("{}: {}{}", body.values[output].name, type_of(body.values[output]),
+                          output == step.outputs.back() ? " = " : ", ");
     const Attributes attributes = step.operation->attributes();
     std::vector<std::string> words(attributes.count_numbers());
     for (const SizeRule& rule : step.rules) words[rule.number] = rule_in_words(body, rule);
@@ -155,7 +168,8 @@ std::ostream& operator<<(std::ostream& out, const Graph& graph) {
   }
   parts.clear();
   for (size_t i = 0; i < body.outputs.size(); ++i)
-    parts.push_back((i < body.output_names.size() ? body.output_names[i] + "=" : "") + body.values[body.outputs[i]].name);
+    parts.push_back((i < body.output_names.size() ? body.output_names[i] + "=" : "") +
+                    body.values[body.outputs[i]].name);
   return out << fmt::format("  return {}\n", fmt::join(parts, ", "));
 }
 

@@ -41,8 +41,8 @@ class Graph {
   Graph to(Device device) const;
 
   /// A graph that only predicts, from copies of today's weights. Whatever depends on them alone is computed
-  /// once, and each is packed for its kernel once. Throws if the graph changes a weight or draws at random, as
-  /// a model in training mode does.
+  /// once, and each is packed for its kernel once. Throws if the graph changes a weight or draws at random,
+  /// as a model in training mode does.
   Graph freeze() const;
 
   const GraphBody& body() const { return *body_; }
@@ -59,8 +59,9 @@ std::ostream& operator<<(std::ostream& out, const Graph& graph);
 struct TraceOptions {
   std::vector<std::string> input_names, output_names;
   /// For each input, the names of its first sizes, such as `{{"batch", "", "height", "width"}, {"batch"}}`. A
-  /// named size is free, and sizes of one name are equal. Tracing throws if one can't be free. By default, the
-  /// batch is free if it can be: that is the first size of all inputs that agree on it with the first input.
+  /// named size is free, and sizes of one name are equal. Tracing throws if one can't be free. By default,
+  /// the batch is free if it can be: that is the first size of all inputs that agree on it with the first
+  /// input.
   std::optional<std::vector<std::vector<std::string>>> free_sizes;
   NamedTensors weight_names;  ///< A module's own are known.
 };
@@ -68,9 +69,10 @@ struct TraceOptions {
 using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
 /// Calls a function on tensors that are like the examples but have no values, and returns what it did. It
-/// computes nothing, so the function can't read a value, run a hook or draw on the host: those throw. A size is
-/// free over the range in which further calls have shown that the function does the same.
-Graph trace(const TensorFunction& function, const std::vector<Tensor>& examples, const TraceOptions& options = {});
+/// computes nothing, so the function can't read a value, run a hook or draw on the host: those throw. A size
+/// is free over the range in which further calls have shown that the function does the same.
+Graph trace(const TensorFunction& function, const std::vector<Tensor>& examples,
+            const TraceOptions& options = {});
 
 /// The same for a module or a function that takes each input as an argument, as in `trace(model, {x, t})`. It
 /// returns a tensor, or a vector or a tuple of them.
@@ -88,8 +90,9 @@ Graph trace(Function&& function, const Tensor (&examples)[Count], TraceOptions o
       return std::vector<Tensor>{std::move(results)};
     }
   };
-  return trace(TensorFunction([&](const auto& inputs) { return call(inputs, std::make_index_sequence<Count>()); }),
-               std::vector<Tensor>(examples, examples + Count), options);
+  return trace(
+      TensorFunction([&](const auto& inputs) { return call(inputs, std::make_index_sequence<Count>()); }),
+      std::vector<Tensor>(examples, examples + Count), options);
 }
 
 }  // namespace wick

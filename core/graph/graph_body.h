@@ -25,7 +25,8 @@ struct GraphValue {
   std::vector<std::string> size_names;
 };
 
-/// How one of an operation's numbers follows from the sizes of earlier values: factor × their product + offset.
+/// How one of an operation's numbers follows from the sizes of earlier values: factor × their product +
+/// offset.
 struct SizeRule {
   size_t number;
   std::vector<std::pair<int, int>> sizes;  ///< Each is a value and a dimension.
@@ -59,14 +60,15 @@ struct GraphBody {
 
 /// Traces a function once, at these inputs' sizes. If the function has kept any of its results, which have no
 /// values, they are listed in `kept` with their numbers.
-GraphBody trace_once(const TensorFunction& function, const Tensors& examples, std::vector<std::pair<int, Tensor>>& kept);
+GraphBody trace_once(const TensorFunction& function, const Tensors& examples,
+                     std::vector<std::pair<int, Tensor>>& kept);
 
 /// Finds the range over which each of the graph's free sizes is free, and the rules of the numbers that vary.
 /// `trace_at` traces the function again at other shapes.
 void free_the_sizes(GraphBody& graph, const std::function<GraphBody(const std::vector<Shape>&)>& trace_at);
 
-/// Graph::freeze() with the constants given, each under the weight that it replaces. Any other weight stays as
-/// it is, and may change.
+/// Graph::freeze() with the constants given, each under the weight that it replaces. Any other weight stays
+/// as it is, and may change.
 Graph freeze_with(const Graph& graph, const std::unordered_map<const TensorImpl*, Tensor>& replacements,
                   std::shared_ptr<Constants> constants);
 

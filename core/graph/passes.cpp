@@ -14,7 +14,8 @@ std::vector<bool> changed_values(const GraphBody& graph) {
   std::vector<bool> changed(graph.values.size());
   for (const GraphStep& step : graph.steps) {
     for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (step.inputs[i] >= 0 && step.operation->changes(i)) changed[graph.values[step.inputs[i]].base] = true;
+      if (step.inputs[i] >= 0 && step.operation->changes(i))
+        changed[graph.values[step.inputs[i]].base] = true;
     }
   }
   return changed;
@@ -48,7 +49,8 @@ void drop_unused(GraphBody& graph) {
   std::vector<GraphStep> kept;
   for (auto step = graph.steps.rbegin(); step != graph.steps.rend(); ++step) {
     bool is_needed = std::ranges::any_of(step->outputs, [&](int output) { return is_used[output]; });
-    for (size_t i = 0; i < step->inputs.size(); ++i) is_needed = is_needed || (step->inputs[i] >= 0 && step->operation->changes(i));
+    for (size_t i = 0; i < step->inputs.size(); ++i)
+      is_needed = is_needed || (step->inputs[i] >= 0 && step->operation->changes(i));
     if (!is_needed) continue;
     for (const int input : step->inputs) {
       if (input >= 0) is_used[input] = true;
@@ -103,11 +105,13 @@ Graph freeze_with(const Graph& graph, const std::unordered_map<const TensorImpl*
 
 Graph Graph::freeze() const {
   for (const GraphStep& step : body_->steps) {
-    check(!step.operation->draws(), "freeze: the graph draws at random, in {}; trace the model in evaluation mode",
+    check(!step.operation->draws(),
+          "freeze: the graph draws at random, in {}; trace the model in evaluation mode",
           step.operation->name());
   }
   std::unordered_map<const TensorImpl*, Tensor> copies;
-  for (const auto& [name, weight] : weights()) copies[TensorImpl::shared(weight).get()] = weight.detach().clone();
+  for (const auto& [name, weight] : weights())
+    copies[TensorImpl::shared(weight).get()] = weight.detach().clone();
   const auto constants = std::make_shared<Constants>();
   Graph frozen = freeze_with(*this, copies, constants);
   for (const auto& [name, weight] : frozen.weights()) add_constant(*constants, weight);

@@ -48,7 +48,8 @@ class Queue {
     finish_deferred_work_quietly();
     const std::scoped_lock lock(all_queues().mutex);
     std::erase(all_queues().queues, this);
-    abandon(std::make_exception_ptr(OutOfMemory("memory ran out before this tensor's thread had computed it")));
+    abandon(
+        std::make_exception_ptr(OutOfMemory("memory ran out before this tensor's thread had computed it")));
     set_deferred_work(nullptr);
     own_queue = nullptr;
     thread_modes.defers = false;
@@ -68,7 +69,8 @@ class Queue {
     }
     record.claims.reserve(record.inputs.size() + record.outputs.size());
     for (size_t i = 0; i < record.inputs.size(); ++i) {
-      if (record.inputs[i].defined()) record.claims.emplace_back(record.inputs[i], record.operation->changes(i));
+      if (record.inputs[i].defined())
+        record.claims.emplace_back(record.inputs[i], record.operation->changes(i));
     }
     for (const Tensor& output : record.outputs) record.claims.emplace_back(output, true);
     records_.push_back(std::move(record));
@@ -100,7 +102,8 @@ class Queue {
  private:
   bool uses(const Storage& storage, bool only_writes) const {
     return std::any_of(records_.rbegin(), records_.rend(), [&](const Record& record) {
-      return std::ranges::any_of(record.claims, [&](const Claim& own) { return own.is_on(storage, only_writes); });
+      return std::ranges::any_of(record.claims,
+                                 [&](const Claim& own) { return own.is_on(storage, only_writes); });
     });
   }
 
@@ -212,7 +215,9 @@ void finish_other_threads_work(const Record& record) {
 }
 
 void finish_work_on(const Storage& storage, bool only_writes) {
-  const auto is_busy = [&] { return storage.queued_writes != 0 || (!only_writes && storage.queued_reads != 0); };
+  const auto is_busy = [&] {
+    return storage.queued_writes != 0 || (!only_writes && storage.queued_reads != 0);
+  };
   if (thread_modes.in_kernel || !is_busy()) return;
   finish_deferred_work();
   if (is_busy()) finish_on_other_threads(storage, only_writes);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <wick/core/engine/anomaly.h>
+#include <wick/core/engine/mean_log.h>
 #include <wick/core/engine/node.h>
 #include <wick/core/graph/modes.h>
 #include <wick/core/graph/queue.h>
@@ -38,6 +39,8 @@ Tensors issue(std::unique_ptr<Operation> operation, Tensors inputs) {
   Record record{.operation = std::move(operation),
                 .inputs = std::move(inputs),
                 .with_gradients = thread_modes.records_gradients};
+  if (!record.with_gradients && !thread_modes.in_kernel)
+    record.with_gradients = autograd::MeanLog::follows(record.inputs);
   record.outputs = record.operation->describe(record.inputs);
   // An operation that finds nothing to do returns its input. At other sizes, it might have work.
   const bool is_idle = is_view(record) && record.outputs[0].is(record.inputs[0]);

@@ -131,7 +131,9 @@ class Defined final : public Operation {
     if constexpr (requires { &Definition::compute; }) own_.compute(record);
   }
 
-  bool has_derivative() const override { return requires { &Definition::derivative; }; }
+  bool has_derivative() const override {
+    return requires { &Definition::derivative; };
+  }
 
   autograd::BackwardOfOutputs derivative([[maybe_unused]] const Record& record) const override {
     if constexpr (!requires { &Definition::derivative; }) {

@@ -17,7 +17,8 @@ class Digester final : public RecordListener {
   void add(const Record& record) override {
     const Attributes attributes = record.operation->attributes();
     mix(std::hash<std::string>{}(record.operation->name() + attributes.structure()));
-    for (size_t i = 0; i < attributes.count_numbers(); ++i) mix(std::hash<long double>{}(attributes.number(i)));
+    for (size_t i = 0; i < attributes.count_numbers(); ++i)
+      mix(std::hash<long double>{}(attributes.number(i)));
     mix(record.with_gradients ? 1 : 0);
     for (const Tensor& input : record.inputs) input.defined() ? mix_in(input) : mix(0);
     for (const Tensor& output : record.outputs) {
@@ -26,10 +27,15 @@ class Digester final : public RecordListener {
     }
   }
 
-  void add_host_work(const char* what) override { host_work = what; }
+  void add_host_work(const char* what) override {
+    check(!thread_modes.traces, "the code {}", what);
+    host_work = what;
+  }
 
   /// Whether the code has kept any of its results.
-  bool has_kept_results() const { return !std::ranges::all_of(results_, &std::weak_ptr<TensorImpl>::expired); }
+  bool has_kept_results() const {
+    return !std::ranges::all_of(results_, &std::weak_ptr<TensorImpl>::expired);
+  }
 
   uint64_t digest = unrecorded_changes;
   const char* host_work = nullptr;
@@ -81,7 +87,7 @@ Replayer::Digest Replayer::trace_changeable_part() const {
     return std::nullopt;
   }
   // A result that the code has kept has no values, so a real step must replace it.
-  if (digester.host_work != nullptr || digester.has_kept_results()) return std::nullopt;
+  if (digester.has_kept_results()) return std::nullopt;
   return digester.digest;
 }
 
@@ -98,7 +104,8 @@ void Replayer::start_over() {
   constexpr int64_t replays_that_pay = 8;
   drop_graph();
   quick_changes_ = replays_ < replays_that_pay ? std::min(quick_changes_ + 1, 10) : 0;
-  if (quick_changes_ > 3) explain("the numbers or the tensors that the step's host code passes keep changing");
+  if (quick_changes_ > 3)
+    explain("the numbers or the tensors that the step's host code passes keep changing");
   eager_steps_ = 0;
   replays_ = 0;
 }

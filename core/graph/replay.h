@@ -1,4 +1,5 @@
-// Running a step again and again on a GPU: eagerly at first, and then as one graph for as long as that is right.
+// Running a step again and again on a GPU: eagerly at first, and then as one graph for as long as that is
+// right.
 #pragma once
 
 #include <cstdint>
@@ -24,9 +25,9 @@ struct ReplayOptions {
   std::function<void(const std::string& reason)> on_eager;
 };
 
-/// A CapturedStep repeats the operations, numbers and tensors that it was captured with. This compares them with
-/// what the step's host code does now, and captures anew if anything differs. A step that keeps changing, runs a
-/// hook, reads a result or draws on the host stays eager.
+/// A CapturedStep repeats the operations, numbers and tensors that it was captured with. This compares them
+/// with what the step's host code does now, and captures anew if anything differs. A step that keeps
+/// changing, runs a hook, reads a result or draws on the host stays eager.
 class Replayer {
  public:
   explicit Replayer(ReplayOptions options = {}) : options_(std::move(options)) {}

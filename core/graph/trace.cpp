@@ -32,7 +32,9 @@ class Tracer final : public RecordListener {
     graph.steps.push_back(std::move(step));
   }
 
-  void add_host_work(const char* what) override { fail("trace: a graph can't hold a function that {}", what); }
+  void add_host_work(const char* what) override {
+    fail("trace: a graph can't hold a function that {}", what);
+  }
 
   GraphBody graph;
   Tensors tensors;  ///< Each value's. They are kept so that no other tensor gets one's address.
@@ -47,7 +49,8 @@ Tensors stand_ins(const Tensors& examples, const std::vector<Shape>& shapes) {
   Tensors inputs;
   for (size_t i = 0; i < examples.size(); ++i) {
     const Tensor& example = examples[i];
-    inputs.push_back(shapes.empty() ? planned_like(example, example.dtype()) : planned(shapes[i], example.options()));
+    inputs.push_back(shapes.empty() ? planned_like(example, example.dtype())
+                                    : planned(shapes[i], example.options()));
   }
   return inputs;
 }
@@ -63,14 +66,17 @@ void fill_kept(GraphBody graph, const Tensors& examples, const std::vector<std::
 
 void name_values(GraphBody& graph, const TraceOptions& options) {
   std::unordered_map<const TensorImpl*, std::string> names;
-  for (const auto& [name, tensor] : options.weight_names) names.try_emplace(TensorImpl::shared(tensor).get(), name);
-  for (int number = 0, results = 0, unnamed = 0; GraphValue& value : graph.values) {
+  for (const auto& [name, tensor] : options.weight_names)
+    names.try_emplace(TensorImpl::shared(tensor).get(), name);
+  for (int number = 0, results = 0, unnamed = 0; GraphValue & value : graph.values) {
     if (number < graph.inputs) {
-      value.name = number < std::ssize(options.input_names) ? options.input_names[number] : fmt::format("x{}", number);
+      value.name =
+          number < std::ssize(options.input_names) ? options.input_names[number] : fmt::format("x{}", number);
     } else if (const auto found = names.find(TensorImpl::shared(value.weight).get()); found != names.end()) {
       value.name = found->second;
     } else {
-      value.name = value.weight.defined() ? fmt::format("weight{}", unnamed++) : fmt::format("%{}", ++results);
+      value.name =
+          value.weight.defined() ? fmt::format("weight{}", unnamed++) : fmt::format("%{}", ++results);
     }
     ++number;
   }
@@ -78,20 +84,24 @@ void name_values(GraphBody& graph, const TraceOptions& options) {
 }
 
 std::vector<FreeSize> wanted_free_sizes(const Tensors& examples, const TraceOptions& options) {
-  std::vector<std::vector<std::string>> names = options.free_sizes.value_or(std::vector<std::vector<std::string>>());
+  std::vector<std::vector<std::string>> names =
+      options.free_sizes.value_or(std::vector<std::vector<std::string>>());
   for (size_t i = 0; !options.free_sizes && examples[0].dim() > 0 && i < examples.size(); ++i)
     names.push_back({examples[i].dim() > 0 && examples[i].size(0) == examples[0].size(0) ? "batch" : ""});
-  check(names.size() <= examples.size(), "trace: free_sizes is for {} inputs, but there are {}", names.size(), examples.size());
+  check(names.size() <= examples.size(), "trace: free_sizes is for {} inputs, but there are {}", names.size(),
+        examples.size());
   std::vector<FreeSize> sizes;
   for (int input = 0; input < std::ssize(names); ++input) {
     for (int dim = 0; dim < std::ssize(names[input]); ++dim) {
       const std::string& name = names[input][dim];
       if (name.empty()) continue;
-      check(dim < examples[input].dim(), "trace: the input {} has no dimension {} to call \"{}\"", examples[input].shape(), dim, name);
+      check(dim < examples[input].dim(), "trace: the input {} has no dimension {} to call \"{}\"",
+            examples[input].shape(), dim, name);
       const int64_t size = examples[input].size(dim);
       auto free = std::ranges::find(sizes, name, &FreeSize::name);
       if (free == sizes.end()) free = sizes.insert(free, {name, {}, size, size});
-      check(free->least == size, "trace: the size \"{}\" is {} in one example and {} in another", name, free->least, size);
+      check(free->least == size, "trace: the size \"{}\" is {} in one example and {} in another", name,
+            free->least, size);
       free->places.emplace_back(input, dim);
     }
   }
@@ -100,7 +110,8 @@ std::vector<FreeSize> wanted_free_sizes(const Tensors& examples, const TraceOpti
 
 }  // namespace
 
-GraphBody trace_once(const TensorFunction& function, const Tensors& examples, std::vector<std::pair<int, Tensor>>& kept) {
+GraphBody trace_once(const TensorFunction& function, const Tensors& examples,
+                     std::vector<std::pair<int, Tensor>>& kept) {
   finish_deferred_work();
   Tracer tracer;
   {
@@ -117,7 +128,8 @@ GraphBody trace_once(const TensorFunction& function, const Tensors& examples, st
   }
   for (int number = 0; number < std::ssize(tracer.tensors); ++number) {
     const Tensor& tensor = tracer.tensors[number];
-    if (!tracer.graph.values[number].weight.defined() && TensorImpl::shared(tensor).use_count() > 1) kept.emplace_back(number, tensor);
+    if (!tracer.graph.values[number].weight.defined() && TensorImpl::shared(tensor).use_count() > 1)
+      kept.emplace_back(number, tensor);
   }
   return std::move(tracer.graph);
 }
@@ -134,7 +146,8 @@ Graph trace(const TensorFunction& function, const Tensors& examples, const Trace
       Tensors values = examples;
       for (size_t i = 0; i < shapes.size(); ++i) values[i] = Tensor::zeros(shapes[i], examples[i].options());
       fill_kept(std::move(graph), values, kept);
-      check(attempt == 0 && shapes.empty(), "trace: the function keeps a tensor {} after each call, which a graph can't; return it instead",
+      check(attempt == 0 && shapes.empty(),
+            "trace: the function keeps a tensor {} after each call, which a graph can't; return it instead",
             kept[0].second.shape());
     }
   };
@@ -145,7 +158,8 @@ Graph trace(const TensorFunction& function, const Tensors& examples, const Trace
   free_the_sizes(*graph, trace_at);
   for (const FreeSize& free : graph->free_sizes) {
     check(free.least < free.most || !options.free_sizes,
-          "trace: the size \"{}\" can't be free, since the function fails or does something else beside {}", free.name, free.least);
+          "trace: the size \"{}\" can't be free, since the function fails or does something else beside {}",
+          free.name, free.least);
   }
   std::erase_if(graph->free_sizes, [](const FreeSize& free) { return free.least == free.most; });
   return Graph(std::move(graph));

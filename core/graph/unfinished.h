@@ -1,6 +1,6 @@
 // A pass over memory often costs more than its arithmetic. So an operation may leave its result unfinished,
-// with the means for its reader to do the work on the way. Whoever else reads such a tensor has it computed in
-// the plain way first, so it is right wherever it goes.
+// with the means for its reader to do the work on the way. Whoever else reads such a tensor has it computed
+// in the plain way first, so it is right wherever it goes.
 #pragma once
 
 #include <functional>

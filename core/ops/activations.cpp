@@ -1,8 +1,8 @@
 // The activations. Each is the epilogue with one option on, and a formula where it fuses with arithmetic.
 #include <numbers>
 
-#include <wick/core/ops/epilogue.h>
 #include <wick/core/ops/elementwise.h>
+#include <wick/core/ops/epilogue.h>
 #include <wick/core/ops/functional.h>
 #include <wick/kernels/activation/traits.h>
 
@@ -66,7 +66,8 @@ const Formula& activation_formula(Activation activation) {
     auto* all = new std::vector<Formula>;
     for (int number = 0; number < kernels::kActivations; ++number) {
       const auto each = static_cast<Activation>(number);
-      all->emplace_back(kernels::traits_of(each).function, [each](Input x, Input slope) { return activated(each, x, slope); });
+      all->emplace_back(kernels::traits_of(each).function,
+                        [each](Input x, Input slope) { return activated(each, x, slope); });
     }
     return all;
   }();

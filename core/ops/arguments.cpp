@@ -30,14 +30,16 @@ Tensor empty_like(const Tensor& tensor, const Shape& shape) {
   return Tensor::empty(shape, {tensor.dtype(), tensor.device(), Layout::channels_last});
 }
 
-Tensor dense_floats(const Tensor& values) { return values.defined() ? values.to(DType::float32).contiguous() : values; }
+Tensor dense_floats(const Tensor& values) {
+  return values.defined() ? values.to(DType::float32).contiguous() : values;
+}
 
 void check_per_channel(const char* operation, const char* name, const Tensor& values, const Tensor& input,
-                   int64_t channels) {
+                       int64_t channels) {
   if (!values.defined()) return;
   check_same_device(operation, input, values);
-  check(values.dim() == 1 && values.size(0) == channels, "{}: the input {} has {} channels, but the {} is {}", operation,
-        input.shape(), channels, name, values.shape());
+  check(values.dim() == 1 && values.size(0) == channels, "{}: the input {} has {} channels, but the {} is {}",
+        operation, input.shape(), channels, name, values.shape());
 }
 
 kernels::ChannelTarget channel_target(autograd::Gradients& inputs, int input) {
@@ -101,7 +103,8 @@ kernels::Pooling pooling_for(const Tensor& input, const std::optional<Epilogue::
 }
 
 void list_pool(Attributes& attributes, Size2 window, const PoolOptions& options) {
-  attributes.text("window", describe_size(window)).text("stride", describe_size(options.stride.value_or(window)));
+  attributes.text("window", describe_size(window))
+      .text("stride", describe_size(options.stride.value_or(window)));
   if (options.padding != 0) attributes.text("padding", describe_size(options.padding));
 }
 

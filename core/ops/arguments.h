@@ -30,7 +30,7 @@ Tensor dense_floats(const Tensor& values);
 
 /// Throws unless the values are undefined, or one for each channel.
 void check_per_channel(const char* operation, const char* name, const Tensor& values, const Tensor& input,
-                   int64_t channels);
+                       int64_t channels);
 
 /// Where a kernel puts the gradient of such an input, if that is wanted.
 kernels::ChannelTarget channel_target(autograd::Gradients& inputs, int input);

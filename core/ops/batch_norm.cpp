@@ -72,7 +72,8 @@ void finalize_for_evaluation(NormTerms& terms, const kernels::RunningStatistics&
   const bool is_constant = Constants::hold(running.mean) && Constants::hold(running.variance) &&
                            (running.cancelled_bias == nullptr || Constants::hold(running.cancelled_bias));
   const Constants::Key key{terms.input->size(1), reinterpret_cast<intptr_t>(running.variance),
-                           reinterpret_cast<intptr_t>(running.cancelled_bias), std::bit_cast<int32_t>(running.eps)};
+                           reinterpret_cast<intptr_t>(running.cancelled_bias),
+                           std::bit_cast<int32_t>(running.eps)};
   terms.statistics = *Constants::derive(is_constant ? running.mean : nullptr, key, [&] {
     kernels::run(device, kernels::BatchNormSettle{terms.pointers(), running, nullptr, 0});
     if (is_constant) synchronize(device);  // Other threads' streams will read them.
@@ -81,7 +82,8 @@ void finalize_for_evaluation(NormTerms& terms, const kernels::RunningStatistics&
 }
 
 /// Finalizes the statistics of training, unless `last` can do that on its way. Returns whether it must.
-bool measure(const kernels::BatchNormForward& last, Device device, Ranks* ranks, const Unfinished* convolution) {
+bool measure(const kernels::BatchNormForward& last, Device device, Ranks* ranks,
+             const Unfinished* convolution) {
   const auto take_moments = [&](kernels::Moments* moments) {
     const kernels::BatchNormForward op{last.terms, last.running, moments, nullptr, {.map = false}};
     convolution != nullptr ? convolution->convolve(*kernels::measuring_sink(op)) : kernels::run(device, op);
@@ -95,14 +97,16 @@ bool measure(const kernels::BatchNormForward& last, Device device, Ranks* ranks,
   const Tensor all = Tensor::empty({ranks->size(), last.terms.channels, floats}, {.device = device});
   take_moments(own.data<kernels::Moments>());
   ranks->all_gather(own, all, {});
-  kernels::run(device, kernels::BatchNormSettle{last.terms, last.running, all.data<kernels::Moments>(), ranks->size()});
+  kernels::run(device, kernels::BatchNormSettle{last.terms, last.running, all.data<kernels::Moments>(),
+                                                ranks->size()});
   if (device == Device::cpu) throw_if_faulted(device);
   return false;
 }
 
 Unfinished work_for_reader(const std::shared_ptr<NormTerms>& terms) {
   Unfinished work{.store = [terms](const Tensor& result) {
-    kernels::run(result.device(), kernels::BatchNormForward{terms->pointers(), {}, nullptr, result.data(), {.reduce = false}});
+    kernels::run(result.device(),
+                 kernels::BatchNormForward{terms->pointers(), {}, nullptr, result.data(), {.reduce = false}});
   }};
   if (terms->input->device() == Device::cuda) {
     work.norm = [terms] { return terms->pointers(); };
@@ -116,8 +120,8 @@ Unfinished work_for_reader(const std::shared_ptr<NormTerms>& terms) {
   return work;
 }
 
-void run_gradient_kernels(const std::shared_ptr<NormTerms>& saved, bool training, Ranks* ranks, Tensor gradient,
-                          autograd::Gradients& inputs) {
+void run_gradient_kernels(const std::shared_ptr<NormTerms>& saved, bool training, Ranks* ranks,
+                          Tensor gradient, autograd::Gradients& inputs) {
   const kernels::BatchNormTerms terms = saved->pointers();
   Tensor dy = nn::channels_last(std::move(gradient));
   const bool is_gated = saved->gates.defined();
@@ -156,7 +160,8 @@ void run_gradient_kernels(const std::shared_ptr<NormTerms>& saved, bool training
   }
   if (saved->follows_convolution) {
     const auto source = [op, saved, dy, sums, at_residual] { return kernels::input_gradient_source(op); };
-    dx = leave_unfinished(planned(dy.shape(), {terms.dtype, Device::cpu, Layout::channels_last}), {.source = source});
+    dx = leave_unfinished(planned(dy.shape(), {terms.dtype, Device::cpu, Layout::channels_last}),
+                          {.source = source});
   } else {
     kernels::run(dy.device(), op);
   }
@@ -199,14 +204,17 @@ void differentiate_with_operations(const NormTerms& saved, bool training, double
       x = x - x.mean(across, true);
       x = x * (x.square().mean(across, true) + eps).rsqrt();
     } else {
-      x = (x - per_channel(saved.statistics.slice(0, 0, channels))) * per_channel(saved.statistics.slice(0, channels, -1));
+      x = (x - per_channel(saved.statistics.slice(0, 0, channels))) *
+          per_channel(saved.statistics.slice(0, channels, -1));
     }
     if (terms[kWeight].defined()) x = x * per_channel(terms[kWeight]);
     if (terms[kBias].defined()) x = x + per_channel(terms[kBias]);
-    return activation_formula(after)(terms[kResidual].defined() ? x + terms[kResidual] : x, saved.negative_slope);
+    return activation_formula(after)(terms[kResidual].defined() ? x + terms[kResidual] : x,
+                                     saved.negative_slope);
   };
   autograd::differentiate_spelled_out(
-      gradient, inputs, {saved.input(), saved.input_bias(), saved.weight(), saved.bias(), saved.residual()}, spelled_out);
+      gradient, inputs, {saved.input(), saved.input_bias(), saved.weight(), saved.bias(), saved.residual()},
+      spelled_out);
 }
 
 }  // namespace
@@ -216,7 +224,8 @@ void BatchNorm::list(Attributes& attributes) {
   if (training) attributes("momentum", momentum);
   if (before != Activation::none) attributes.text("before", kernels::traits_of(before).function);
   if (after != Activation::none) attributes.text("after", kernels::traits_of(after).function);
-  if (before == Activation::leaky_relu || after == Activation::leaky_relu) attributes("negative_slope", negative_slope);
+  if (before == Activation::leaky_relu || after == Activation::leaky_relu)
+    attributes("negative_slope", negative_slope);
 }
 
 Tensor BatchNorm::describe(const Tensors& inputs) const {
@@ -258,18 +267,19 @@ void BatchNorm::compute(const Record& record) {
   const auto convolution = work_left_in(inputs[kInput]).convolve ? take_over_work(inputs[kInput]) : nullptr;
   const auto keep = [&](Input number, Tensor values, bool borrows) {
     if (pool && values.defined() && !kernels::aligned(values.data())) values = values.clone();
-    return Saved(inputs[number], borrows && values.defined() && record.is_differentiable() ? borrow(values) : values);
+    return Saved(inputs[number],
+                 borrows && values.defined() && record.is_differentiable() ? borrow(values) : values);
   };
-  terms = std::make_shared<NormTerms>(NormTerms{
-      .input = keep(kInput, nn::channels_last(inputs[kInput]), borrows_input && !convolution),
-      .input_bias = keep(kInputBias, nn::dense_floats(inputs[kInputBias]), true),
-      .weight = keep(kWeight, nn::dense_floats(inputs[kWeight]), false),
-      .bias = keep(kBias, nn::dense_floats(inputs[kBias]), false),
-      .before = before,
-      .after = after,
-      .negative_slope = static_cast<float>(negative_slope),
-      .statistics = Tensor::empty({2 * result.size(1) + 1}, {.device = device}),
-      .follows_convolution = convolution != nullptr});
+  terms = std::make_shared<NormTerms>(
+      NormTerms{.input = keep(kInput, nn::channels_last(inputs[kInput]), borrows_input && !convolution),
+                .input_bias = keep(kInputBias, nn::dense_floats(inputs[kInputBias]), true),
+                .weight = keep(kWeight, nn::dense_floats(inputs[kWeight]), false),
+                .bias = keep(kBias, nn::dense_floats(inputs[kBias]), false),
+                .before = before,
+                .after = after,
+                .negative_slope = static_cast<float>(negative_slope),
+                .statistics = Tensor::empty({2 * result.size(1) + 1}, {.device = device}),
+                .follows_convolution = convolution != nullptr});
   const auto bytes = [&](int64_t count) {
     return record.is_differentiable() ? Tensor::empty({count}, {DType::uint8, device}) : Tensor();
   };
@@ -329,7 +339,8 @@ void BatchNorm::compute(const Record& record) {
 autograd::Backward BatchNorm::derivative(const Record& record) const {
   if (ranks) autograd::mark_communicating(record.outputs[0]);
   return [*this](Tensor gradient, autograd::Gradients& inputs) {
-    if (!grad_enabled()) return run_gradient_kernels(terms, training, ranks.get(), std::move(gradient), inputs);
+    if (!grad_enabled())
+      return run_gradient_kernels(terms, training, ranks.get(), std::move(gradient), inputs);
     check(!ranks, "backward: SyncBatchNorm has no second derivative, which create_graph needs");
     differentiate_with_operations(*terms, training, eps, gradient, inputs);
   };
@@ -352,11 +363,11 @@ Tensor nn::batch_norm(Tensor input, const BatchNormArguments& arguments) {
   const bool is_lines = input.dim() == 3;
   const bool spans_ranks = arguments.training && arguments.communicator && arguments.communicator->size() > 1;
   Tensor output = call(ops::BatchNorm{arguments.training, arguments.momentum, arguments.eps,
-                                      spans_ranks ? arguments.communicator : nullptr, arguments.before, arguments.after,
-                                      arguments.negative_slope},
-                       is_lines ? input.unsqueeze(3) : std::move(input), arguments.input_bias, arguments.weight,
-                       arguments.bias, std::move(residual), arguments.running_mean, arguments.running_var,
-                       arguments.num_batches_tracked);
+                                      spans_ranks ? arguments.communicator : nullptr, arguments.before,
+                                      arguments.after, arguments.negative_slope},
+                       is_lines ? input.unsqueeze(3) : std::move(input), arguments.input_bias,
+                       arguments.weight, arguments.bias, std::move(residual), arguments.running_mean,
+                       arguments.running_var, arguments.num_batches_tracked);
   return is_lines ? output.squeeze(3) : std::move(output);
 }
 

@@ -40,8 +40,7 @@ kernels::ConvShape conv_shape(const char* name, const Tensor& input, const Tenso
           .columns = columns};
 }
 
-Shape transposed_shape(const Tensor& input, const Tensor& weight,
-                                    const ConvTransposeOptions& options) {
+Shape transposed_shape(const Tensor& input, const Tensor& weight, const ConvTransposeOptions& options) {
   constexpr const char* name = "conv_transpose2d";
   check_images(name, input);
   check(weight.dim() == 4 && weight.size(0) == input.size(1) && options.groups > 0,
@@ -60,7 +59,7 @@ Shape transposed_shape(const Tensor& input, const Tensor& weight,
     return size;
   };
   return {input.size(0), weight.size(1) * options.groups, extent(2, &Size2::height),
-                     extent(3, &Size2::width)};
+          extent(3, &Size2::width)};
 }
 
 /// The inputs of a convolution that makes its output.
@@ -89,7 +88,8 @@ void backward_in_one_pass(const kernels::ConvShape& shape, const Tensor& x, cons
   if (!inputs.wanted(kImages)) return op.run();
 
   Tensor dx = empty_like(x, x.shape());
-  const auto sink = work_left_in(x).gradient_sink ? work_left_in(x).gradient_sink(dx.data())
+  const auto sink = work_left_in(x).gradient_sink
+                        ? work_left_in(x).gradient_sink(dx.data())
                         : std::make_unique<kernels::StoredSink>(dx.dtype(), dx.data(), shape.in_channels);
   op.input_gradient = sink.get();
   op.run();
@@ -145,7 +145,8 @@ bool streams_pixels(const Record& record) {
 }
 
 void Convolution::list(Attributes& attributes) {
-  attributes.text("stride", nn::describe_size(options.stride)).text("padding", nn::describe_size(options.padding));
+  attributes.text("stride", nn::describe_size(options.stride))
+      .text("padding", nn::describe_size(options.padding));
   if (options.dilation != 1) attributes.text("dilation", nn::describe_size(options.dilation));
   if (options.groups != 1) attributes("groups", options.groups);
   if (makes != kOutput) attributes("shape", shape);
@@ -154,8 +155,9 @@ void Convolution::list(Attributes& attributes) {
 
 Tensor Convolution::describe(const Tensors& inputs) const {
   const kernels::ConvShape all = nn::sizes_of(*this, inputs);
-  return planned(makes == kOutput ? Shape{all.batch, all.out_channels, all.rows.output(), all.columns.output()} : shape,
-                 {makes == kFilters ? DType::float32 : dtype, inputs[0].device(), Layout::channels_last});
+  return planned(
+      makes == kOutput ? Shape{all.batch, all.out_channels, all.rows.output(), all.columns.output()} : shape,
+      {makes == kFilters ? DType::float32 : dtype, inputs[0].device(), Layout::channels_last});
 }
 
 void Convolution::compute(const Record& record) {
@@ -164,11 +166,14 @@ void Convolution::compute(const Record& record) {
   second = nn::channels_last(cast_weight(record.inputs[1], dtype));
   const Device device = first.device();
   if (makes == kImages)
-    return kernels::run(device, kernels::ConvInputGradient{sizes, first.data(), second.data(), record.result().data()});
+    return kernels::run(
+        device, kernels::ConvInputGradient{sizes, first.data(), second.data(), record.result().data()});
   if (makes == kFilters)
-    return kernels::run(device, kernels::ConvWeightGradient{sizes, first.data(), second.data(), record.result().data<float>(), false});
+    return kernels::run(device, kernels::ConvWeightGradient{sizes, first.data(), second.data(),
+                                                            record.result().data<float>(), false});
   if (!streams_pixels(record))
-    return kernels::run(device, kernels::ConvForward{sizes, first.data(), second.data(), record.result().data()});
+    return kernels::run(device,
+                        kernels::ConvForward{sizes, first.data(), second.data(), record.result().data()});
 
   const auto convolve = [all = sizes, images = first, filters = second](kernels::PixelSink& sink) {
     const Range range(kernels::ConvForward::name);
@@ -183,26 +188,29 @@ void Convolution::compute(const Record& record) {
 }
 
 autograd::Backward Convolution::derivative(const Record& record) const {
-  return [op = Convolution{name, makes, options, dtype, {}, sizes}, a = autograd::Saved(record.inputs[0], first),
-          b = autograd::Saved(record.inputs[1], second)](const Tensor& gradient, autograd::Gradients& inputs) {
-    if (op.makes == kOutput && !grad_enabled()) return nn::backward(op.sizes, *a, *b, nn::channels_last(gradient), inputs);
-    const std::array roles = nn::input_roles(op.makes);
-    std::array<Tensor, 3> by_role;
-    by_role[op.makes] = op.makes == kFilters ? gradient : nn::channels_last(gradient.to(op.dtype));
-    by_role[roles[0]] = a();
-    by_role[roles[1]] = b();
-    if (inputs.wanted(nn::kSummedBias)) inputs.add(nn::kSummedBias, gradient.sum({0, 2, 3}));
-    for (const int input : {1, 0}) {
-      if (!inputs.wanted(input)) continue;
-      const Role role = roles[input];
-      if (role == kFilters && !grad_enabled()) {
-        nn::write_filters_gradient(op.sizes, by_role[kImages], by_role[kOutput], inputs);
-        continue;
-      }
-      const auto [one, other] = nn::input_roles(role);
-      inputs.add(input, call(Convolution{op.name, role, op.options, op.dtype, by_role[role].shape()}, by_role[one], by_role[other], Tensor()));
-    }
-  };
+  return
+      [op = Convolution{name, makes, options, dtype, {}, sizes}, a = autograd::Saved(record.inputs[0], first),
+       b = autograd::Saved(record.inputs[1], second)](const Tensor& gradient, autograd::Gradients& inputs) {
+        if (op.makes == kOutput && !grad_enabled())
+          return nn::backward(op.sizes, *a, *b, nn::channels_last(gradient), inputs);
+        const std::array roles = nn::input_roles(op.makes);
+        std::array<Tensor, 3> by_role;
+        by_role[op.makes] = op.makes == kFilters ? gradient : nn::channels_last(gradient.to(op.dtype));
+        by_role[roles[0]] = a();
+        by_role[roles[1]] = b();
+        if (inputs.wanted(nn::kSummedBias)) inputs.add(nn::kSummedBias, gradient.sum({0, 2, 3}));
+        for (const int input : {1, 0}) {
+          if (!inputs.wanted(input)) continue;
+          const Role role = roles[input];
+          if (role == kFilters && !grad_enabled()) {
+            nn::write_filters_gradient(op.sizes, by_role[kImages], by_role[kOutput], inputs);
+            continue;
+          }
+          const auto [one, other] = nn::input_roles(role);
+          inputs.add(input, call(Convolution{op.name, role, op.options, op.dtype, by_role[role].shape()},
+                                 by_role[one], by_role[other], Tensor()));
+        }
+      };
 }
 
 }  // namespace wick::ops
@@ -232,8 +240,11 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor&
                         const ConvTransposeOptions& options) {
   if (input.dim() == 3) return conv_transpose2d(input.unsqueeze(0), weight, bias, options).squeeze(0);
   const Shape shape = transposed_shape(input, weight, options);
-  const Convolution op{"conv_transpose2d", Convolution::kImages, {options.stride, options.padding, options.dilation, options.groups},
-                       product_dtype("conv_transpose2d", input, weight), shape};
+  const Convolution op{"conv_transpose2d",
+                       Convolution::kImages,
+                       {options.stride, options.padding, options.dilation, options.groups},
+                       product_dtype("conv_transpose2d", input, weight),
+                       shape};
   const kernels::ConvShape sizes = sizes_of(op, {input, weight});
   // An output's padding as large as the stride makes room for windows that the input doesn't have.
   const Shape missing{0, sizes.columns.output() - input.size(3), 0, sizes.rows.output() - input.size(2)};

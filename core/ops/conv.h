@@ -12,7 +12,8 @@ struct Convolution {
   enum Role : uint8_t { kImages, kFilters, kOutput };
 
   const char* name;
-  Role makes;  ///< The inputs are the other two, with the filters second. A third is a bias for backward to sum.
+  Role makes;  ///< The inputs are the other two, with the filters second. A third is a bias for backward to
+               ///< sum.
   nn::ConvOptions options;
   DType dtype;
   Shape shape;  ///< Of the result, unless that is the output.

@@ -123,7 +123,9 @@ Tensor Tensor::to(Device device) const {
   return device == this->device() ? *this : call(ops::Copy{.name = "to", .device = device}, *this);
 }
 
-Tensor Tensor::to(DType dtype) const { return dtype == this->dtype() ? *this : call(ops::Copy{"to", dtype}, *this); }
+Tensor Tensor::to(DType dtype) const {
+  return dtype == this->dtype() ? *this : call(ops::Copy{"to", dtype}, *this);
+}
 
 Tensor Tensor::contiguous(Layout layout) const {
   // A trace must hear of it even so, since the tensor may not be dense at other sizes.

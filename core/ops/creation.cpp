@@ -39,7 +39,8 @@ struct Sequence {
   TensorOptions options;
 
   void list(Attributes& attributes) {
-    attributes("count", count)("start", start)("step", step)("dtype", options.dtype)("device", options.device);
+    attributes("count", count)("start", start)("step", step)("dtype", options.dtype)("device",
+                                                                                     options.device);
   }
   Tensor describe(const Tensors& /*inputs*/) const { return planned({count}, options); }
   void compute(const Record& record) const {

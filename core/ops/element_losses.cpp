@@ -1,10 +1,10 @@
 // The losses that compare each element with a target.
 #include <wick/core/ops/arguments.h>
+#include <wick/core/ops/device_check.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/shape.h>
+#include <wick/core/step_share.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/kernels/runtime/run.h>
-#include <wick/kernels/status/status.h>
 
 namespace wick::nn {
 namespace {
@@ -27,19 +27,14 @@ Tensor element_loss(const char* name, const Tensor& input, const Tensor& target,
   const Tensor weight = options.weight.to(DType::float32);
   if (!over_weights || options.reduction != Reduction::mean)
     return reduce_losses(losses * weight, options.reduction);
-  const Tensor total = weight.expand(input.shape()).sum();
-  return (losses * weight).sum() / where(total.eq(0), 1, total);
+  return mean_over((losses * weight).sum(), weight.expand(input.shape()).sum());
 }
 
 /// An error at once on the CPU, and on a GPU when the host next waits for it. NaN is no probability either.
 void check_probabilities(const Tensor& input, const Tensor& target) {
   const auto outside = [](Input p, Input y) { return 1 - (p >= 0) * (p <= 1) * (y >= 0) * (y <= 1); };
-  const Tensor count =
-      formula("binary_cross_entropy", outside)(input, target).sum().to(DType::int64);
-  const Device device = count.device();
-  kernels::run(device,
-               kernels::ReportCount{count.data<int64_t>(), Fault::bad_probability, fault_word(device)});
-  if (device == Device::cpu) throw_if_faulted(device);
+  check_on_device(formula("binary_cross_entropy", outside)(input.detach(), target.detach()),
+                  Fault::bad_probability);
 }
 
 /// Its gradient is written out, since the logarithm's own would be infinite at a probability of 0 or 1.
@@ -49,12 +44,17 @@ struct BinaryLosses {
   static Tensor describe(const Tensors& inputs) { return planned_like(inputs[0], DType::float32); }
   static void compute(const Record& record) {
     check_probabilities(record.inputs[0], record.inputs[1]);
-    const auto loss = [](Input p, Input y) { return (y - 1) * maximum(log1p(-p), -100) - y * maximum(log(p), -100); };
+    const auto loss = [](Input p, Input y) {
+      return (y - 1) * maximum(log1p(-p), -100) - y * maximum(log(p), -100);
+    };
     record.set_result(formula(name, loss)(record.inputs[0], record.inputs[1]));
   }
   static autograd::Backward derivative(const Record& record) {
-    return [p = autograd::Saved(record.inputs[0]), y = autograd::Saved(record.inputs[1])](const Tensor& gradient, autograd::Gradients& inputs) {
-      const auto by_input = [](Input g, Input a, Input b) { return g * (a - b) / maximum(a * (1 - a), 1e-12); };
+    return [p = autograd::Saved(record.inputs[0]), y = autograd::Saved(record.inputs[1])](
+               const Tensor& gradient, autograd::Gradients& inputs) {
+      const auto by_input = [](Input g, Input a, Input b) {
+        return g * (a - b) / maximum(a * (1 - a), 1e-12);
+      };
       if (inputs.wanted(0)) inputs.add(0, formula(name, by_input)(gradient, p(), y()));
       if (inputs.wanted(1)) inputs.add(1, gradient * ((-p()).log1p() - p().log()));
     };

@@ -60,7 +60,8 @@ void list_numbers(Attributes& attributes, const detail::FormulaState& formula, O
   attributes.identity(formula.hash);
   for (Operand& number : numbers) {
     if (number.number_type == DType::uint8) continue;
-    number.number_type == DType::float32 ? attributes("number", number.number) : attributes("number", number.whole);
+    number.number_type == DType::float32 ? attributes("number", number.number)
+                                         : attributes("number", number.whole);
   }
 }
 
@@ -101,7 +102,8 @@ void evaluate_into(const char* name, const detail::CompiledFormula& formula, con
     map.operands[strides.size()] = as_number(numbers[used]);
     strides.emplace_back();
   }
-  static_cast<kernels::RowSizes&>(map.indexer) = kernels::merge_dimensions(first.shape(), strides, map.indexer.strides);
+  static_cast<kernels::RowSizes&>(map.indexer) =
+      kernels::merge_dimensions(first.shape(), strides, map.indexer.strides);
   kernels::run(first.device(), map);
 }
 
@@ -135,13 +137,18 @@ Tensors Elementwise::describe(const Tensors& inputs) const {
 bool Elementwise::may_wait(const Record& record) const {
   // A fused formula computes in float32, which holds masks exactly, but not all integers.
   const auto is_floats = [](const Tensor& input) { return input.defined() && is_floating(input.dtype()); };
-  const bool is_exact = is_floating(dtype) || (dtype == DType::boolean && std::ranges::any_of(record.inputs, is_floats));
+  const bool is_exact =
+      is_floating(dtype) || (dtype == DType::boolean && std::ranges::any_of(record.inputs, is_floats));
+  // A split step reads from the nodes how losses are combined, so that stays unfused.
+  const auto has_gradient = [](const Tensor& input) { return input.defined() && input.requires_grad(); };
+  if (record.outputs[0].numel() == 1 && std::ranges::count_if(record.inputs, has_gradient) > 1) return false;
   return is_exact && record.outputs.size() == 1 && is_worth_deferring(record.outputs[0]);
 }
 
 void Elementwise::compute(const Record& record) const {
   if (record.may_leave_work) {
-    const auto store = [*this, inputs = record.inputs, shape = record.outputs[0].shape()](const Tensor& view) {
+    const auto store = [*this, inputs = record.inputs,
+                        shape = record.outputs[0].shape()](const Tensor& view) {
       const Tensor sum = restrided(view, shape, dense_strides(shape), -TensorImpl::of(view).offset);
       evaluate_into(name, formula->forward, {sum}, inputs, numbers);
     };

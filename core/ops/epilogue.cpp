@@ -20,7 +20,8 @@ namespace {
 
 using autograd::Saved;
 
-/// Whether the elements are treated alike wherever they lie. Dropout's bits are numbered in the kernel's order.
+/// Whether the elements are treated alike wherever they lie. Dropout's bits are numbered in the kernel's
+/// order.
 bool ignores_places(const Epilogue& steps, const Tensors& inputs) {
   return !inputs[1].defined() && !steps.pool && steps.dropout == 0;
 }
@@ -47,7 +48,8 @@ struct EpilogueBackward {
     const bool overwrites = !follows_convolution && !op.pool.on && is_only_handle(dy);
     Tensor dx = overwrites ? dy : planned(input_shape, input_strides, op.dtype, dy.device());
     if (follows_convolution) {
-      leave_unfinished(dx, {.source = [pass, dy, kept = *this] { return kernels::input_gradient_source(pass); }});
+      leave_unfinished(dx,
+                       {.source = [pass, dy, kept = *this] { return kernels::input_gradient_source(pass); }});
     } else {
       pass.input_gradient = allocate(dx).data();
       pass.bias_gradient = nn::channel_target(inputs, 1);
@@ -60,7 +62,9 @@ struct EpilogueBackward {
     if (op.pool.on) {
       gradient = unpool(op.dropout.scale == 1 ? gradient : gradient * op.dropout.scale, routes, op.pool);
     } else if (dropout != 0) {
-      gradient = call(Epilogue{.name = "dropout", .dropout = dropout, .mask = op.dropout, .repeats_mask = true}, gradient, Tensor());
+      gradient =
+          call(Epilogue{.name = "dropout", .dropout = dropout, .mask = op.dropout, .repeats_mask = true},
+               gradient, Tensor());
     }
     if (point->defined()) {
       Tensor at = point();
@@ -86,26 +90,30 @@ struct EpilogueBackward {
 
 void write_bias_gradient(const Tensor& rows, int64_t channels, autograd::Gradients& inputs, int input) {
   if (!inputs.wanted(input)) return;
-  autograd::write_gradient(inputs, input, Layout::contiguous, {rows}, [&](const autograd::Gradients::Target& sums) {
-    kernels::run(rows.device(), kernels::EpilogueGradient{.dtype = rows.dtype(),
-                                                          .count = rows.numel(),
-                                                          .channels = channels,
-                                                          .output_gradient = rows.data(),
-                                                          .bias_gradient = {sums.tensor.data<float>(), sums.accumulate}});
-  });
+  autograd::write_gradient(
+      inputs, input, Layout::contiguous, {rows}, [&](const autograd::Gradients::Target& sums) {
+        kernels::run(rows.device(), kernels::EpilogueGradient{
+                                        .dtype = rows.dtype(),
+                                        .count = rows.numel(),
+                                        .channels = channels,
+                                        .output_gradient = rows.data(),
+                                        .bias_gradient = {sums.tensor.data<float>(), sums.accumulate}});
+      });
 }
 
 Tensor unpool(const Tensor& gradient, const Tensor& routes, const kernels::Pooling& pool) {
   const Shape& shape = gradient.shape();
-  const Tensor taps = routes.view({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2}).to(DType::int64);
+  const Tensor taps =
+      routes.view({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2}).to(DType::int64);
   const auto starts = [&](const kernels::Window& axis) {
     return Tensor::arange(axis.output(), {DType::int64, gradient.device()}) * axis.stride - axis.padding;
   };
   const Tensor down = (taps / pool.columns.size).floor().to(DType::int64);
-  const Tensor places = (starts(pool.rows).unsqueeze(1) + down) * pool.columns.input + starts(pool.columns) + taps -
-                        down * pool.columns.size;
+  const Tensor places = (starts(pool.rows).unsqueeze(1) + down) * pool.columns.input + starts(pool.columns) +
+                        taps - down * pool.columns.size;
   const Tensor passes = taps.ne(kernels::Pooling::kBlocked);
-  return Tensor::zeros({shape[0], shape[1], int64_t{pool.rows.input} * pool.columns.input}, {gradient.dtype(), gradient.device()})
+  return Tensor::zeros({shape[0], shape[1], int64_t{pool.rows.input} * pool.columns.input},
+                       {gradient.dtype(), gradient.device()})
       .scatter_add(2, where(passes, places, 0).flatten(2), where(passes, gradient, 0).flatten(2))
       .view({shape[0], shape[1], pool.rows.input, pool.columns.input});
 }
@@ -125,7 +133,8 @@ Tensor Epilogue::describe(const Tensors& inputs) const {
   if (!inputs[1].defined() && !pool) return planned_like(input, input.dtype());
   const kernels::Pooling windows = nn::pooling_for(input, pool);
   nn::check_per_channel(name, "bias", inputs[1], input, count_channels(*this, input));
-  return planned(pool ? Shape{input.size(0), input.size(1), windows.rows.output(), windows.columns.output()} : input.shape(),
+  return planned(pool ? Shape{input.size(0), input.size(1), windows.rows.output(), windows.columns.output()}
+                      : input.shape(),
                  {input.dtype(), input.device(), layout_of(*this)});
 }
 
@@ -153,9 +162,13 @@ void Epilogue::compute(Record& record) {
   const bool keeps_input = record.is_differentiable() && activation != Activation::none && !pool &&
                            (!traits.slope_from_output || (!std::isnan(traits.high) && dropout != 0));
   const bool in_place = !pool && !keeps_input && is_only_handle(input) && !autograd::detecting_anomalies();
-  const Tensor fresh = in_place ? Tensor() : allocate(planned(result.shape(), strides_for(result.shape()), result.dtype(), result.device()));
+  const Tensor fresh =
+      in_place
+          ? Tensor()
+          : allocate(planned(result.shape(), strides_for(result.shape()), result.dtype(), result.device()));
   const Tensor& output = in_place ? input : fresh;
-  if (pool && record.is_differentiable()) routes = Tensor::empty({result.numel()}, {DType::uint8, result.device()});
+  if (pool && record.is_differentiable())
+    routes = Tensor::empty({result.numel()}, {DType::uint8, result.device()});
 
   pass = {.dtype = input.dtype(),
           .count = result.numel(),
@@ -212,7 +225,9 @@ autograd::Backward Epilogue::derivative(const Record& record) const {
 }  // namespace ops
 
 Tensor nn::epilogue(Tensor input, const Epilogue& steps) {
-  const char* name = steps.max_pool ? "max_pool2d" : steps.dropout != 0 ? "dropout" : kernels::traits_of(steps.activation).function;
+  const char* name = steps.max_pool       ? "max_pool2d"
+                     : steps.dropout != 0 ? "dropout"
+                                          : kernels::traits_of(steps.activation).function;
   check_floating(name, input);
   check_probability(steps.dropout);
   const bool precedes_pool = steps.bias.defined() || steps.activation != Activation::none;
@@ -227,13 +242,16 @@ Tensor nn::epilogue(Tensor input, const Epilogue& steps) {
   if (is_plain && is_small && traits.is_clamp && traits.commutes_with_max_pool)
     return call(std::move(op), std::move(input), steps.bias);
 
-  input = epilogue(std::move(input), {.bias = steps.bias, .activation = steps.activation, .negative_slope = steps.negative_slope});
+  input =
+      epilogue(std::move(input),
+               {.bias = steps.bias, .activation = steps.activation, .negative_slope = steps.negative_slope});
   if (!is_plain) return dropout(max_pool2d(std::move(input), window, options), steps.dropout);
   if (is_small) return epilogue(std::move(input), {.max_pool = steps.max_pool, .dropout = steps.dropout});
   // A window with too many taps goes across, and then down.
   pooling_for(input, steps.max_pool);
   const Size2 stride = options.stride.value_or(window);
-  input = max_pool2d(std::move(input), {1, window.width}, {Size2(1, stride.width), {0, options.padding.width}});
+  input =
+      max_pool2d(std::move(input), {1, window.width}, {Size2(1, stride.width), {0, options.padding.width}});
   const Epilogue::MaxPool down{{window.height, 1}, {Size2(stride.height, 1), {options.padding.height, 0}}};
   return epilogue(std::move(input), {.max_pool = down, .dropout = steps.dropout});
 }

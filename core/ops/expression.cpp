@@ -147,7 +147,8 @@ Element substitute(const Element& expression, const std::vector<Element>& inputs
   std::vector<Element> replaced;
   for (int number = 0; number < values.size(); ++number) {
     Expression copy = Expression::of(values[number].element);
-    for (size_t i = 0; i < copy.arguments.size(); ++i) copy.arguments[i] = replaced[values[number].arguments[i]];
+    for (size_t i = 0; i < copy.arguments.size(); ++i)
+      copy.arguments[i] = replaced[values[number].arguments[i]];
     replaced.push_back(copy.op == Op::input ? inputs[copy.input] : std::move(copy).into_element());
   }
   return replaced[root];
@@ -167,8 +168,8 @@ std::vector<Element> differentiate(int inputs, const std::vector<Element>& outpu
     const auto [sum, is_first] = gradients.try_emplace(number, part);
     if (!is_first) sum->second = sum->second + part;
   };
-  // A lone output is read back, and anything else is computed again. One of several may have left the graph by
-  // the time that a second derivative needs it.
+  // A lone output is read back, and anything else is computed again. One of several may have left the graph
+  // by the time that a second derivative needs it.
   std::map<int, Element> saved;
   for (int output = 0; output < count; ++output) {
     const int number = values.add(outputs[output]);

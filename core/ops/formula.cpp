@@ -41,9 +41,11 @@ class StepByStep {
  private:
   Tensor evaluate(const Expression& expression) {
     if (expression.arguments.empty()) {
-      const Operand leaf = expression.op == detail::Op::input ? operands_[expression.input] : expression.constant;
+      const Operand leaf =
+          expression.op == detail::Op::input ? operands_[expression.input] : expression.constant;
       if (leaf.tensor.defined()) return leaf.tensor.to(DType::float32);
-      const double number = leaf.number_type == DType::float32 ? leaf.number : static_cast<double>(leaf.whole);
+      const double number =
+          leaf.number_type == DType::float32 ? leaf.number : static_cast<double>(leaf.whole);
       return Tensor::full({}, number, {.device = device_});
     }
     Expression step{expression.op};
@@ -55,8 +57,10 @@ class StepByStep {
     thread_local std::map<detail::Op, std::shared_ptr<FormulaState>> formulas;
     auto& formula = formulas[expression.op];
     if (!formula)
-      formula = std::make_shared<FormulaState>("gradient", inputs.size(), std::vector{std::move(step).into_element()});
-    return issue(ops::Elementwise{"gradient", formula, Operands(inputs.size(), 0), DType::float32}, inputs)[0];
+      formula = std::make_shared<FormulaState>("gradient", inputs.size(),
+                                               std::vector{std::move(step).into_element()});
+    return issue(ops::Elementwise{"gradient", formula, Operands(inputs.size(), 0), DType::float32},
+                 inputs)[0];
   }
 
   Operands operands_;
@@ -73,10 +77,12 @@ class FormulaBackward {
       wanted_.push_back(input.defined() && input.requires_grad());
       // A gradient that has yet to be summed keeps all its digits until then.
       const bool is_summed = !wanted_.back() || input.shape() != record.outputs[0].shape();
-      dtypes_.push_back(is_summed ? promote(call.dtype, wanted_.back() ? input.dtype() : call.dtype) : input.dtype());
+      dtypes_.push_back(is_summed ? promote(call.dtype, wanted_.back() ? input.dtype() : call.dtype)
+                                  : input.dtype());
     }
     const auto inputs = static_cast<int>(record.inputs.size());
-    for (const int used : state_->gradient_for(wanted_, std::vector(record.outputs.size(), true)).formula.operands) {
+    for (const int used :
+         state_->gradient_for(wanted_, std::vector(record.outputs.size(), true)).formula.operands) {
       if (used >= std::ssize(kept_)) continue;
       const Tensor& value = used < inputs ? record.inputs[used] : record.outputs[used - inputs];
       kept_[used] = autograd::Saved(value, call.is_fused && value.defined() ? borrow(value) : value);
@@ -98,7 +104,8 @@ class FormulaBackward {
   }
 
  private:
-  void compute(const FormulaState::Gradient& plan, const Tensors& gradients, autograd::Gradients& inputs) const {
+  void compute(const FormulaState::Gradient& plan, const Tensors& gradients,
+               autograd::Gradients& inputs) const {
     Tensors values;
     values.reserve(kept_.size() + gradients.size());
     for (const autograd::Saved& kept : kept_) values.push_back(kept());
@@ -180,8 +187,8 @@ void Formula::compile(const char* name, int inputs, const std::vector<Element>& 
 void Formula::check_counts(size_t operands, size_t results) const {
   check(operands == static_cast<size_t>(state_->inputs), "{}: the formula takes {} operands, but got {}",
         state_->name, state_->inputs, operands);
-  check(results == state_->outputs.size(), "{}: the formula has {} results, but {} were asked for", state_->name,
-        state_->outputs.size(), results);
+  check(results == state_->outputs.size(), "{}: the formula has {} results, but {} were asked for",
+        state_->name, state_->outputs.size(), results);
 }
 
 Tensor Formula::result(Operands operands) const {

@@ -23,7 +23,8 @@ struct Assign {
       if (!inputs[i].defined()) continue;
       check_same_device(name, first, inputs[i]);
       if (inputs[i].shape() == first.shape()) continue;
-      check(!changes(i), "{}: the targets must have one shape, but are {} and {}", name, first.shape(), inputs[i].shape());
+      check(!changes(i), "{}: the targets must have one shape, but are {} and {}", name, first.shape(),
+            inputs[i].shape());
       broadcast_strides(name, inputs[i], first.shape());
     }
     for (size_t i = numbers.size(); i < inputs.size(); ++i) check_change(name, inputs[i], inputs);
@@ -56,14 +57,15 @@ void Formula::assign_(const Tensors& targets, Operands operands) const {
   check_counts(operands.size(), targets.size());
   const DType common = common_dtype(operands);
   const DType dtype = result_dtype(state_->forward, common);
-  if (dtype == DType::int64 && common == DType::boolean) {  // A sum of masks may be 2, which the copy turns into 1.
+  if (dtype == DType::int64 &&
+      common == DType::boolean) {  // A sum of masks may be 2, which the copy turns into 1.
     const Tensors counts = results(operands);
     for (size_t i = 0; i < targets.size(); ++i) targets[i].copy_(counts[i]);
     return;
   }
   for (const Tensor& target : targets) {
-    check(!is_wider_kind(dtype, target.dtype()), "{}: a {} result doesn't fit in a {} tensor", state_->name, dtype,
-          target.dtype());
+    check(!is_wider_kind(dtype, target.dtype()), "{}: a {} result doesn't fit in a {} tensor", state_->name,
+          dtype, target.dtype());
   }
   assign(*this, targets, std::move(operands));
   for (const Tensor& target : targets) autograd::check_result_is_finite(state_->name, target, {});

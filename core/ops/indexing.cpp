@@ -105,7 +105,9 @@ struct Gather {
     check_index(name, inputs[0], dim, inputs[1]);
     return planned(inputs[1].shape(), inputs[0].options());
   }
-  void compute(const Record& record) const { gather_into(record.result(), record.inputs[0], dim, record.inputs[1]); }
+  void compute(const Record& record) const {
+    gather_into(record.result(), record.inputs[0], dim, record.inputs[1]);
+  }
   autograd::Backward derivative(const Record& record) const;
 };
 
@@ -117,9 +119,12 @@ struct Scatter {
 
   void list(Attributes& attributes) { attributes("dim", dim)("shape", shape); }
   Tensor describe(const Tensors& inputs) const { return planned(shape, inputs[0].options()); }
-  void compute(const Record& record) const { record.set_result(scattered(record.inputs[0], dim, record.inputs[1], shape)); }
+  void compute(const Record& record) const {
+    record.set_result(scattered(record.inputs[0], dim, record.inputs[1], shape));
+  }
   autograd::Backward derivative(const Record& record) const {
-    return [along = dim, index = autograd::Saved(record.inputs[1])](const Tensor& gradient, autograd::Gradients& inputs) {
+    return [along = dim, index = autograd::Saved(record.inputs[1])](const Tensor& gradient,
+                                                                    autograd::Gradients& inputs) {
       inputs.add(0, call(Gather{"gather", along}, gradient, *index));
     };
   }
@@ -127,7 +132,9 @@ struct Scatter {
 
 autograd::Backward Gather::derivative(const Record& record) const {
   return [reverse = Scatter{dim, record.inputs[0].shape()}, index = autograd::Saved(record.inputs[1])](
-             const Tensor& gradient, autograd::Gradients& inputs) { inputs.add(0, call(reverse, gradient, *index)); };
+             const Tensor& gradient, autograd::Gradients& inputs) {
+    inputs.add(0, call(reverse, gradient, *index));
+  };
 }
 
 Tensor gather_as(const char* name, const Tensor& source, int dim, const Tensor& index) {
@@ -140,7 +147,9 @@ struct SortingOrder {
   bool descending;
 
   void list(Attributes& attributes) const { attributes("dim", dim)("descending", descending); }
-  static Tensor describe(const Tensors& inputs) { return planned(inputs[0].shape(), {DType::int64, inputs[0].device()}); }
+  static Tensor describe(const Tensors& inputs) {
+    return planned(inputs[0].shape(), {DType::int64, inputs[0].device()});
+  }
   void compute(const Record& record) const {
     const Tensor order = sorting_order(record.inputs[0], dim, descending);
     record.set_result(order);
@@ -172,7 +181,8 @@ struct Unfold {
     return [*this, whole = record.inputs[0].shape()](const Tensor& gradient, autograd::Gradients& inputs) {
       Tensor windows = gradient;
       for (int last = gradient.dim() - 1; last > dim + 1; --last) windows = windows.transpose(last, last - 1);
-      const Tensor places = Tensor::arange(whole[dim], {DType::int64, gradient.device()}).unfold(0, size, step).flatten();
+      const Tensor places =
+          Tensor::arange(whole[dim], {DType::int64, gradient.device()}).unfold(0, size, step).flatten();
       inputs.add(0, call(Scatter{dim, whole}, windows.flatten(dim, dim + 1), along(places, dim, whole)));
     };
   }
@@ -209,7 +219,8 @@ Tensor Tensor::scatter_add(int dim, const Tensor& index, const Tensor& source) c
 }
 
 ValuesAndIndices Tensor::sort(int dim, bool descending) const {
-  const Tensor order = call(SortingOrder{wrap_dim("sort", dim, this->dim()), descending}, at_least_1d(*this))                           .view(shape());
+  const Tensor order =
+      call(SortingOrder{wrap_dim("sort", dim, this->dim()), descending}, at_least_1d(*this)).view(shape());
   return {gather(dim, order), order};
 }
 

@@ -25,7 +25,8 @@ struct Concatenate {
     for (const Tensor& tensor : inputs) {
       check_same_device(name, first, tensor);
       if (tensor.dim() == first.dim()) shape[dim] = tensor.size(dim);
-      check(tensor.shape() == shape, "cat: {} and {} must differ only in dimension {}", first.shape(), tensor.shape(), dim);
+      check(tensor.shape() == shape, "cat: {} and {} must differ only in dimension {}", first.shape(),
+            tensor.shape(), dim);
       options.dtype = promote(options.dtype, tensor.dtype());
       total += shape[dim];
     }
@@ -42,9 +43,10 @@ struct Concatenate {
     for (size_t i = 0; i < places.size(); ++i) places[i].copy_(record.inputs[i]);
   }
   autograd::Backward derivative(const Record& record) const {
-    return [along = dim, sizes = sizes_of(record.inputs)](const Tensor& gradient, autograd::Gradients& inputs) {
-      for (int input = 0; const Tensor& part : gradient.split(sizes, along)) inputs.add(input++, part);
-    };
+    return
+        [along = dim, sizes = sizes_of(record.inputs)](const Tensor& gradient, autograd::Gradients& inputs) {
+          for (int input = 0; const Tensor& part : gradient.split(sizes, along)) inputs.add(input++, part);
+        };
   }
 };
 
@@ -57,7 +59,8 @@ struct Split {
   void list(Attributes& attributes) { attributes("dim", dim)("sizes", sizes); }
   Tensors describe(const Tensors& inputs) const {
     const Tensor& x = inputs[0];
-    check(!sizes.empty() && std::ranges::min(sizes) >= 0 && std::reduce(sizes.begin(), sizes.end()) == x.size(dim),
+    check(!sizes.empty() && std::ranges::min(sizes) >= 0 &&
+              std::reduce(sizes.begin(), sizes.end()) == x.size(dim),
           "split: the sizes {} don't make up dimension {} of {}", sizes, dim, x.shape());
     Tensors pieces;
     Shape shape = x.shape();
@@ -69,7 +72,8 @@ struct Split {
     return pieces;
   }
   autograd::BackwardOfOutputs derivative(const Record& record) const {
-    return [*this, whole = record.inputs[0].shape(), like = record.inputs[0].options()](Tensors gradients, autograd::Gradients& inputs) {
+    return [*this, whole = record.inputs[0].shape(), like = record.inputs[0].options()](
+               Tensors gradients, autograd::Gradients& inputs) {
       Shape piece = whole;
       for (size_t i = 0; i < sizes.size(); ++i) {
         piece[dim] = sizes[i];

@@ -1,7 +1,9 @@
 #include <wick/core/engine/node.h>
+#include <wick/core/engine/split_step.h>
 #include <wick/core/graph/record.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/functional.h>
+#include <wick/core/step_share.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/loss/loss.h>
 #include <wick/kernels/runtime/check.h>
@@ -37,14 +39,15 @@ void check_arguments(const char* name, const Tensor& scores, const Tensor& label
         tally.shape(), tally.strides());
 }
 
-/// Rows of scores against labels or probabilities, perhaps with the classes' weights, from ordinary operations.
+/// Rows of scores against labels or probabilities, perhaps with the classes' weights, from ordinary
+/// operations.
 Tensor general_loss(const char* name, const Tensor& scores, bool logits, const Tensor& target,
                     const LossOptions& options) {
   const int64_t classes = scores.size(1);
   const bool has_labels = target.dim() == 1;
   check_per_channel(name, "weight", options.weight, scores, classes);
   const Tensor weight = options.weight.defined() ? options.weight.to(DType::float32)
-                            : Tensor::ones({classes}, {.device = scores.device()});
+                                                 : Tensor::ones({classes}, {.device = scores.device()});
   const Tensor terms = (logits ? log_softmax(scores.to(DType::float32)) : scores) * -weight;
   const Tensor labels = has_labels ? target : target.argmax(1);
   const Tensor counted = labels.ne(has_labels ? static_cast<double>(options.ignore_index) : -1);
@@ -57,12 +60,11 @@ Tensor general_loss(const char* name, const Tensor& scores, bool logits, const T
     options.tally.view({3}).add_(
         stack({losses.detach(), scores.argmax(1).eq(labels).logical_and(counted), counted}).sum(1));
   if (!has_labels || options.reduction != Reduction::mean) return reduce_losses(losses, options.reduction);
-  const Tensor total = (weight.index_select(0, index) * counted).sum();
-  return losses.sum() / where(total.eq(0), 1, total);
+  return mean_over(losses.sum(), (weight.index_select(0, index) * counted).sum());
 }
 
-/// The same against plain labels, in one pass each way. The inputs are the scores, the labels and the sums that
-/// the pass adds to.
+/// The same against plain labels, in one pass each way. The inputs are the scores, the labels and the sums
+/// that the pass adds to.
 struct LabelLoss {
   const char* name;
   bool logits;
@@ -98,15 +100,16 @@ struct LabelLoss {
     labels = record.inputs[1].contiguous();
     divisor = Tensor::empty({}, {.device = device});
     auto* loss = record.result().data<float>();
-    kernels::run(device, kernels::Loss{batch_of(scores, labels), is_per_row() ? loss : nullptr, is_per_row() ? nullptr : loss,
-                                       options.reduction == Reduction::mean, divisor.data<float>(),
-                                       data_or_null<float>(record.inputs[2]), fault_word(device)});
+    kernels::run(device, kernels::Loss{batch_of(scores, labels), is_per_row() ? loss : nullptr,
+                                       is_per_row() ? nullptr : loss, options.reduction == Reduction::mean,
+                                       divisor.data<float>(), data_or_null<float>(record.inputs[2]),
+                                       fault_word(device)});
     if (device == Device::cpu) throw_if_faulted(device);
   }
 
   autograd::Backward derivative(const Record& record) const {
-    return [op = LabelLoss{name, logits, options, {}, {}, divisor}, x = Saved(record.inputs[0], scores), y = Saved(labels)](
-               const Tensor& gradient, autograd::Gradients& inputs) {
+    return [op = LabelLoss{name, logits, options, {}, {}, divisor}, x = Saved(record.inputs[0], scores),
+            y = Saved(labels)](const Tensor& gradient, autograd::Gradients& inputs) {
       if (grad_enabled()) {
         return autograd::differentiate_spelled_out(gradient, inputs, {x()}, [&](const Tensors& terms) {
           return general_loss(op.name, terms[0], op.logits, *y, op.options);
@@ -121,8 +124,13 @@ struct LabelLoss {
   }
 };
 
-Tensor fused_loss(const char* name, const Tensor& scores, bool logits, const Tensor& labels, const LossOptions& options) {
-  return call(LabelLoss{name, logits, {options.reduction, options.label_smoothing, options.ignore_index}}, scores, labels, options.tally);
+Tensor fused_loss(const char* name, const Tensor& scores, bool logits, const Tensor& labels,
+                  const LossOptions& options) {
+  Tensor loss =
+      call(LabelLoss{name, logits, {options.reduction, options.label_smoothing, options.ignore_index}},
+           scores, labels, options.tally);
+  if (options.reduction != Reduction::mean || options.ignore_index == kIgnoreNothing) return loss;
+  return autograd::mark_counted_mean(name, loss, labels, options.ignore_index);
 }
 
 Tensor classify(const char* name, const Tensor& scores, bool logits, const Tensor& target,

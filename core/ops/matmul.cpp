@@ -48,7 +48,8 @@ struct BatchedProduct {
     multiply_into(record.result(), record.inputs[0].expand(batch), record.inputs[1].expand(batch));
   }
   static autograd::Backward derivative(const Record& record) {
-    return [a = Saved(record.inputs[0]), b = Saved(record.inputs[1])](const Tensor& gradient, autograd::Gradients& inputs) {
+    return [a = Saved(record.inputs[0]), b = Saved(record.inputs[1])](const Tensor& gradient,
+                                                                      autograd::Gradients& inputs) {
       const Tensor dy = gradient.to(a->dtype());
       if (inputs.wanted(0)) inputs.add(0, multiply_batches(dy, b().transpose(-1, -2), dy.dtype()));
       if (inputs.wanted(1)) inputs.add(1, multiply_batches(a().transpose(-1, -2), dy, dy.dtype()));
@@ -76,7 +77,8 @@ void ops::Product::compute(const Record& record) {
   if (rows.dim() > 2) rows = rows.contiguous();
   matrix = cast_weight(inputs[1], dtype);
   const Tensor bias = inputs[2].defined() ? cast_weight(inputs[2], dtype).contiguous() : Tensor();
-  multiply_into(as_matrix(record.result()), as_matrix(rows), transposed ? matrix.transpose(0, 1) : matrix, false, bias);
+  multiply_into(as_matrix(record.result()), as_matrix(rows), transposed ? matrix.transpose(0, 1) : matrix,
+                false, bias);
 }
 
 autograd::Backward ops::Product::derivative(const Record& record) const {
@@ -90,9 +92,10 @@ autograd::Backward ops::Product::derivative(const Record& record) const {
       if (grad_enabled()) {
         inputs.add(1, multiply_batches(left, right, DType::float32));
       } else {
-        autograd::write_gradient(inputs, 1, Layout::contiguous, {left, right}, [&](const autograd::Gradients::Target& dw) {
-          multiply_into(dw.tensor, left, right, dw.accumulate);
-        });
+        autograd::write_gradient(inputs, 1, Layout::contiguous, {left, right},
+                                 [&](const autograd::Gradients::Target& dw) {
+                                   multiply_into(dw.tensor, left, right, dw.accumulate);
+                                 });
       }
     }
     if (!inputs.wanted(0)) return;
@@ -106,7 +109,8 @@ Tensor multiply_batches(const Tensor& left, const Tensor& right, DType result_dt
   return call(BatchedProduct{result_dtype}, left, right);
 }
 
-void multiply_into(const Tensor& result, const Tensor& left, const Tensor& right, bool accumulate, const Tensor& bias) {
+void multiply_into(const Tensor& result, const Tensor& left, const Tensor& right, bool accumulate,
+                   const Tensor& bias) {
   const auto readable = [](const Tensor& matrices) {
     return as_factor(matrices) ? matrices : matrices.contiguous();
   };
@@ -122,7 +126,7 @@ void multiply_into(const Tensor& result, const Tensor& left, const Tensor& right
                                                 .result = result.data(),
                                                 .accumulate = accumulate,
                                                 .batch = count_elements(leading(result)),
-.bias = data_or_null(bias)});
+                                                .bias = data_or_null(bias)});
 }
 
 Tensor matmul(const Tensor& left, const Tensor& right) {

@@ -9,8 +9,8 @@ namespace ops {
 /// rows[..., depth] × matrix, plus a bias if the fuser has given it one as a third input.
 struct Product {
   const char* name;
-  DType dtype;      ///< Of the arithmetic's operands, and of the result.
-  bool transposed;  ///< Whether the matrix is [columns, depth], as a linear layer's weight is.
+  DType dtype;          ///< Of the arithmetic's operands, and of the result.
+  bool transposed;      ///< Whether the matrix is [columns, depth], as a linear layer's weight is.
   Tensor rows, matrix;  ///< The two as compute() has converted them.
 
   void list(Attributes& attributes) const { attributes("dtype", dtype); }

@@ -15,7 +15,7 @@ using kernels::AverageAxis;
 
 struct AveragePool {
   const char* name;
-  Size2 size;                          ///< Of the windows or, without options, of the output.
+  Size2 size;  ///< Of the windows or, without options, of the output.
   std::optional<PoolOptions> options;
   Shape spreads_to;  ///< If it isn't empty, this is the pool's gradient, and these are its input's sizes.
 
@@ -27,7 +27,8 @@ struct AveragePool {
     const Tensor images = spreads_to.empty() ? source : planned(spreads_to, {});
     check_images(name, images);
     const auto with_axes = [&](const AverageAxis& rows, const AverageAxis& columns) {
-      return kernels::AveragePool{source.dtype(), source.size(0), source.size(1), rows, columns, !spreads_to.empty()};
+      return kernels::AveragePool{source.dtype(), source.size(0), source.size(1),
+                                  rows,           columns,        !spreads_to.empty()};
     };
     if (options) {
       const auto [rows, columns] = slide(name, images, size, *options);
@@ -52,12 +53,15 @@ struct AveragePool {
     kernels::AveragePool op = kernel_for(source);
     op.source = source.data();
     op.target = record.result().data();
-    op.backward ? kernels::run(source.device(), kernels::AveragePoolGradient{op}) : kernels::run(source.device(), op);
+    op.backward ? kernels::run(source.device(), kernels::AveragePoolGradient{op})
+                : kernels::run(source.device(), op);
   }
 
   autograd::Backward derivative(const Record& record) const {
     const AveragePool reverse{name, size, options, spreads_to.empty() ? record.inputs[0].shape() : Shape()};
-    return [reverse](const Tensor& gradient, autograd::Gradients& inputs) { inputs.add(0, call(reverse, gradient)); };
+    return [reverse](const Tensor& gradient, autograd::Gradients& inputs) {
+      inputs.add(0, call(reverse, gradient));
+    };
   }
 };
 
@@ -128,7 +132,8 @@ Tensor adaptive_avg_pool2d(const Tensor& input, Size2 output) {
 
 Tensor max_pool2d(Tensor input, Size2 window, const PoolOptions& options) {
   if (input.dim() == 3) return max_pool2d(input.unsqueeze(0), window, options).squeeze(0);
-  if (options.dilation != 1) return max_pool2d_with_indices(input, window, options).values.contiguous(Layout::channels_last);
+  if (options.dilation != 1)
+    return max_pool2d_with_indices(input, window, options).values.contiguous(Layout::channels_last);
   if (!options.ceil_mode) return epilogue(std::move(input), {.max_pool = {{window, options}}});
   const PoolAxis rows("max_pool2d", input, 2, window, options);
   const PoolAxis columns("max_pool2d", input, 3, window, options);

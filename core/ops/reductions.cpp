@@ -19,7 +19,8 @@ std::vector<int> all_dims(const Tensor& tensor) {
   return dims;
 }
 
-void reduce_into(const Tensor& result, Kind kind, const Tensor& input, const std::vector<bool>& reduced, bool smallest) {
+void reduce_into(const Tensor& result, Kind kind, const Tensor& input, const std::vector<bool>& reduced,
+                 bool smallest) {
   // Taking the dimensions in memory's order saves a copy. Only an index among several needs the logical one.
   std::vector<int> order = all_dims(input);
   if (kind != Kind::argmax || std::ranges::count(reduced, true) == 1)
@@ -36,7 +37,8 @@ void reduce_into(const Tensor& result, Kind kind, const Tensor& input, const std
   Shape sizes = input.shape();
   for (const int dim : order) sizes[dim] = reduced[dim] ? 1 : sizes[dim];
   const Tensor ordered = result.view(sizes).permute(order);
-  const Tensor output = ordered.is_contiguous() ? ordered : Tensor::empty(ordered.shape(), {result.dtype(), result.device()});
+  const Tensor output =
+      ordered.is_contiguous() ? ordered : Tensor::empty(ordered.shape(), {result.dtype(), result.device()});
   const Tensor dense = input.permute(order).contiguous();
   kernels::run(input.device(), kernels::Reduce{.kind = kind,
                                                .dtype = input.dtype(),
@@ -62,7 +64,8 @@ struct Reduce {
     Shape shape;
     for (int dim = 0; dim < input.dim(); ++dim) {
       const bool chooses = kind == Kind::argmax || kind == Kind::amax;
-      check(!chooses || !reduced[dim] || input.size(dim) > 0, "{}: there are no elements to choose from in {}", name, input.shape());
+      check(!chooses || !reduced[dim] || input.size(dim) > 0,
+            "{}: there are no elements to choose from in {}", name, input.shape());
       if (keeps || !reduced[dim]) shape.push_back(reduced[dim] ? 1 : input.size(dim));
     }
     return shape;
@@ -70,7 +73,8 @@ struct Reduce {
 
   Tensor describe(const Tensors& inputs) const {
     const Tensor& x = inputs[0];
-    check(kind != Kind::mean || is_floating(x.dtype()), "mean: the tensor must be floating, but is {}", x.dtype());
+    check(kind != Kind::mean || is_floating(x.dtype()), "mean: the tensor must be floating, but is {}",
+          x.dtype());
     const bool keeps_dtype = kind == Kind::amax || (kind != Kind::argmax && is_floating(x.dtype()));
     return planned(result_shape(x, keepdim), {keeps_dtype ? x.dtype() : DType::int64, x.device()});
   }
@@ -91,7 +95,8 @@ struct Reduce {
       };
     }
     const int64_t terms = input.numel() / std::max<int64_t>(count_elements(kept), 1);
-    return [divides = kind == Kind::mean, terms, kept, whole = input.shape()](const Tensor& gradient, autograd::Gradients& inputs) {
+    return [divides = kind == Kind::mean, terms, kept, whole = input.shape()](const Tensor& gradient,
+                                                                              autograd::Gradients& inputs) {
       inputs.add(0, (divides ? gradient / static_cast<double>(terms) : gradient).reshape(kept).expand(whole));
     };
   }

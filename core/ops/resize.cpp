@@ -29,11 +29,15 @@ struct PadWithConstant {
     for (size_t side = 0; side < sizes.size(); ++side) shape[shape.size() - 1 - side / 2] += sizes[side];
     return planned(shape, inputs[0].options());
   }
-  void compute(const Record& record) const { cut(record.result().fill_(value), sizes, 1).copy_(cut(record.inputs[0], sizes, -1)); }
+  void compute(const Record& record) const {
+    cut(record.result().fill_(value), sizes, 1).copy_(cut(record.inputs[0], sizes, -1));
+  }
   autograd::Backward derivative(const Record& /*record*/) const {
     PadWithConstant reverse{sizes, 0};
     for (int64_t& size : reverse.sizes) size = -size;
-    return [reverse](const Tensor& gradient, autograd::Gradients& inputs) { inputs.add(0, call(reverse, gradient)); };
+    return [reverse](const Tensor& gradient, autograd::Gradients& inputs) {
+      inputs.add(0, call(reverse, gradient));
+    };
   }
 };
 

@@ -5,9 +5,9 @@
 #include <wick/core/autocast.h>
 #include <wick/core/engine/node.h>
 #include <wick/core/graph/unfinished.h>
-#include <wick/core/ops/sample_norms.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/functional.h>
+#include <wick/core/ops/sample_norms.h>
 #include <wick/core/shape.h>
 #include <wick/kernels/group_norm/group_norm.h>
 #include <wick/kernels/runtime/check.h>
@@ -28,15 +28,20 @@ struct NormalizeSamples {
   kernels::GroupNorm pass;
   Tensor values, weight, statistics;
 
-  void list(Attributes& attributes) { attributes("dims", channel_dims)("groups", groups)("eps", eps)("dtype", dtype); }
+  void list(Attributes& attributes) {
+    attributes("dims", channel_dims)("groups", groups)("eps", eps)("dtype", dtype);
+  }
   static bool may_wait(const Record& /*record*/) { return true; }
 
-  int64_t count_channels(const Tensor& input) const { return count_elements({input.shape().end() - channel_dims, input.shape().end()}); }
+  int64_t count_channels(const Tensor& input) const {
+    return count_elements({input.shape().end() - channel_dims, input.shape().end()});
+  }
   int64_t count_pixels(const Tensor& input) const { return has_pixels ? input.size(-2) : 1; }
 
   Tensor describe(const Tensors& inputs) const {
     const Tensor& input = inputs[0];
-    check(count_pixels(input) * count_channels(input) <= INT_MAX / 2, "{}: a sample has too many elements", name);
+    check(count_pixels(input) * count_channels(input) <= INT_MAX / 2, "{}: a sample has too many elements",
+          name);
     check_per_channel(name, "weight", inputs[1], input, count_channels(input));
     check_per_channel(name, "bias", inputs[2], input, count_channels(input));
     return planned(input.shape(), {dtype, input.device()});
@@ -86,8 +91,10 @@ struct NormalizeSamples {
       if (grad_enabled()) return differentiate_with_operations(op, x(), w(), gradient, inputs);
       const Tensor dy = gradient.contiguous();
       // Where a residual path has left a gradient already, adding to it here saves a pass of its own.
-      Tensor dx = inputs.wanted(0) ? autograd::take_gradient_so_far(0, op.dtype, Layout::contiguous) : Tensor();
-      kernels::GroupNormGradient backward{op, dy.data(), dx.defined(), channel_target(inputs, 1), channel_target(inputs, 2)};
+      Tensor dx =
+          inputs.wanted(0) ? autograd::take_gradient_so_far(0, op.dtype, Layout::contiguous) : Tensor();
+      kernels::GroupNormGradient backward{op, dy.data(), dx.defined(), channel_target(inputs, 1),
+                                          channel_target(inputs, 2)};
       if (inputs.wanted(0) && !dx.defined()) dx = Tensor::empty(x->shape(), {op.dtype, dy.device()});
       backward.forward.input = x->data();
       backward.forward.weight = w->data<float>();
@@ -97,8 +104,9 @@ struct NormalizeSamples {
     };
   }
 
-  static void differentiate_with_operations(const kernels::GroupNorm& op, const Tensor& input, const Tensor& scale,
-                                            const Tensor& gradient, autograd::Gradients& inputs) {
+  static void differentiate_with_operations(const kernels::GroupNorm& op, const Tensor& input,
+                                            const Tensor& scale, const Tensor& gradient,
+                                            autograd::Gradients& inputs) {
     const Shape rows{op.samples, op.pixels, int64_t{op.groups} * op.group_channels};
     inputs.add(2, gradient.reshape(rows));
     autograd::differentiate_spelled_out(gradient, inputs, {input, scale}, [&](const Tensors& terms) {
@@ -130,7 +138,8 @@ Tensor layer_norm(const Tensor& input, const Shape& sizes, const Tensor& weight,
           values.shape());
     return sizes.size() == 1 ? values : values.flatten();
   };
-  return normalize_samples({"layer_norm", static_cast<int>(sizes.size()), false, 1, eps}, input, flat(weight), flat(bias));
+  return normalize_samples({"layer_norm", static_cast<int>(sizes.size()), false, 1, eps}, input, flat(weight),
+                           flat(bias));
 }
 
 Tensor group_norm(const Tensor& input, int groups, const Tensor& weight, const Tensor& bias, double eps) {
@@ -153,5 +162,6 @@ bool wick::ops::can_add_for_norm(const Record& addition, const Record& norm) {
   const Tensor& sum = addition.outputs[0];
   const auto is_dense = [](const Tensor& addend) { return addend.is_contiguous(); };
   return op != nullptr && norm.inputs[0].is(sum) && sum.dtype() == op->dtype && is_dense(sum) &&
-         std::ranges::all_of(addition.inputs, is_dense) && std::ranges::count(addition.inputs, sum.dtype(), &Tensor::dtype) > 0;
+         std::ranges::all_of(addition.inputs, is_dense) &&
+         std::ranges::count(addition.inputs, sum.dtype(), &Tensor::dtype) > 0;
 }

@@ -24,7 +24,12 @@ struct Softmax {
 
   kernels::Softmax kernel_for(const Tensor& output, const void* input) const {
     const int64_t columns = output.dim() == 0 ? 1 : output.size(-1);
-    return {output.dtype(), columns == 0 ? 0 : output.numel() / columns, static_cast<int>(columns), logarithm, input, output.data()};
+    return {output.dtype(),
+            columns == 0 ? 0 : output.numel() / columns,
+            static_cast<int>(columns),
+            logarithm,
+            input,
+            output.data()};
   }
 
   void compute(const Record& record) const {
@@ -33,16 +38,17 @@ struct Softmax {
   }
 
   autograd::Backward derivative(const Record& record) const {
-    return [*this, y = autograd::Saved(record.outputs[0])](const Tensor& gradient, autograd::Gradients& inputs) {
-      if (grad_enabled()) {
-        return inputs.add(0, logarithm ? gradient - y().exp() * gradient.sum(-1, true)
-                                       : y() * (gradient - (gradient * y()).sum(-1, true)));
-      }
-      const Tensor dy = gradient.contiguous();
-      Tensor dx = Tensor::empty(y->shape(), {y->dtype(), dy.device()});
-      kernels::run(dy.device(), kernels::SoftmaxGradient{kernel_for(*y, nullptr), dy.data(), dx.data()});
-      inputs.add(0, std::move(dx));
-    };
+    return
+        [*this, y = autograd::Saved(record.outputs[0])](const Tensor& gradient, autograd::Gradients& inputs) {
+          if (grad_enabled()) {
+            return inputs.add(0, logarithm ? gradient - y().exp() * gradient.sum(-1, true)
+                                           : y() * (gradient - (gradient * y()).sum(-1, true)));
+          }
+          const Tensor dy = gradient.contiguous();
+          Tensor dx = Tensor::empty(y->shape(), {y->dtype(), dy.device()});
+          kernels::run(dy.device(), kernels::SoftmaxGradient{kernel_for(*y, nullptr), dy.data(), dx.data()});
+          inputs.add(0, std::move(dx));
+        };
   }
 };
 

@@ -29,11 +29,15 @@ struct Reshape {
   Tensor describe(const Tensors& inputs) const {
     const Tensor& x = inputs[0];
     const Shape wanted = infer_shape(name, x.shape(), shape);
-    if (const auto strides = view_strides(x.shape(), x.strides(), wanted)) return restrided(x, wanted, *strides);
-    check(may_copy, "view: {} with the strides {} can't be viewed as {}; use reshape", x.shape(), x.strides(), wanted);
+    if (const auto strides = view_strides(x.shape(), x.strides(), wanted))
+      return restrided(x, wanted, *strides);
+    check(may_copy, "view: {} with the strides {} can't be viewed as {}; use reshape", x.shape(), x.strides(),
+          wanted);
     return planned(wanted, {x.dtype(), x.device()});
   }
-  static void compute(const Record& record) { record.result().view(record.inputs[0].shape()).copy_(record.inputs[0]); }
+  static void compute(const Record& record) {
+    record.result().view(record.inputs[0].shape()).copy_(record.inputs[0]);
+  }
   static Backward derivative(const Record& record) {
     return [whole = record.inputs[0].shape()](const Tensor& gradient, Gradients& inputs) {
       inputs.add(0, gradient.reshape(whole));
@@ -105,13 +109,15 @@ struct Slice {
     return restrided(x, std::move(sizes), std::move(steps), first < last ? first * x.strides()[dim] : 0);
   }
   Backward derivative(const Record& record) const {
-    return [*this, whole = record.inputs[0].shape(), like = record.inputs[0].options()](const Tensor& gradient,
-                                                                                        Gradients& inputs) {
+    return [*this, whole = record.inputs[0].shape(), like = record.inputs[0].options()](
+               const Tensor& gradient, Gradients& inputs) {
       if (grad_enabled()) {
         Shape along(whole.size(), 1);
         along[dim] = gradient.size(dim);
-        const Tensor places = Tensor::arange(whole[dim], {DType::int64, like.device}).slice(0, begin, end, step);
-        return inputs.add(0, Tensor::zeros(whole, gradient.options()).scatter_add(dim, places.view(along).expand(gradient.shape()), gradient));
+        const Tensor places =
+            Tensor::arange(whole[dim], {DType::int64, like.device}).slice(0, begin, end, step);
+        return inputs.add(0, Tensor::zeros(whole, gradient.options())
+                                 .scatter_add(dim, places.view(along).expand(gradient.shape()), gradient));
       }
       // Many slices of one tensor share one sum, and each costs only its own size.
       Tensor spread = autograd::take_gradient_so_far(0, like.dtype, like.layout);

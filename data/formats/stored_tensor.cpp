@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include <wick/core/tensor_impl.h>
 #include <wick/core/shape.h>
+#include <wick/core/tensor_impl.h>
 #include <wick/data/formats/stored_tensor.h>
 #include <wick/kernels/runtime/check.h>
 

@@ -42,7 +42,8 @@ const GpuInfo& gpu_info() { return context().gpu(); }
 
 CUstream_st* cuda_stream() {
   finish_deferred_work();
-return context().stream(); }
+  return context().stream();
+}
 
 CudaStreamGuard::CudaStreamGuard(CUstream_st* stream) : previous_(cuda_stream()) {
   const Stream next = Stream::borrow(stream);
@@ -70,18 +71,22 @@ void synchronize(Device device) {
 
 void empty_cache() {
   finish_deferred_work_quietly();
-context().empty_cache(); }
+  context().empty_cache();
+}
 
 size_t memory_allocated(Device device) {
   finish_deferred_work_quietly();
-return context().allocator(device)->usage().allocated; }
+  return context().allocator(device)->usage().allocated;
+}
 
 void set_memory_limit(Device device, size_t bytes) {
   finish_deferred_work_quietly();
-context().allocator(device)->set_limit(bytes); }
+  context().allocator(device)->set_limit(bytes);
+}
 
 MathSettings& math_settings() {
   finish_deferred_work();
-return context().state<MathSettings>(); }
+  return context().state<MathSettings>();
+}
 
 }  // namespace wick

@@ -15,7 +15,8 @@ namespace wick {
 
 void set_range_listener(RangeListener* listener) {
   finish_deferred_work_quietly();
- context().state<RangeListener*>() = listener; }
+  context().state<RangeListener*>() = listener;
+}
 
 bool has_range_listener() { return context().state<RangeListener*>() != nullptr; }
 

@@ -6,7 +6,9 @@
 #include <wick/core/autograd.h>
 #include <wick/core/captured_step.h>
 #include <wick/core/engine/background.h>
+#include <wick/core/engine/node.h>
 #include <wick/core/random.h>
+#include <wick/core/tensor_impl.h>
 #include <wick/dist/data_parallel.h>
 #include <wick/dist/host.h>
 #include <wick/kernels/runtime/memory.h>
@@ -253,9 +255,9 @@ TEST_CASE("no SyncBatchNorm waits for a slow weight gradient by way of its bucke
       Tensor hidden = input * toy[0] * toy[1];
       for (int layer = 0; layer < 4; ++layer)
         hidden = nn::batch_norm(hidden, {.training = true, .communicator = toy.job});
-      autograd::record_builtin("slow", hidden.detach().clone(), {hidden, toy[2]}, slow_backward)
-          .sum()
-          .backward();
+      const Tensor slow = autograd::record("slow", hidden.detach().clone(), {hidden, toy[2]}, slow_backward);
+      TensorImpl::of(slow).node->builtin = true;
+      slow.sum().backward();
     };
     step();
     toy.job->synchronize(Device::cuda);

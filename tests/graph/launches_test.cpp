@@ -43,7 +43,8 @@ class Spelled {
     x = nn::max_pool2d(x, 3, {.stride = 2, .padding = 1});
     for (int stage = 1; stage <= 4; ++stage) {
       for (int block = 0; block < 2; ++block)
-        x = basic_block("layer" + std::to_string(stage) + "." + std::to_string(block), x, stage > 1 && block == 0);
+        x = basic_block("layer" + std::to_string(stage) + "." + std::to_string(block), x,
+                        stage > 1 && block == 0);
     }
     x = nn::adaptive_avg_pool2d(x, 1);
     x = x.flatten(1);
@@ -55,7 +56,8 @@ class Spelled {
     x = bottleneck("stage1", x, 1);
     for (int stage = 2; const int blocks : {2, 3, 4, 3, 3}) {
       for (int block = 0; block < blocks; ++block)
-        x = bottleneck("stage" + std::to_string(stage) + "." + std::to_string(block), x, block == 0 && stage < 5 ? 2 : 1);
+        x = bottleneck("stage" + std::to_string(stage) + "." + std::to_string(block), x,
+                       block == 0 && stage < 5 ? 2 : 1);
       if (stage % 3 == 0) x = nn::dropout(x, 0.2);
       ++stage;
     }
@@ -67,13 +69,15 @@ class Spelled {
  private:
   Tensor conv(const std::string& key, const Tensor& x, int stride = 1, int padding = 0) {
     const Tensor& weight = tensors_[key + ".weight"];
-    return nn::conv2d(x, weight, tensors_[key + ".bias"],
-                      {.stride = stride, .padding = padding, .groups = static_cast<int>(x.size(1) / weight.size(1))});
+    return nn::conv2d(
+        x, weight, tensors_[key + ".bias"],
+        {.stride = stride, .padding = padding, .groups = static_cast<int>(x.size(1) / weight.size(1))});
   }
 
   Tensor norm(const std::string& key, const Tensor& x) {
-    return nn::batch_norm(x, {tensors_[key + ".running_mean"], tensors_[key + ".running_var"], tensors_[key + ".num_batches_tracked"],
-                              tensors_[key + ".weight"], tensors_[key + ".bias"], true});
+    return nn::batch_norm(x, {tensors_[key + ".running_mean"], tensors_[key + ".running_var"],
+                              tensors_[key + ".num_batches_tracked"], tensors_[key + ".weight"],
+                              tensors_[key + ".bias"], true});
   }
 
   Tensor basic_block(const std::string& key, const Tensor& x, bool halves) {
@@ -103,8 +107,9 @@ TEST_CASE("a ResNet and a MobileNetV2 that are written as in PyTorch run the bui
   const Device device = EACH_DEVICE();
   const bool is_resnet = GENERATE(true, false);
   manual_seed(0);
-  nn::Sequential model = is_resnet ? models::resnet({.blocks = {2, 2, 2, 2}, .bottleneck = false, .channels = 8}, 4)
-                                   : models::mobilenet_v2(4, 0.125);
+  nn::Sequential model = is_resnet
+                             ? models::resnet({.blocks = {2, 2, 2, 2}, .bottleneck = false, .channels = 8}, 4)
+                             : models::mobilenet_v2(4, 0.125);
   model.to(device);
   Spelled spelled(model);
   const int side = is_resnet ? 34 : 6;
@@ -117,7 +122,8 @@ TEST_CASE("a ResNet and a MobileNetV2 that are written as in PyTorch run the bui
   Tensor expected;
   Tensor output;
   const Names built_in = step([&](const Tensor& x) { return model(x); }, expected);
-  CHECK(step([&](const Tensor& x) { return is_resnet ? spelled.resnet(x) : spelled.mobilenet(x); }, output) == built_in);
+  CHECK(step([&](const Tensor& x) { return is_resnet ? spelled.resnet(x) : spelled.mobilenet(x); }, output) ==
+        built_in);
   CHECK(equal(output, expected));
   // Activations and residuals have no passes of their own. The CPU pools in one, and dropout takes one.
   CHECK(std::ranges::count(built_in, "epilogue") <= 3);
@@ -132,7 +138,8 @@ TEST_CASE("a run of element-wise operations is one pass each way") {
   const Tensor y = seeded({64, 64}, 2, options);
   const Tensor row = seeded({64}, 3, {.device = options.device});
   Tensor z;
-  CHECK(kernels_of([&] { z = nn::silu(where(x.gt(0), x * 2 + row, y).to(DType::bfloat16) * y - 1).exp(); }) == Names{"map"});
+  CHECK(kernels_of([&] { z = nn::silu(where(x.gt(0), x * 2 + row, y).to(DType::bfloat16) * y - 1).exp(); }) ==
+        Names{"map"});
   const Tensor gradient = Tensor::ones_like(z);
   CHECK(kernels_of([&] { autograd::grad(z, {x, y}, {gradient}); }) == Names{"map"});
   // One that is too long for a kernel takes a few.
@@ -150,12 +157,14 @@ TEST_CASE("a bias joins the product before it, and an addition the LayerNorm aft
   const Tensor bias = seeded({32}, 3, options);
   CHECK(kernels_of([&] { nn::linear(x, weight, bias); }) == Names{"matmul"});
   CHECK(kernels_of([&] { bias + matmul(x, weight); }) == Names{"matmul"});
-  CHECK(kernels_of([&] { nn::dropout(nn::gelu(nn::linear(x, weight, bias))); }) == Names{"matmul", "epilogue"});
+  CHECK(kernels_of([&] { nn::dropout(nn::gelu(nn::linear(x, weight, bias))); }) ==
+        Names{"matmul", "epilogue"});
 
   const Tensor branch = seeded(x.shape(), 4, {GENERATE(DType::float32, DType::bfloat16), options.device});
   Tensor sum;
   Tensor normalized;
-  CHECK(kernels_of([&] { normalized = nn::layer_norm(sum = x + branch, {32}, bias, bias); }) == Names{"group_norm"});
+  CHECK(kernels_of([&] { normalized = nn::layer_norm(sum = x + branch, {32}, bias, bias); }) ==
+        Names{"group_norm"});
   const Tensor plain_sum = (x + branch).clone();
   CHECK(equal(sum, plain_sum));
   CHECK(close(normalized, nn::layer_norm(plain_sum, {32}, bias, bias)));

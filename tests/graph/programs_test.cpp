@@ -1,5 +1,5 @@
-// Deferral must not be seen: a random program gives the same results whether its operations wait to be fused or
-// run at the call, whatever it does with their tensors meanwhile.
+// Deferral must not be seen: a random program gives the same results whether its operations wait to be fused
+// or run at the call, whatever it does with their tensors meanwhile.
 
 #include <cmath>
 #include <optional>
@@ -21,22 +21,29 @@ class Program {
  public:
   /// The program depends only on its number, and the values only on their seed.
   Program(int number, int seed, Device device)
-      : dice_(number), seed_(seed * 1000), device_(device), has_layers_(number % 3 != 0), is_narrow_(number % 5 == 0) {
+      : dice_(number),
+        seed_(seed * 1000),
+        device_(device),
+        has_layers_(number % 3 != 0),
+        is_narrow_(number % 5 == 0) {
     manual_seed(seed);
     for (int count = dice_.between(1, 3); count > 0; --count) tensors_.push_back(fresh_images());
-    for (int steps = dice_.one_in(10) ? 90 : dice_.between(3, 30); steps > 0; --steps) dice_.one_in(4) ? disturb() : compute();
+    for (int steps = dice_.one_in(10) ? 90 : dice_.between(3, 30); steps > 0; --steps)
+      dice_.one_in(4) ? disturb() : compute();
     no_grad_.reset();
     autocast_.reset();
     range_.reset();
     Tensor loss = Tensor::zeros({}, {.device = device_});
     for (const Tensor& tensor : tensors_) loss = loss + (tensor * values(tensor.shape())).sum();
-    for (const std::vector<Tensor>* kept : {&tensors_, &buffers_}) results.insert(results.end(), kept->begin(), kept->end());
+    for (const std::vector<Tensor>* kept : {&tensors_, &buffers_})
+      results.insert(results.end(), kept->begin(), kept->end());
     try {
       if (loss.requires_grad()) loss.backward();
     } catch (const Error& error) {
       failure = error.what();
     }
-    for (const Tensor& watched : watched_) gradients.push_back(watched.grad().defined() ? watched.grad() : Tensor::zeros_like(watched));
+    for (const Tensor& watched : watched_)
+      gradients.push_back(watched.grad().defined() ? watched.grad() : Tensor::zeros_like(watched));
     gradients.insert(gradients.end(), hooked_->begin(), hooked_->end());
   }
 
@@ -99,7 +106,8 @@ class Program {
       case 7: return x.sin();
       case 8: return where(x.gt(0.1), x, other);
       case 9: return x.clamp(-1, 1);
-      case 10: return is_narrow_ ? x.to(dice_.among({DType::float16, DType::bfloat16, DType::float32})) : x.abs();
+      case 10:
+        return is_narrow_ ? x.to(dice_.among({DType::float16, DType::bfloat16, DType::float32})) : x.abs();
       default: return dice_.one_in(2) ? x.transpose(2, 3) : x.lerp(other, 0.25);
     }
   }
@@ -127,8 +135,12 @@ class Program {
   Tensor normalized(const Tensor& x, const Tensor& bias) {
     if (buffers_.empty()) buffers_ = {values({8}), values({8}).abs().add_(0.5)};
     const Tensor weight = leaf({8});
-    return nn::batch_norm(x, {.running_mean = buffers_[0], .running_var = buffers_[1], .weight = weight, .bias = bias,
-                              .training = !dice_.one_in(3), .eps = 0.1});
+    return nn::batch_norm(x, {.running_mean = buffers_[0],
+                              .running_var = buffers_[1],
+                              .weight = weight,
+                              .bias = bias,
+                              .training = !dice_.one_in(3),
+                              .eps = 0.1});
   }
 
   /// Overwrites a few elements as a program's own code would, unseen by wick until it is told.
@@ -158,15 +170,18 @@ class Program {
     switch (dice_.between(0, 14)) {
       case 0: return void(tensor.detach().mul_(0.5));
       case 1: return void(pointers_.emplace_back(tensors_[0], tensors_[0].data()));
-      case 2: return pointers_.empty() ? void() : write_through(pointers_.back().first, pointers_.back().second);
+      case 2:
+        return pointers_.empty() ? void() : write_through(pointers_.back().first, pointers_.back().second);
       case 3: {
         const auto memory = std::make_shared<Buffer>(element_count(kImages) * sizeof(float), device_);
-        tensors_.push_back(Tensor::wrap(memory->data(), kImages, {.device = device_}, memory).copy_(values(kImages)));
+        tensors_.push_back(
+            Tensor::wrap(memory->data(), kImages, {.device = device_}, memory).copy_(values(kImages)));
         return void(pointers_.emplace_back(tensors_.back(), memory->data()));
       }
       case 4: return hook(tensors_.back());
       case 5: return toggle(no_grad_);
-      case 6: return is_narrow_ && has_layers_ ? toggle(autocast_, DType::bfloat16) : toggle(range_, "program");
+      case 6:
+        return is_narrow_ && has_layers_ ? toggle(autocast_, DType::bfloat16) : toggle(range_, "program");
       case 7: return on_other_thread([&] { results.push_back(tensor.detach().clone()); });
       case 8: return on_other_thread([&] { tensor.detach().add_(0.25); });
       case 9: return on_other_thread([&] { tensors_.push_back((tensors_.back() * 0.5).cos()); });
@@ -205,16 +220,19 @@ class Program {
 };
 
 /// Each tensor may be off by a share of its own size, or of a tenth of the largest's.
-Verdict all_near(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected, double share, const char* what) {
+Verdict all_near(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected, double share,
+                 const char* what) {
   if (actual.size() != expected.size()) return {std::string("the numbers differ of ") + what};
   const auto size = [](const Tensor& tensor) { return tensor.detach().to(DType::float32).norm().item(); };
   double largest = 0;
   for (const Tensor& tensor : expected) largest = std::max(largest, size(tensor));
   for (size_t i = 0; i < actual.size(); ++i) {
-    const bool is_alike = actual[i].dtype() == expected[i].dtype() && actual[i].shape() == expected[i].shape();
+    const bool is_alike =
+        actual[i].dtype() == expected[i].dtype() && actual[i].shape() == expected[i].shape();
     const double error = is_alike ? size(actual[i].to(DType::float32) - expected[i]) : INFINITY;
     if (!(error <= share * (size(expected[i]) + largest / 10)))
-      return {std::string(what) + " " + std::to_string(i) + " is off by " + std::to_string(error) + " of " + std::to_string(size(expected[i]))};
+      return {std::string(what) + " " + std::to_string(i) + " is off by " + std::to_string(error) + " of " +
+              std::to_string(size(expected[i]))};
   }
   return {};
 }
@@ -224,10 +242,12 @@ Verdict compare_with_unfused(int number, int seed, Device device) {
   const Program plain(number, seed, device);
   nn::set_fusion(true);
   const Program fused(number, seed, device);
-  if (Verdict verdict = all_near(fused.results, plain.results, plain.value_tolerance(), "result"); !verdict) return verdict;
+  if (Verdict verdict = all_near(fused.results, plain.results, plain.value_tolerance(), "result"); !verdict)
+    return verdict;
   // Fused operations may not need a tensor that was changed, and then their gradients are still right.
   if (plain.failure.find("changed in place") != std::string::npos) return {};
-  if (!plain.failure.empty() || !fused.failure.empty()) return {"backward failed: " + plain.failure + " / " + fused.failure};
+  if (!plain.failure.empty() || !fused.failure.empty())
+    return {"backward failed: " + plain.failure + " / " + fused.failure};
   return all_near(fused.gradients, plain.gradients, plain.gradient_tolerance(), "gradient");
 }
 
@@ -235,7 +255,8 @@ TEST_CASE("random programs give the same results deferred as at once", "[sweep]"
   const Device device = EACH_DEVICE();
   for (int number = 0; number < sweep_rounds(device == Device::cpu ? 100 : 6); ++number) {
     INFO("program " << number);
-    // A value within rounding of a corner may fall on either side of it. That is rare, where a fault would repeat.
+    // A value within rounding of a corner may fall on either side of it. That is rare, where a fault would
+    // repeat.
     const Verdict first = compare_with_unfused(number, 1, device);
     CHECK((first ? first : compare_with_unfused(number, 2, device)));
   }

@@ -8,9 +8,10 @@ namespace {
 /// Adds `scale` times a tensor to a total in each step, and works out on the host what that should come to.
 struct Adder {
   explicit Adder(bool has_changeable_part, int64_t check_every = 100)
-      : replayer({.check_every = check_every,
-                  .changeable_part = has_changeable_part ? std::function<void()>([this] { term(); }) : nullptr,
-                  .on_eager = [this](const std::string& reason) { reasons.push_back(reason); }}) {}
+      : replayer(
+            {.check_every = check_every,
+             .changeable_part = has_changeable_part ? std::function<void()>([this] { term(); }) : nullptr,
+             .on_eager = [this](const std::string& reason) { reasons.push_back(reason); }}) {}
 
   Tensor term() { return layer(addend) * scale; }
 

@@ -1,5 +1,5 @@
-// The operations' tables check each second derivative against finite differences. These check them through fused
-// passes, which keep other tensors than their parts do.
+// The operations' tables check each second derivative against finite differences. These check them through
+// fused passes, which keep other tensors than their parts do.
 
 #include <wick/tests/layers/training.h>
 #include <wick/tests/support/catch.h>
@@ -14,11 +14,13 @@ namespace {
 nn::Sequential random_critic(Dice& dice, Device device) {
   nn::Sequential critic;
   const auto add_activation = [&] {
-    const std::vector<nn::Sequential::Entry> choices{nn::ReLU(), nn::LeakyReLU(0.2), nn::GELU(), nn::SiLU(), nn::ReLU6()};
+    const std::vector<nn::Sequential::Entry> choices{nn::ReLU(), nn::LeakyReLU(0.2), nn::GELU(), nn::SiLU(),
+                                                     nn::ReLU6()};
     if (!dice.one_in(3)) critic.append(choices[dice.between(0, 4)]);
   };
   for (int stages = dice.between(1, 3); stages > 0; --stages) {
-    critic.append(nn::Conv2d(8, 8, 3, {.padding = 1, .groups = dice.among({1, 1, 8}), .bias = dice.one_in(2)}));
+    critic.append(
+        nn::Conv2d(8, 8, 3, {.padding = 1, .groups = dice.among({1, 1, 8}), .bias = dice.one_in(2)}));
     add_activation();
     nn::BatchNorm2d norm(8, {.eps = 0.01});
     norm.train(!dice.one_in(3));
@@ -42,7 +44,9 @@ nn::Sequential random_critic(Dice& dice, Device device) {
   }
   critic.append(nn::AdaptiveAvgPool2d(1)).append(nn::Flatten()).append(nn::Linear(8, 8));
   add_activation();
-  return critic.append(nn::Linear(8, 1)).append(nn::Lambda("Curve", [](const Tensor& x) { return (x * 2 + 1).sin() * x; }));
+  return critic.append(nn::Linear(8, 1)).append(nn::Lambda("Curve", [](const Tensor& x) {
+    return (x * 2 + 1).sin() * x;
+  }));
 }
 
 /// The gradients of a WGAN-GP's loss.
@@ -58,7 +62,8 @@ NamedTensors penalized_gradients(int number, int seed, Device device, bool fused
   (scores * 0.1 + (slopes.flatten(1).norm(1) - 1).square().mean() * 10).backward();
   nn::set_fusion(true);
   NamedTensors gradients{{"images", images.grad()}};
-  for (const auto& [name, parameter] : critic.named_parameters()) gradients.push_back({name, parameter.grad()});
+  for (const auto& [name, parameter] : critic.named_parameters())
+    gradients.push_back({name, parameter.grad()});
   return gradients;
 }
 
@@ -68,7 +73,8 @@ TEST_CASE("a gradient penalty gives the same gradients fused as one by one", "[s
   for (int number = 0; number < sweep_rounds(device == Device::cpu ? 40 : 16); ++number) {
     INFO("critic " << number);
     const auto compare = [&](int seed) {
-      return all_close(penalized_gradients(number, seed, device, true), penalized_gradients(number, seed, Device::cpu, false), 2e-3);
+      return all_close(penalized_gradients(number, seed, device, true),
+                       penalized_gradients(number, seed, Device::cpu, false), 2e-3);
     };
     const Verdict first = compare(1);  // A value within rounding of a corner may fall on either side of it.
     CHECK((first ? first : compare(2)));
@@ -108,7 +114,9 @@ TEST_CASE("a leaf's gradient keeps its graph under create_graph, and an optimize
 
 TEST_CASE("an operation with no second derivative throws") {
   const Tensor x = seeded({2}, 1, {.requires_grad = true});
-  const Tensor y = autograd::record("own", x.detach() * 2, {x}, [](const Tensor& gradient, autograd::Gradients& to) { to.add(0, gradient * 2); });
+  const Tensor y =
+      autograd::record("own", x.detach() * 2, {x},
+                       [](const Tensor& gradient, autograd::Gradients& to) { to.add(0, gradient * 2); });
   CHECK_ERROR(y.sum().backward({.create_graph = true}), "own has no second derivative");
 }
 

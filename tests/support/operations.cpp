@@ -44,7 +44,8 @@ Estimates estimates(const Array& array) {
 /// The direction in which an input moves, to show second derivatives.
 std::vector<double> direction_of(const Case& test_case, size_t input) {
   const Input& given = test_case.inputs[input];
-  const double reach = given.role == Role::variable && is_floating(given.dtype.value_or(DType::float32)) ? 1 : 0;
+  const double reach =
+      given.role == Role::variable && is_floating(given.dtype.value_or(DType::float32)) ? 1 : 0;
   return seeded_values(element_count(given.shape), kDirectionSeed + input, -reach, reach);
 }
 
@@ -56,7 +57,8 @@ Expected evaluate(const Case& test_case, Draw draw, double nudge = 0) {
   for (const Input& given : test_case.inputs) {
     const std::vector<double>& values = expected.inputs.emplace_back(given.values(variables.size(), draw));
     Array& array = variables.emplace_back(given.role == Role::absent ? Array() : Array(given.shape));
-    const std::vector<double> direction = nudge == 0 ? std::vector<double>() : direction_of(test_case, variables.size() - 1);
+    const std::vector<double> direction =
+        nudge == 0 ? std::vector<double>() : direction_of(test_case, variables.size() - 1);
     for (size_t i = 0; i < array.values.size(); ++i)
       array.values[i] = Real::variable(nudge == 0 ? values[i] : values[i] + nudge * direction[i]);
   }
@@ -145,16 +147,20 @@ class Trial {
     Tensor along = (gradient * 0).sum();
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (!tensors[i].defined() || !tensors[i].requires_grad()) continue;
-      compare_roughly(fmt::format("with create_graph, x[{}]'s gradient", i), tensors[i].grad(), expected_.gradients[i], {}, 1);
-      along = along + (tensors[i].grad() * Tensor::from(direction_of(case_, i), tensors[i].shape(), options)).sum();
+      compare_roughly(fmt::format("with create_graph, x[{}]'s gradient", i), tensors[i].grad(),
+                      expected_.gradients[i], {}, 1);
+      along = along +
+              (tensors[i].grad() * Tensor::from(direction_of(case_, i), tensors[i].shape(), options)).sum();
       tensors[i].zero_grad();
     }
     along.backward();
-    compare_roughly("the derivative by the output's gradient", gradient.grad(), above.output, below.output, 2 * nudge);
+    compare_roughly("the derivative by the output's gradient", gradient.grad(), above.output, below.output,
+                    2 * nudge);
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (!tensors[i].defined() || !tensors[i].requires_grad()) continue;
       const Tensor second = tensors[i].grad().defined() ? tensors[i].grad() : Tensor::zeros_like(tensors[i]);
-      compare_roughly(fmt::format("x[{}]'s second derivative", i), second, above.gradients[i], below.gradients[i], 2 * nudge);
+      compare_roughly(fmt::format("x[{}]'s second derivative", i), second, above.gradients[i],
+                      below.gradients[i], 2 * nudge);
     }
   }
 
@@ -205,7 +211,7 @@ class Trial {
   Graph traced() const {
     const auto run = [&](const Tensors& inputs) {
       Tensors arguments = handles();
-      for (size_t next = 0; Tensor& argument : arguments) {
+      for (size_t next = 0; Tensor & argument : arguments) {
         if (argument.defined()) argument = inputs[next++];
       }
       return Tensors{case_.run(arguments)};
@@ -280,8 +286,8 @@ class Trial {
   }
 
   /// Compares with `(first - second) / divisor`. These results take many more roundings than a kernel's.
-  static void compare_roughly(const std::string& what, const Tensor& actual, const Estimates& first, const Estimates& second,
-                              double divisor) {
+  static void compare_roughly(const std::string& what, const Tensor& actual, const Estimates& first,
+                              const Estimates& second, double divisor) {
     std::vector<double> values(first.size());
     double scale = 0;
     for (size_t i = 0; i < first.size(); ++i) {
@@ -315,8 +321,11 @@ void run_trials(const Case& test_case, const Expected& expected, const std::vect
 
 void check_second_derivatives(const Case& test_case, const Expected& expected) {
   // Given values lie at corners, or aren't finite.
-  const auto is_plain = [](const Input& given) { return given.first.empty() && element_count(given.shape) <= 2000; };
-  if (!test_case.smooth || !std::ranges::all_of(test_case.inputs, is_plain) || expected.output.size() > 2000) return;
+  const auto is_plain = [](const Input& given) {
+    return given.first.empty() && element_count(given.shape) <= 2000;
+  };
+  if (!test_case.smooth || !std::ranges::all_of(test_case.inputs, is_plain) || expected.output.size() > 2000)
+    return;
   constexpr double nudge = 1e-7;
   const Expected above = evaluate(test_case, Draw::fine, nudge);
   const Expected below = evaluate(test_case, Draw::fine, -nudge);

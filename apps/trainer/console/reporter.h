@@ -17,6 +17,9 @@ class Reporter final : public Observer {
   void end_step(const RunProgress& progress, const Score& step) override;
   void end_epoch(const RunProgress& progress, const Score& test) override;
   void profiled(const Profile& profile) override { say(profile.table()); }
+  void stays_eager(const std::string& reason) override {
+    say("Steps run without a CUDA graph, since " + reason);
+  }
   void paused(const RunProgress& progress) override;
   void result(const RunProgress& progress, const Score& test, bool finished) override;
 

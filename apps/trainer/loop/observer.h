@@ -19,6 +19,10 @@ class Observer {
   virtual void end_epoch(const RunProgress& /*progress*/, const Score& /*test*/) {}
   virtual void profiled(const Profile& /*profile*/) {}
   virtual void paused(const RunProgress& /*progress*/) {}
+  /// Says why a GPU's steps aren't replayed as a graph.
+  virtual void stays_eager(const std::string& /*reason*/) {}
+  /// Whether end_step() may change what a step does.
+  virtual bool runs_users_code() const { return false; }
 
   // If one of these two throws on any rank, the run fails on all.
   virtual void checkpoint(const RunProgress& /*progress*/) {}

@@ -4,7 +4,7 @@
 #include <wick/core/autocast.h>
 #include <wick/core/autograd.h>
 #include <wick/core/engine/backward.h>
-#include <wick/core/generator.h>
+#include <wick/core/graph/modes.h>
 #include <wick/dist/exchange.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/range.h>
@@ -13,9 +13,6 @@
 namespace wick::trainer {
 namespace {
 
-/// Real steps, in which plans, workspaces and NCCL's connections come to exist.
-constexpr int kWarmUpSteps = 2;
-
 /// Comes before a call that would otherwise wait, with no deadline, behind a collective.
 void wait_for_gpu(const dist::Communicator& ranks) {
   if (ranks.size() > 1) wait_for_stream();
@@ -23,13 +20,17 @@ void wait_for_gpu(const dist::Communicator& ranks) {
 
 }  // namespace
 
-Stepper::Stepper(const Run& run, TrainState& state, data::Loader& loader)
+Stepper::Stepper(const Run& run, TrainState& state, data::Loader& loader,
+                 std::function<void(const std::string&)> on_eager)
     : run_(run),
       state_(state),
       loader_(loader),
       metrics_(run.job.device),
       status_(run.job, metrics_.sums(), state.scaler.enabled() ? state.scaler.current_scale() : Tensor(),
-              run.stop_requested) {}
+              run.stop_requested),
+      replayer_({.changeable_part = [this] { rehearsal_.run(run_, state_); },
+                 .all_agree = [this](bool own) { return dist::on_all_ranks(*run_.job.ranks, own); },
+                 .on_eager = std::move(on_eager)}) {}
 
 Stepper::Plan Stepper::plan(bool first, int64_t samples_left) const {
   const int64_t batch = run_.global_batch();
@@ -43,21 +44,13 @@ Stepper::Plan Stepper::plan(bool first, int64_t samples_left) const {
 void Stepper::start(int64_t steps, const std::function<void()>& after_batch) {
   const Plan next = plan(loader_.position() == 0, loader_.sampler().length() - loader_.position());
   const bool capturable = run_.job.device == Device::cuda && !run_.settings.no_graph &&
-                          !run_.settings.detect_anomaly && !draws_on_host_ && loader_.capturable() &&
+                          !run_.settings.detect_anomaly && loader_.capturable() &&
                           next == plan(false, kUnlimited);
-  if (capturable && !after_batch && full_steps_ >= kWarmUpSteps) {
-    if (!graph_) {
-      wait_for_gpu(*run_.job.ranks);  // Capturing may free the cache.
-      graph_.emplace([&] { compute(next, {}); });
-    }
-    graph_->replay();
-  } else {
+  const auto step = [&] {
     if (run_.recipe.task) seed_host_draws_for(run_, steps + 1);
-    const int64_t draws = generator().host_draws;
     compute(next, after_batch);
-    draws_on_host_ = draws_on_host_ || generator().host_draws != draws;
-    if (capturable) full_steps_ = std::min(full_steps_ + 1, kWarmUpSteps);
-  }
+  };
+  capturable && !after_batch ? replayer_.run(step) : step();
   status_.mark_sent();
   positions_.push_back(std::min(loader_.position(), loader_.sampler().length()));
 }
@@ -70,8 +63,11 @@ void Stepper::compute(const Plan& plan, const std::function<void()>& after_batch
     const bool last = index == plan.batches;
     // A streaming loader waits for the memory of a batch some way back.
     if (index > 2 && run_.job.device == Device::cuda && !loader_.capturable()) wait_for_gpu(*run_.job.ranks);
-    learn_from(loader_.next(plan.samples), last);
+    const data::Batch batch = loader_.next(plan.samples);
+    if (thread_modes.listener != nullptr) rehearsal_.remember(batch);
+    learn_from(batch, last);
     if (last && state_.average) state_.average->update();
+    if (last) metrics_.pool_counted_means(*run_.job.ranks);
     if (last) status_.publish();
     if (after_batch) after_batch();
   }
@@ -91,13 +87,18 @@ void Stepper::learn_from(const data::Batch& batch, bool ends_step) {
     check(loss.numel() == 1, "minimize: the loss must be one number, but is {}; take its mean()",
           loss.shape());
     std::erase(remaining, &*named);
+    metrics_.before_backward(loss);
     minimize(loss, {&*named}, batch, ends_step);
   };
   Tensor loss;
   {
     const Range range("forward", run_.job.device);
-    metrics_.begin_batch(batch.size());
+    metrics_.begin_batch(batch.size(), batch.weight.part() != nullptr);
+    const auto* members = static_cast<const char*>(dynamic_cast<const void*>(&task));
+    const std::string_view now(members, run_.recipe.task.size);
+    const std::string before(now);
     loss = task.loss(state_.model(), batch, metrics_);
+    if (now != before) note_host_work("changes a member of its task");
     metrics_.end_batch(loss);
   }
   if (!remaining.empty()) minimize(loss, remaining, batch, ends_step);
@@ -114,7 +115,8 @@ void Stepper::minimize(const Tensor& loss, const Optimizations& chosen, const da
   }
   const bool has_other_leaves =
       state_.optimizations.size() > 1 || state_.models.size() > 1 || !state_.tensors.empty();
-  autograd::BackwardOptions options{.zero_gradients = batch.size() == 0 && run_.recipe.task};
+  autograd::PassOptions options{.zero_gradients = batch.size() == 0 && run_.recipe.task,
+                                .share = batch.weight};
   std::vector<std::shared_ptr<void>> pauses;
   for (TrainState::Optimization* each : chosen) {
     if (accumulating_.insert(each).second) each->optimizer.zero_grad();

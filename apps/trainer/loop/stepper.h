@@ -3,14 +3,14 @@
 #include <deque>
 #include <functional>
 #include <map>
-#include <optional>
 #include <set>
 
 #include <wick/apps/trainer/loop/device_metrics.h>
 #include <wick/apps/trainer/loop/registration_check.h>
+#include <wick/apps/trainer/loop/rehearsal.h>
 #include <wick/apps/trainer/loop/status.h>
 #include <wick/apps/trainer/loop/train_state.h>
-#include <wick/core/captured_step.h>
+#include <wick/core/graph/replay.h>
 #include <wick/data/loader.h>
 
 namespace wick::trainer {
@@ -26,17 +26,15 @@ struct StepResult {
 /// while the next one runs.
 class Stepper {
  public:
-  Stepper(const Run& run, TrainState& state, data::Loader& loader);
+  Stepper(const Run& run, TrainState& state, data::Loader& loader,
+          std::function<void(const std::string&)> on_eager);
 
   /// Starts the run's next update, which follows `steps` others, on the loader's next batches.
   /// A step with an `after_batch` runs eagerly.
   void start(int64_t steps, const std::function<void()>& after_batch = {});
 
-  /// Later steps are warmed up and captured anew. The stepper must be idle.
-  void forget_graph() {
-    graph_.reset();
-    full_steps_ = 0;
-  }
+  /// Call this on all ranks after users' code has run, which may have changed what a step does.
+  void check_next_step() { replayer_.check_next(); }
 
   bool idle() const { return positions_.empty(); }
   /// Whether a result must be taken before the next start().
@@ -73,16 +71,15 @@ class Stepper {
   DeviceMetrics metrics_;
   StatusChannel status_;
   RegistrationCheck registration_;
-  std::deque<int64_t> positions_;  ///< Of the steps on their way.
-  int full_steps_ = 0;             ///< Eager ones, counted up to the capture.
-  bool draws_on_host_ = false;     ///< Whether a step has called rand() or randn(), which a graph can't.
+  std::deque<int64_t> positions_;  ///< In the epoch, of the steps that the GPU hasn't finished yet.
   std::map<double, Tensor> weights_;
 
   // Of the step that is being computed.
   Tensor scale_;
   std::set<const TrainState::Optimization*> accumulating_, updated_;
 
-  std::optional<CapturedStep> graph_;
+  Rehearsal rehearsal_;
+  Replayer replayer_;
 };
 
 }  // namespace wick::trainer

@@ -240,19 +240,6 @@ void TrainState::step_schedulers(Every every) {
   }
 }
 
-bool TrainState::begin_epoch(int64_t epoch) {
-  const auto trained = [&] {
-    std::vector<bool> flags;
-    for (const Optimization& each : optimizations) {
-      for (const Tensor& parameter : each.optimizer.parameters()) flags.push_back(parameter.requires_grad());
-    }
-    return flags;
-  };
-  const std::vector<bool> before = trained();
-  task->begin_epoch(model(), epoch);
-  return trained() != before;
-}
-
 NamedTensors TrainState::evaluated_weights() const {
   if (average) return average->averages();
   NamedTensors weights;

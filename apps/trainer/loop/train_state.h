@@ -59,8 +59,6 @@ struct TrainState final : Setup {
   /// Sets the models' mode. A frozen body's BatchNorms stay in evaluation mode.
   void train(bool on = true) const;
   void step_schedulers(Every every);
-  /// Tells the task, and returns whether it has frozen or thawed a parameter.
-  bool begin_epoch(int64_t epoch);
 
   /// What the run has to show of one model: the best weights that it keeps, or else their average, or else
   /// the model's own.

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 
@@ -39,9 +40,15 @@ class Training {
         state_(state),
         observers_(observers),
         loader_(training_loader(run_)),
-        stepper_(run_, state_, loader_),
+        stepper_(run_, state_, loader_,
+                 [this](const std::string& reason) {
+                   for (Observer* observer : observers_) observer->stays_eager(reason);
+                 }),
         progress_(std::move(start)) {
     set_dropout_calls(progress_.dropout_calls);
+    has_callback_ =
+        run_.job.device == Device::cuda &&
+        !dist::on_all_ranks(*run_.job.ranks, std::ranges::none_of(observers, &Observer::runs_users_code));
   }
 
   Outcome go() {
@@ -83,7 +90,8 @@ class Training {
 
   /// Steps until the epoch ends, the run ends, or a rank asks to stop.
   void train_epoch() {
-    if (state_.begin_epoch(progress_.epoch)) stepper_.forget_graph();
+    state_.task->begin_epoch(state_.model(), progress_.epoch);
+    stepper_.check_next_step();
     loader_.begin_epoch(progress_.epoch, progress_.position);
     tick();
     for (Observer* observer : observers_) observer->begin_epoch(state_, progress_);
@@ -118,6 +126,7 @@ class Training {
     progress_.totals.add(result.totals);
     progress_.epoch_seconds += tick();
     for (Observer* observer : observers_) observer->end_step(progress_, result.totals.score());
+    if (has_callback_) stepper_.check_next_step();
     if (progress_.nonfinite_steps >= kMostNonfiniteSteps) throw dist::SharedError(divergence("the loss"));
     // Several ranks learn of a request with the next step's status.
     if (run_.job.ranks->size() == 1) heed_requests();
@@ -186,6 +195,7 @@ class Training {
   RunProgress progress_;
   Score test_;
   bool stop_ = false;
+  bool has_callback_ = false;  ///< On any rank.
   Clock::time_point last_tick_ = Clock::now();
 };
 
