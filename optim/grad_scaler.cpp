@@ -32,7 +32,7 @@ GradScaler::GradScaler(Device device, const GradScalerOptions& options) : option
 }
 
 Tensor GradScaler::scale(const Tensor& loss) const {
-  update();
+  stepped_->on_latest_loss = false;
   return enabled() ? loss * scale_ : loss;
 }
 
@@ -41,18 +41,20 @@ void GradScaler::step(Optimizer& optimizer) {
     optimizer.step();
     return;
   }
-  if (std::ranges::count(*stepped_, optimizer.state_.get()) > 0) update();
+  if (std::ranges::count(stepped_->in_iteration, optimizer.state_.get()) > 0) update();
   optimizer.step({.scale = scale_.data<float>(),
                   .good_steps = counts_.data<int64_t>() + kGoodSteps,
                   .skipped_steps = counts_.data<int64_t>() + kSkippedSteps,
                   .round = round_.data<float>(),
-                  .begins_round = stepped_->empty(),
+                  .begins_round = !stepped_->on_latest_loss,
+                  .begins_iteration = stepped_->in_iteration.empty(),
                   .growth_factor = options_.growth_factor,
                   .backoff_factor = options_.backoff_factor,
                   .growth_interval = options_.growth_interval,
                   .min_scale = static_cast<float>(options_.min_scale)},
                  scale_.device());
-  stepped_->push_back(optimizer.state_.get());
+  stepped_->in_iteration.push_back(optimizer.state_.get());
+  stepped_->on_latest_loss = true;
   scale_.mark_changed();
 }
 

@@ -32,15 +32,17 @@ class GradScaler {
   /// The loss times the scale.
   Tensor scale(const Tensor& loss) const;
 
-  /// PyTorch's unscale_(), step() and update() in one: updates with the unscaled gradients, or, if any isn't
-  /// finite, leaves the weights and the optimizer's state alone and lowers the scale.
+  /// PyTorch's unscale_(), step() and update() in one: unscales the gradients and updates with them. If any
+  /// isn't finite, it only lowers the scale.
   ///
   /// Several optimizers may step in turn on the gradients of one scaled loss. Each skips or not by its own
   /// gradients, all unscale by the scale that the loss had, and the scale changes as for a single step.
+  /// They may also have a loss each. The scale's growth counts iterations, and one ends when an optimizer
+  /// steps again.
   void step(Optimizer& optimizer);
-  /// Says that later gradients have the present scale. It is needed only by a program that applies
-  /// current_scale() itself, since scale() and an optimizer's next step say the same.
-  void update() const { stepped_->clear(); }
+  /// Ends the iteration, and says that later gradients have the present scale. It is needed only by a program
+  /// that applies current_scale() itself, since scale() and an optimizer's next step say the same.
+  void update() const { *stepped_ = {}; }
 
   /// The scale, as one float32 on the device. Steps change it in place.
   const Tensor& current_scale() const { return scale_; }
@@ -59,8 +61,11 @@ class GradScaler {
  private:
   GradScalerOptions options_;
   Tensor scale_, counts_, round_;
-  /// The optimizers that have stepped since the loss was scaled.
-  std::shared_ptr<std::vector<const void*>> stepped_ = std::make_shared<std::vector<const void*>>();
+  struct Stepped {
+    std::vector<const void*> in_iteration;  ///< The optimizers that have stepped in this iteration.
+    bool on_latest_loss = false;            ///< Whether any has since a loss was scaled.
+  };
+  std::shared_ptr<Stepped> stepped_ = std::make_shared<Stepped>();
 };
 
 }  // namespace wick::optim

@@ -118,13 +118,13 @@ class Optimizer {
   /// Forgets all gradients, at no cost.
   void zero_grad() const;
 
-  /// Updates each parameter that isn't frozen and has a gradient. It never waits for the device, and can be
-  /// captured once it has run on the same parameters.
+  /// Updates each parameter that has a gradient, even if it has been frozen since it got that. It never waits
+  /// for the device, and can be captured once it has run on the same parameters.
   void step();
 
-  /// From now on, updates use gradients scaled down to a joint 2-norm of at most `max_norm`, as after
-  /// `clip_grad_norm_`. The stored gradients stay as they are. 0 turns clipping off. A step that was captured
-  /// without clipping or scaling stays without.
+  /// From now on, each step first scales the gradients down to a joint 2-norm of at most `max_norm`, as
+  /// `clip_grad_norm_` does. 0 turns clipping off. A step that was captured without clipping or scaling stays
+  /// without.
   void set_max_grad_norm(double max_norm);
 
   /// One float32 on the parameters' device: the norm of the latest clipped or scaled step's gradients,

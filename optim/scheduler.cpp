@@ -114,13 +114,16 @@ Schedule one_cycle(const OneCycleOptions& options) {
   check(options.div_factor > 0 && options.final_div_factor > 0,
         "OneCycleLR: div_factor and final_div_factor must be above 0, but are {} and {}", options.div_factor,
         options.final_div_factor);
-  return [options](int64_t steps, double max_lr) { return one_cycle_point(options, steps, max_lr); };
+  return [options](int64_t steps, double base_lr) {
+    return one_cycle_point(options, steps, options.max_lr.value_or(base_lr));
+  };
 }
 
 std::string describe_cycle(const OneCycleOptions& options) {
   return fmt::format(
-      "OneCycleLR(total_steps={}, pct_start={}, div_factor={}, final_div_factor={}, linear={}{})",
-      options.total_steps, options.pct_start, options.div_factor, options.final_div_factor, options.linear,
+      "OneCycleLR({}total_steps={}, pct_start={}, div_factor={}, final_div_factor={}, linear={}{})",
+      options.max_lr ? fmt::format("max_lr={}, ", *options.max_lr) : "", options.total_steps,
+      options.pct_start, options.div_factor, options.final_div_factor, options.linear,
       options.cycle_momentum
           ? fmt::format(", base_momentum={}, max_momentum={}", options.base_momentum, options.max_momentum)
           : "");
@@ -189,11 +192,12 @@ void Scheduler::load_state_dict(const NamedTensors& saved) {
   *this = std::move(loaded);
 }
 
-LinearLR::LinearLR(Optimizer& optimizer, const Warmup& warmup)
+LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
     : Scheduler(optimizer,
-                after_warmup(warmup, [](int64_t /*steps*/, double base_lr) { return Point{base_lr}; }),
-                recurrence_after_warmup(warmup),
-                fmt::format("LinearLR(steps={}, start_factor={})", warmup.steps, warmup.start_factor)) {}
+                after_warmup({options.steps, options.start_factor},
+                             [](int64_t /*steps*/, double base_lr) { return Point{base_lr}; }),
+                recurrence_after_warmup({options.steps, options.start_factor}),
+                fmt::format("LinearLR(steps={}, start_factor={})", options.steps, options.start_factor)) {}
 
 StepLR::StepLR(Optimizer& optimizer, const StepLROptions& options)
     : Scheduler(optimizer, staircase(options), staircase_recurrence(options),

@@ -65,10 +65,15 @@ struct Warmup {
   double start_factor = 1.0 / 3;
 };
 
+struct LinearLROptions {
+  int64_t steps = 5;  ///< PyTorch's `total_iters`.
+  double start_factor = 1.0 / 3;
+};
+
 /// A warm-up, and then a constant rate.
 class LinearLR : public Scheduler {
  public:
-  LinearLR(Optimizer& optimizer, const Warmup& warmup);
+  explicit LinearLR(Optimizer& optimizer, const LinearLROptions& options = {});
 };
 
 struct StepLROptions {
@@ -96,6 +101,8 @@ class CosineAnnealingLR : public Scheduler {
 };
 
 struct OneCycleOptions {
+  std::optional<double> max_lr =
+      {};  ///< The peak of all groups. Without it, each group's own rate is its peak.
   int64_t total_steps = 0;
   double pct_start = 0.3;
   double div_factor = 25;
@@ -106,7 +113,7 @@ struct OneCycleOptions {
   double max_momentum = 0.95;
 };
 
-/// Rises to each group's own rate, which is PyTorch's `max_lr`, and falls far below it, while the momentum
+/// Rises to a peak and falls far below it, while the momentum
 /// does the opposite. Stepping more than `total_steps` times is an error.
 class OneCycleLR : public Scheduler {
  public:

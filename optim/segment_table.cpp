@@ -55,9 +55,7 @@ SegmentTable make_table(const std::vector<Slot>& slots, const std::vector<bool>&
 const SegmentTable& SegmentTables::select(const std::vector<Slot>& slots, bool stages, Device device) {
   std::vector<bool> active;
   active.reserve(slots.size());
-  for (const Slot& slot : slots) {
-    active.push_back(slot.parameter.requires_grad() && slot.parameter.grad().defined());
-  }
+  for (const Slot& slot : slots) active.push_back(slot.parameter.grad().defined());
 
   const bool capturing = context().capturing();
   for (SegmentTable& table : tables_) {

@@ -120,7 +120,7 @@ struct ScheduleFlags {
       return optim::CosineAnnealingLR(optimizer, {.t_max = epochs * epoch_steps - rising, .warmup = warmup});
     if (name == "one-cycle")
       return optim::OneCycleLR(optimizer, {.total_steps = epochs * epoch_steps, .cycle_momentum = false});
-    return optim::LinearLR(optimizer, warmup);
+    return optim::LinearLR(optimizer, {warmup.steps, warmup.start_factor});
   }
 };
 

@@ -36,6 +36,10 @@ void update_segment(const Segment segment, const Formula formula, Decision decis
     formula(segment.weights[i], adjusted(segment.gradients[i], decision), segment.first[i],
             segment.second[i]);
   }
+  if (!changes_gradients(decision)) return;
+#pragma omp simd
+  for (int64_t i = 0; i < segment.length; ++i)
+    segment.gradients[i] = written_back(segment.gradients[i], decision);
 }
 
 double sum_squares(const float* values, int64_t length) {

@@ -59,6 +59,9 @@ __device__ void update_segment(const Segment& segment, Formula formula, Decision
     store(segment.weights + index, weight);
     if (Formula::kStates > 0) store(segment.first + index, first);
     if (Formula::kStates > 1) store(segment.second + index, second);
+    if (!changes_gradients(decision)) return;
+    for (int i = 0; i < kWidth; ++i) gradient[i] = written_back(gradient[i], decision);
+    store(segment.gradients + index, gradient);
   });
 }
 

@@ -37,7 +37,7 @@ WICK_HOST_DEVICE void adjust_scale(const LossScaling& scaling, bool skipped) {
     *scaling.scale = lowered < scaling.min_scale ? scaling.min_scale : lowered;
     *scaling.good_steps = 0;
     ++*scaling.skipped_steps;
-  } else if (scaling.begins_round && ++*scaling.good_steps >= scaling.growth_interval) {
+  } else if (scaling.begins_iteration && ++*scaling.good_steps >= scaling.growth_interval) {
     const double raised = *scaling.scale * scaling.growth_factor;
     if (raised <= LossScaling::kMaxScale) *scaling.scale = static_cast<float>(raised);
     *scaling.good_steps = 0;
@@ -66,6 +66,17 @@ WICK_HOST_DEVICE bool skips(const Decision* decision) { return decision != nullp
 
 WICK_HOST_DEVICE float adjusted(float gradient, Decision decision) {
   return gradient * decision.unscale * decision.clip;
+}
+
+/// Whether the update writes the gradients back, because it has used other values than the stored ones.
+WICK_HOST_DEVICE bool changes_gradients(Decision decision) {
+  return !decision.skip && (decision.unscale != 1 || decision.clip != 1);
+}
+
+/// What it writes. The zeros after a parameter must stay zeros even if the factor is NaN, since they are a
+/// part of every later norm.
+WICK_HOST_DEVICE float written_back(float gradient, Decision decision) {
+  return gradient == 0 ? gradient : adjusted(gradient, decision);
 }
 
 /// Counts an update of a parameter.

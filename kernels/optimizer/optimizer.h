@@ -70,7 +70,7 @@ struct Segment {
   static constexpr int kMaxLength = 2048;
 
   float* weights;
-  const float* gradients;
+  float* gradients;
   /// SGD's momentum buffer, Adam's first moment, the mean square gradient, or the staged weights.
   float* first;
   /// Adam's second moment, Adadelta's mean square update, RMSprop's momentum buffer, or the staged gradients.
@@ -92,6 +92,8 @@ struct LossScaling {
   /// it leaves the others two floats: the scale that was used, and whether any of them has skipped its step.
   float* round = nullptr;
   bool begins_round = true;
+  /// Whether this step counts towards the scale's growth. An iteration with several losses counts once.
+  bool begins_iteration = true;
   double growth_factor = 1, backoff_factor = 1;
   int64_t growth_interval = 0;
   float min_scale = 0;
@@ -131,7 +133,7 @@ struct PrepareUpdate {
   void cuda(const Stream& stream) const;
 };
 
-/// Updates the segments' weights and running averages.
+/// Updates the segments' weights and running averages, and leaves their gradients unscaled and clipped.
 struct Update {
   static constexpr const char* name = "optimizer_update";
 

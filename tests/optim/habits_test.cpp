@@ -122,6 +122,58 @@ TEST_CASE("a parameter that is frozen between forward and backward gets no gradi
   for (size_t i = 0; i < parameters.size(); ++i) CHECK(parameters[i].grad().defined() == (i == 2));
 }
 
+TEST_CASE("a critic that is frozen for the generator's backward still steps on its own gradient") {
+  const TensorOptions options = {.device = EACH_DEVICE(), .requires_grad = true};
+  const Tensor critic = Tensor::full({1}, 2, options), generator = Tensor::full({1}, 3, options);
+  optim::SGD optimizer({critic, generator}, {.lr = 1});
+  (critic * generator.detach()).sum().backward();
+  critic.requires_grad_(false);
+  (critic * generator).sum().backward();
+  optimizer.step();
+  CHECK(equal(joined({critic, generator}), {-1, 1}));
+}
+
+TEST_CASE("a step leaves the gradients unscaled and clipped") {
+  const Device device = EACH_DEVICE();
+  const bool scales = GENERATE(false, true), clips = GENERATE(false, true);
+  const Parameters weights = make_parameters(device, {{2}, {1, 1}});
+  optim::Optimizer optimizer({{{weights[0]}, optim::AdamOptions{}}, {{weights[1]}, optim::MuonOptions{}}});
+  optimizer.set_max_grad_norm(clips ? 1.5 : 0);
+  optim::GradScaler scaler(device, {.enabled = scales});
+  scaler.scale(2 * weights[0].sum() - weights[1].sum()).backward();
+  scaler.step(optimizer);
+  const double factor = clips ? 0.5 : 1;
+  CHECK(close(joined({weights[0].grad(), weights[1].grad()}), {2 * factor, 2 * factor, -factor}, kRounding));
+}
+
+TEST_CASE("clipping a NaN doesn't spoil the norms of later gradients") {
+  const Parameters weights = make_parameters(EACH_DEVICE(), {{1}});
+  optim::SGD optimizer(weights);
+  optimizer.set_max_grad_norm(1);
+  for (const double gradient : {double{NAN}, 3.0}) {
+    optimizer.zero_grad();
+    weights[0].sum().backward(gradient);
+    optimizer.step();
+  }
+  CHECK(optimizer.grad_norm().item() == 3);
+}
+
+TEST_CASE("an iteration with a loss for each optimizer counts once towards the scale's growth") {
+  const Device device = EACH_DEVICE();
+  const Parameters weights = make_parameters(device, {{1}, {1}});
+  optim::SGD optimizers[] = {optim::SGD({weights[0]}), optim::SGD({weights[1]})};
+  optim::GradScaler scaler(device, {.init_scale = 8, .growth_interval = 2});
+  for (const double scale_after : {8, 16, 16, 32}) {
+    for (const int index : {0, 1}) {
+      optimizers[index].zero_grad();
+      scaler.scale(weights[index].sum()).backward();
+      scaler.step(optimizers[index]);
+      CHECK(equal(weights[index].grad(), {1}));
+    }
+    CHECK(scaler.current_scale().item() == scale_after);
+  }
+}
+
 TEST_CASE("loading a state restores the options, and a state without them leaves the constructor's") {
   const auto parameters = [] { return make_parameters(Device::cpu, {{2, 2}}); };
   const optim::SGD sgd(parameters(), {.lr = 0.1, .momentum = 0.9, .weight_decay = 0.25, .nesterov = true});

@@ -171,7 +171,7 @@ TEST_CASE("frozen parameters and those without a gradient don't even decay") {
   const Parameters before = {parameters[0].detach().clone(), parameters[1].detach().clone()};
 
   parameters[0].requires_grad_(false);
-  optimizer.step();
+  train(optimizer, parameters, 3, 4);
   CHECK(equal(parameters[0], before[0]));
   CHECK_FALSE(equal(parameters[1], before[1]));
 

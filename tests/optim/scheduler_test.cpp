@@ -25,7 +25,7 @@ std::vector<std::pair<std::string, std::function<Scheduler(Optimizer&)>>> schedu
   const Warmup warmup = {.steps = 3, .start_factor = 0.25};
   return {
       {"step", maker<StepLR>(StepLROptions{.step_size = 3, .gamma = 0.7})},
-      {"linear", maker<LinearLR>(Warmup{.steps = 4})},
+      {"linear", maker<LinearLR>(LinearLROptions{.steps = 4})},
       {"cosine", maker<CosineAnnealingLR>(CosineAnnealingOptions{.t_max = 9, .eta_min = 0.001})},
       {"warm_step", maker<StepLR>(StepLROptions{.step_size = 2, .gamma = 0.5, .warmup = warmup})},
       {"warm_cosine", maker<CosineAnnealingLR>(CosineAnnealingOptions{.t_max = 8, .warmup = warmup})},
@@ -80,7 +80,8 @@ TEST_CASE("schedules combine, and go on from a rate that was set by hand, also a
     return maker<StepLR>(StepLROptions{.step_size = 2, .gamma = 0.5, .warmup = {steps, 0.25}});
   };
   const Row rows[] = {
-      {{maker<LinearLR>(Warmup{4, 0.1}), maker<CosineAnnealingLR>(CosineAnnealingOptions{10, 0.001})},
+      {{maker<LinearLR>(LinearLROptions{4, 0.1}),
+        maker<CosineAnnealingLR>(CosineAnnealingOptions{10, 0.001})},
        -1,
        {0.0317291401316, 0.0498591674248, 0.0617865010908, 0.0659028142694, 0.0505813381708,
         0.0352598620722}},
@@ -90,7 +91,7 @@ TEST_CASE("schedules combine, and go on from a rate that was set by hand, also a
       {{maker<CosineAnnealingLR>(CosineAnnealingOptions{3, 0.01})},
        1,
        {0.0775, 0.173333333333, 0.01, 0.0325, 0.0775, 0.1}},
-      {{maker<LinearLR>(Warmup{4, 0.25})},
+      {{maker<LinearLR>(LinearLROptions{4, 0.25})},
        1,
        {0.04375, 0.714285714286, 0.928571428571, 1.14285714286, 1.14285714286}},
       {{warm_steps(3)}, 1, {0.05, 0.75, 0.1, 0.1, 0.05, 0.05}},
@@ -123,6 +124,25 @@ TEST_CASE("one cycle of any length ends at its lowest rate, and then refuses to 
   CHECK(optimizer.lr() == Approx(0.1 / 25 / 1e4));
   CHECK_THROWS_WITH(scheduler.step(), ContainsSubstring("total_steps is " + std::to_string(total)));
   CHECK(scheduler.steps() == total);
+}
+
+TEST_CASE("a linear rise takes five steps unless it is given a number") {
+  Optimizer optimizer = two_groups(1);
+  LinearLR scheduler(optimizer, {.start_factor = 0.5});
+  for (const double expected : {0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.0}) {
+    CHECK(optimizer.lr() == Approx(expected));
+    scheduler.step();
+  }
+}
+
+TEST_CASE("one cycle's max_lr is the peak of every group") {
+  Optimizer optimizer = two_groups();
+  OneCycleLR scheduler(optimizer, {.max_lr = 2, .total_steps = 10});
+  for (const double expected : {0.08, 1.04, 2.0}) {
+    CHECK(optimizer.lr(0) == Approx(expected));
+    CHECK(optimizer.lr(1) == Approx(expected));
+    scheduler.step();
+  }
 }
 
 TEST_CASE("schedules describe themselves and name a bad option") {
