@@ -21,22 +21,23 @@ USES = {
     "apps": LIBRARY,
     "tests": LIBRARY | {"apps"},
 }
-# Within those, what the files under a path may not include.
+# The trainer's folders. Each may include those before it, and the public headers but for its two ways in.
+TRAINER_FOLDERS = ["loop", "support", "hub", "datasets", "store", "console", "cli"]
+# Within those limits, what the files under a path may not include.
 FORBIDDEN = {
-    "apps/trainer/loop": (
-        "apps/trainer/cli/",
-        "apps/trainer/console/",
-        "apps/trainer/store/",
-        "apps/trainer/datasets/",
-        "apps/trainer/hub/",
-    ),
+    f"apps/trainer/{folder}": (
+        "apps/trainer/app.h",
+        "apps/trainer/fit.h",
+        *(f"apps/trainer/{later}/" for later in TRAINER_FOLDERS[place + 1 :]),
+    )
+    for place, folder in enumerate(TRAINER_FOLDERS)
+} | {
     "apps/trainer": ("apps/tool/", "apps/bench/"),
     "core/engine": ("core/ops/",),
     "dist/transport": ("dist/bucketer.h", "dist/data_parallel.h"),
 }
 # The top of the trainer has only its public headers and their sources.
 TRAINER = Path("apps/trainer")
-TRAINER_FOLDERS = {"cli", "console", "datasets", "hub", "loop", "store"}
 MOST_AT_TRAINERS_TOP = 25
 FOLDERS_WITHOUT_CODE = {"docs", "cmake", "scripts", ".ci"}
 EXAMPLES = "apps/examples"  # A project of its own, with headers of its own.
@@ -55,6 +56,8 @@ def problems(path: Path) -> Iterator[str]:
     forbidden = tuple(
         name for under, names in FORBIDDEN.items() if path.is_relative_to(under) for name in names
     )
+    if path.parent == TRAINER and path.suffix == ".h":
+        forbidden += tuple(f"{TRAINER}/{name}/" for name in TRAINER_FOLDERS)
     if folder not in USES or path.suffix not in {".h", ".cpp", ".cu"}:
         return
     for number, line in enumerate(path.read_text().splitlines(), start=1):

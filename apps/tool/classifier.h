@@ -7,8 +7,8 @@
 #include <vector>
 
 #include <wick/apps/tool/model_flags.h>
-#include <wick/apps/trainer/cli/invocation.h>
 #include <wick/apps/trainer/settings.h>
+#include <wick/apps/trainer/support/invocation.h>
 #include <wick/data/transform.h>
 #include <wick/layers/layers.h>
 
@@ -68,7 +68,7 @@ class Classifier {
   std::string source_;
   trainer::ModelCard stored_card_, card_;
   bool knows_names_;
-  trainer::Views views_;
+  trainer::TestTimeAugmentation views_;
   std::optional<nn::Lambda> network_;
 };
 

@@ -3,9 +3,9 @@
 #include <wick/apps/tool/commands.h>
 #include <wick/apps/trainer/cli/hardware.h>
 #include <wick/apps/trainer/cli/program.h>
-#include <wick/apps/trainer/console/terminal.h>
-#include <wick/apps/trainer/store/paths.h>
 #include <wick/apps/trainer/store/weights.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/weights.h>
 #include <wick/kernels/runtime/check.h>
 

@@ -7,11 +7,11 @@
 #include <wick/apps/trainer/cli/earlier_run.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/apps/trainer/console/log_fields.h>
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/datasets/load_data.h>
-#include <wick/apps/trainer/store/json.h>
-#include <wick/apps/trainer/store/paths.h>
 #include <wick/apps/trainer/store/run_files.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 
 namespace wick::tool {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <wick/apps/tool/evaluation.h>
 #include <wick/apps/trainer/cli/earlier_run.h>
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/datasets/load_data.h>
-#include <wick/apps/trainer/store/json.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/folders/class_names.h>
 #include <wick/data/formats/published.h>
 #include <wick/data/loader.h>

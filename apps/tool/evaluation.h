@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <wick/apps/tool/classifier.h>
-#include <wick/apps/trainer/cli/invocation.h>
+#include <wick/apps/trainer/support/invocation.h>
 #include <wick/data/dataset.h>
 
 namespace wick::tool {

@@ -4,9 +4,9 @@
 #include <set>
 
 #include <wick/apps/tool/found_runs.h>
-#include <wick/apps/trainer/console/terminal.h>
-#include <wick/apps/trainer/store/paths.h>
 #include <wick/apps/trainer/store/run_files.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::tool {

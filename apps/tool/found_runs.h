@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/cli/invocation.h>
 #include <wick/apps/trainer/store/run_record.h>
+#include <wick/apps/trainer/support/invocation.h>
 
 namespace wick::tool {
 

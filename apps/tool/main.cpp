@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include <wick/apps/tool/commands.h>
-#include <wick/apps/trainer/console/terminal.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/config.h>
 
 namespace {

@@ -33,7 +33,7 @@ struct ViewsFlag {
             "Averages over views of each test picture: none, flip, shift or flip-shift",
             {.choices = {"none", "flip", "shift", "flip-shift"}}};
   }
-  trainer::Views chosen() const {
+  trainer::TestTimeAugmentation chosen() const {
     return {.flip = name.starts_with("flip"), .shift = name.ends_with("shift")};
   }
 

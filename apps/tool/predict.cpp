@@ -7,9 +7,9 @@
 #include <wick/apps/tool/classifier.h>
 #include <wick/apps/tool/commands.h>
 #include <wick/apps/trainer/cli/program.h>
-#include <wick/apps/trainer/console/terminal.h>
-#include <wick/apps/trainer/store/json.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/images/folder.h>
 #include <wick/kernels/runtime/check.h>
 

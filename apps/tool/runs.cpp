@@ -5,7 +5,7 @@
 #include <wick/apps/tool/commands.h>
 #include <wick/apps/tool/found_runs.h>
 #include <wick/apps/trainer/cli/program.h>
-#include <wick/apps/trainer/console/terminal.h>
+#include <wick/apps/trainer/support/terminal.h>
 
 namespace wick::tool {
 namespace {

@@ -5,8 +5,8 @@
 #include <wick/apps/trainer/app.h>
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/program.h>
-#include <wick/apps/trainer/cli/signals.h>
 #include <wick/apps/trainer/cli/sweep.h>
+#include <wick/apps/trainer/support/signals.h>
 
 namespace wick::trainer {
 

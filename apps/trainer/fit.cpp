@@ -57,26 +57,13 @@ class CallbackObserver final : public Observer {
   const nn::Module* model_ = nullptr;
 };
 
-std::vector<Flag> all_flags(Settings& settings) {
-  return join_flags({common_flags(settings), folder_flags(settings)});
-}
-
-/// Holds the settings to the limits of their flags, by parsing those that aren't at their defaults.
 void check_settings(Settings& settings) {
   require(settings.batch_sizes.size() == 1 && settings.rates.size() == 1,
           "fit: give one batch size and one rate");
   require(settings.runs == 1, "fit: it makes one run; call it once for each seed");
   require(settings.nproc <= 1, "fit: it can't start ranks; pass it a communicator instead of nproc");
   require(!settings.profile || !settings.out.empty(), "fit: a profile needs a folder as out");
-  Settings parsed;
-  const std::vector<FlagValue> defaults = values_of(all_flags(parsed));
-  const std::vector<FlagValue> values = values_of(all_flags(settings));
-  std::vector<std::string> arguments;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (values[i].value != defaults[i].value && !std::holds_alternative<bool>(values[i].value))
-      arguments.push_back("--" + values[i].name + "=" + values[i].text());
-  }
-  parse_flags("fit", "", all_flags(parsed), arguments);
+  check_limits(settings);
   reconcile(settings);
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include <wick/apps/trainer/fit_result.h>
 #include <wick/apps/trainer/recipe.h>
 #include <wick/apps/trainer/score.h>
 #include <wick/apps/trainer/settings.h>
@@ -20,16 +21,6 @@ struct Progress {
 };
 
 enum class Next : uint8_t { go_on, stop };
-
-struct FitResult {
-  /// On the run's device and in evaluation mode, with the weights that `test` scores: the latest, their
-  /// average, or the best epoch's.
-  std::shared_ptr<nn::Module> model;
-  std::shared_ptr<Task> task;     ///< The run's copy of the recipe's.
-  int64_t epochs = 0, steps = 0;  ///< Those that were begun.
-  Score test;
-  bool stopped = false;  ///< Whether the callback ended the run.
-};
 
 /// Trains a recipe inside a host program. It reads no command line, prints nothing, sets no signal handler,
 /// and reports every failure by throwing. It writes a run's files only if the settings name a folder as

@@ -40,7 +40,8 @@ struct Flag {
     double min = 0, max = 1e18;        ///< Of a number. A default outside them stands for "not given".
     std::vector<std::string> choices;  ///< Of a text, unless any will do.
     Scope scope = Scope::run;
-    bool repeats = false;  ///< Whether a list of numbers may have one twice.
+    bool repeats = false;    ///< Whether a list of numbers may have one twice.
+    bool turns_off = false;  ///< Whether a switch makes its variable false, instead of true.
   };
 
   std::string names;  ///< Such as "--out,--output-dir". A name without dashes is a positional argument.

@@ -48,7 +48,7 @@ struct Settings {
   Tags tags;
 
   // New members go last, so that no released initializer changes its meaning.
-  bool no_cudnn_benchmark = false, detect_anomaly = false;
+  bool detect_anomaly = false;
   int64_t runs = 1;           ///< Of each pair of a batch size and a rate, with one seed after the other.
   std::string gpu_precision;  ///< An app's default for `precision` on a GPU.
   bool drop_last = false;

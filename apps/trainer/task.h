@@ -127,7 +127,7 @@ struct ClassificationOptions {
   /// set's mean weight is 1. PyTorch divides by each batch's weights instead, which depends on the ranks.
   std::vector<double> class_weights;
   bool balance_classes = false;  ///< Instead, gives all classes the same total weight.
-  Views views;                   ///< For evaluation.
+  TestTimeAugmentation views;    ///< For evaluation.
 };
 
 /// The cross-entropy of the model's logits, with the accuracy. It is the task of a recipe that names no

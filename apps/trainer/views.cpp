@@ -6,7 +6,7 @@
 
 namespace wick::trainer {
 
-Tensor logits_over_views(nn::Module& model, const Tensor& images, const Views& views) {
+Tensor logits_over_views(nn::Module& model, const Tensor& images, const TestTimeAugmentation& views) {
   check(views.share >= 0 && views.share <= 1, "the views' share must be from 0 to 1, but is {}", views.share);
   if (!views.flip && !views.shift) return model(images);
   check(images.dim() == 4, "test-time views are for images, but the batch is {}", images.shape());

@@ -5,7 +5,7 @@
 namespace wick::trainer {
 
 /// Further views of each test image, whose logits are averaged.
-struct Views {
+struct TestTimeAugmentation {
   bool flip = false;  ///< Each view is also seen in a mirror.
   /// Half of the weight goes to the two diagonal shifts by one pixel, which are reflected at the border.
   bool shift = false;
@@ -14,6 +14,6 @@ struct Views {
 };
 
 /// The model's logits for [N, C, H, W] images, averaged over the views.
-Tensor logits_over_views(nn::Module& model, const Tensor& images, const Views& views);
+Tensor logits_over_views(nn::Module& model, const Tensor& images, const TestTimeAugmentation& views);
 
 }  // namespace wick::trainer

@@ -70,9 +70,9 @@ const FolderTree* unwrapped_split(const FolderTree* split, const Names& classes)
   return inner.filled_folders().size() >= least ? unwrapped_split(&inner, classes) : split;
 }
 
-class Surveyor {
+class FolderScanner {
  public:
-  Surveyor(FolderLayout layout, const FolderOptions& options) : layout_(layout), options_(options) {}
+  FolderScanner(FolderLayout layout, const FolderOptions& options) : layout_(layout), options_(options) {}
 
   FolderSurvey read(const FolderTree& top) {
     if (!top.error.empty()) throw Error(top.error);
@@ -288,19 +288,19 @@ FolderSurvey survey_folder(const std::string& folder, const FolderOptions& optio
   const bool checks_links = !options.framing.early_reading;
   const FolderTree top(folder);
   if (checks_links) check_links(top);
-  Surveyor surveyor(layout == FolderLayout::guess ? FolderLayout::detect : layout, options);
+  FolderScanner scanner(layout == FolderLayout::guess ? FolderLayout::detect : layout, options);
   FolderSurvey survey;
   try {
-    survey = surveyor.read(top);
+    survey = scanner.read(top);
   } catch (const Error& error) {
     if (layout == FolderLayout::guess && options.labels.path.empty() &&
         dynamic_cast<const AmbiguousFolder*>(&error) != nullptr) {
-      survey = Surveyor(FolderLayout::plain, options).read(top);
+      survey = FolderScanner(FolderLayout::plain, options).read(top);
     } else {
-      fail("{}{}{}", error.what(), surveyor.notes.empty() ? "" : ". ", a_few_of(surveyor.notes, ". "));
+      fail("{}{}{}", error.what(), scanner.notes.empty() ? "" : ". ", a_few_of(scanner.notes, ". "));
     }
   }
-  survey.notes = std::move(surveyor.notes);
+  survey.notes = std::move(scanner.notes);
   note_what_is_left(top, survey, checks_links);
   return survey;
 }

@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include <wick/apps/trainer/cli/signals.h>
 #include <wick/apps/trainer/datasets/shared_download.h>
+#include <wick/apps/trainer/support/signals.h>
 #include <wick/data/file.h>
 #include <wick/dist/exchange.h>
 

@@ -1,5 +1,6 @@
 // Keys as timm and transformers have them. scripts/pytorch/published.py compares whole models with those two.
 #include <wick/apps/trainer/hub/published.h>
+#include <wick/apps/trainer/store/weights.h>
 #include <wick/core/generator.h>
 #include <wick/layers/layers.h>
 #include <wick/tests/support/catch.h>

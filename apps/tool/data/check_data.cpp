@@ -9,9 +9,9 @@
 #include <wick/apps/tool/model_flags.h>
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/program.h>
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/datasets/load_data.h>
-#include <wick/apps/trainer/store/json.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/file.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/listing.h>

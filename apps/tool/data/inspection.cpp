@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include <wick/apps/tool/data/inspection.h>
-#include <wick/apps/trainer/console/terminal.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/checksum.h>
 #include <wick/data/images/resize.h>
 #include <wick/data/images/workers.h>

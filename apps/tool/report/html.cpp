@@ -1,6 +1,6 @@
 #include <wick/apps/tool/report/html.h>
-#include <wick/apps/trainer/console/terminal.h>
-#include <wick/apps/trainer/store/json.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/terminal.h>
 
 namespace wick::tool {
 namespace {

@@ -1,7 +1,7 @@
 #include <cctype>
 
 #include <wick/apps/tool/report/path_shortener.h>
-#include <wick/apps/trainer/hub/passwords.h>
+#include <wick/apps/trainer/support/passwords.h>
 
 namespace wick::tool {
 

@@ -6,8 +6,8 @@
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/earlier_run.h>
 #include <wick/apps/trainer/cli/program.h>
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/store/run_files.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/config.h>
 #include <wick/data/file.h>
 #include <wick/kernels/runtime/check.h>

@@ -44,7 +44,7 @@ std::vector<Flag> common_flags(Settings& settings) {
       {"--amp", &s.amp, "fp16 on a GPU, and bf16 on a CPU", per_rank},
       {"--deterministic", &s.deterministic, "On a GPU: only repeatable engines, and no TF32", per_job},
       {"--cudnn-benchmark", &s.cudnn_benchmark, s.cudnn_benchmark ? "Times each convolution's plans and takes the fastest; the default" : "Times each convolution's plans and takes the fastest", per_job},
-      {"--no-cudnn-benchmark", &s.no_cudnn_benchmark, "Takes the plan that cuDNN suggests, as --deterministic does", per_job},
+      {"--no-cudnn-benchmark", &s.cudnn_benchmark, "Takes the plan that cuDNN suggests, as --deterministic does", {.scope = Scope::job, .turns_off = true}},
       {"--no-graph", &s.no_graph, "Launches a step's kernels one by one", per_job},
       {"--no-fusion", &s.no_fusion, "Runs each layer as a pass of its own", per_job},
       {"--detect-anomaly", &s.detect_anomaly, "Names the first operation that makes a NaN or an infinity; slow", per_job},
@@ -83,10 +83,19 @@ std::vector<Flag> folder_flags(Settings& settings) {
   // clang-format on
 }
 
+std::vector<Flag> all_flags(Settings& settings) {
+  return join_flags({common_flags(settings), folder_flags(settings)});
+}
+
 std::vector<Flag> common_flags(Settings& settings, const std::vector<std::string>& names) {
-  std::vector<Flag> flags = join_flags({common_flags(settings), folder_flags(settings)});
+  std::vector<Flag> flags = all_flags(settings);
   std::erase_if(flags, [&](const Flag& flag) { return std::ranges::count(names, first_name(flag)) == 0; });
   return flags;
+}
+
+void check_limits(Settings settings) {
+  Settings defaults;
+  check_values(all_flags(settings), all_flags(defaults));
 }
 
 void reconcile(Settings& settings) {
@@ -95,7 +104,7 @@ void reconcile(Settings& settings) {
   require(!settings.amp || settings.precision.empty(), "give either --amp or --precision");
   require(!settings.no_cuda || settings.device != "cuda", "give either --no-cuda or --device cuda");
   if (settings.no_download) settings.download = false;
-  if (settings.no_cudnn_benchmark || settings.deterministic) settings.cudnn_benchmark = false;
+  if (settings.deterministic) settings.cudnn_benchmark = false;
 }
 
 }  // namespace wick::trainer

@@ -17,6 +17,12 @@ std::vector<Flag> common_flags(Settings& settings, const std::vector<std::string
 /// For programs that also read image folders.
 std::vector<Flag> folder_flags(Settings& settings);
 
+/// Both kinds.
+std::vector<Flag> all_flags(Settings& settings);
+
+/// Throws a UsageError if a setting is beyond the limits that its flag states.
+void check_limits(Settings settings);
+
 /// Throws a UsageError if flags contradict each other, and lets those that undo a default do so.
 void reconcile(Settings& settings);
 

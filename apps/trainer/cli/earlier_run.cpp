@@ -3,13 +3,13 @@
 
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/earlier_run.h>
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/store/checkpoint.h>
-#include <wick/apps/trainer/store/json.h>
-#include <wick/apps/trainer/store/paths.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/run_record.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {
@@ -110,7 +110,7 @@ void use_data_of(const std::string& run_folder, Settings& settings) {
       if (flag.name == name) arguments.push_back(fmt::format("--{}={}", name, flag.text()));
     }
   }
-  parse_flags(record.app, "", join_flags({common_flags(settings), folder_flags(settings)}), arguments);
+  parse_flags(record.app, "", all_flags(settings), arguments);
   // A relative path is more likely to hold where the run was started than here.
   for (std::string* path : {&settings.data, &settings.labels}) {
     const auto as_it_was = std::filesystem::path(record.directory) / *path;

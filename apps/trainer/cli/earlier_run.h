@@ -4,9 +4,9 @@
 
 #include <string>
 
-#include <wick/apps/trainer/cli/invocation.h>
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/store/weights.h>
+#include <wick/apps/trainer/support/invocation.h>
 #include <wick/data/folders/fingerprints.h>
 
 namespace wick::trainer {

@@ -10,7 +10,7 @@
 #include <type_traits>
 
 #include <wick/apps/trainer/cli/flag_parser.h>
-#include <wick/apps/trainer/hub/passwords.h>
+#include <wick/apps/trainer/support/passwords.h>
 
 namespace wick::trainer {
 namespace {
@@ -25,20 +25,45 @@ constexpr bool kIsList = std::is_same_v<T, std::vector<int64_t>> || std::is_same
   throw UsageError(fmt::format("{} takes {}, but got '{}'", first_name(flag), expected, word));
 }
 
+/// `word` is how the number was written, and `is_number` whether it could be read.
 template <class Number>
-  requires std::is_arithmetic_v<Number>
-void assign(const Flag& flag, const Words& words, Number& number) {
-  const std::string& word = words.back();
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+void check_number(const Flag& flag, Number number, const std::string& word, bool is_number = true) {
   const auto value = static_cast<double>(number);
   const double min = flag.options.min;
   const double max = flag.options.max;
-  if (error == std::errc{} && end == word.data() + word.size() && value >= min && value <= max) return;
+  if (is_number && value >= min && value <= max) return;
   const char* kind = std::is_integral_v<Number> ? "a whole number" : "a number";
   const bool bounded = max < Flag::Options{}.max || value > max;
   reject(flag, word,
          bounded ? fmt::format("{} from {} to {}", kind, min, max)
                  : fmt::format("{} of at least {}", kind, min));
+}
+
+/// Holds a value to its flag's limits. Switches, tags and lists of texts have none.
+template <class T>
+void check_value(const Flag& flag, const T& value) {
+  if constexpr (std::is_same_v<T, int64_t> || std::is_same_v<T, double>) {
+    check_number(flag, value, fmt::to_string(value));
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    const Words& choices = flag.options.choices;
+    if (value.empty()) reject(flag, value, "a value");
+    if (!choices.empty() && std::ranges::count(choices, value) == 0)
+      reject(flag, value, fmt::format("one of {}", fmt::join(choices, ", ")));
+  } else if constexpr (kIsList<T> && !std::is_same_v<T, Words>) {
+    for (const auto number : value) {
+      check_value(flag, number);
+      if (!flag.options.repeats && std::ranges::count(value, number) > 1)
+        reject(flag, fmt::format("{}", fmt::join(value, ",")), "each value only once");
+    }
+  }
+}
+
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+void assign(const Flag& flag, const Words& words, Number& number) {
+  const std::string& word = words.back();
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  check_number(flag, number, word, error == std::errc{} && end == word.data() + word.size());
 }
 
 template <class Number>
@@ -53,22 +78,14 @@ void assign(const Flag& flag, const Words& words, std::vector<Number>& list) {
       reject(flag, fmt::format("{}", fmt::join(words, ",")),
              "commas only between values, and a point before decimals");
     }
-    Number number{};
-    assign(flag, {word}, number);
-    if (!flag.options.repeats && std::ranges::count(list, number) > 0) {
-      reject(flag, fmt::format("{}", fmt::join(words, ",")), "each value only once");
-    }
-    list.push_back(number);
+    assign(flag, {word}, list.emplace_back());
   }
+  check_value(flag, list);
 }
 
 void assign(const Flag& flag, const Words& words, std::string& text) {
   text = words.back();
-  const Words& choices = flag.options.choices;
-  if (text.empty()) reject(flag, text, "a value");
-  if (!choices.empty() && std::ranges::count(choices, text) == 0) {
-    reject(flag, text, fmt::format("one of {}", fmt::join(choices, ", ")));
-  }
+  check_value(flag, text);
 }
 
 void assign(const Flag& /*flag*/, const Words& words, Words& list) { list = words; }
@@ -110,7 +127,7 @@ struct Declare {
     parser.add_flag_callback(
         flag.names,
         [*this, on] {
-          *on = *on || assigns;
+          if (assigns) *on = !flag.options.turns_off;
           parsed.given[first_name(flag)];
         },
         flag.help);
@@ -212,16 +229,15 @@ ParsedFlags parse_flags(const std::string& program, const std::string& descripti
   return parsed;
 }
 
-std::string FlagValue::text() const {
-  return std::visit(
-      []<class T>(const T& held) {
-        if constexpr (kIsList<T>) {
-          return fmt::format("{}", fmt::join(held, ","));
-        } else {
-          return fmt::format("{}", held);
-        }
-      },
-      value);
+void check_values(const std::vector<Flag>& flags, const std::vector<Flag>& defaults) {
+  for (size_t index = 0; index < flags.size(); ++index) {
+    const auto check_unless_default = [&]<class T>(T variable) {
+      if constexpr (std::is_pointer_v<T>) {
+        if (*variable != *std::get<T>(defaults[index].variable)) check_value(flags[index], *variable);
+      }
+    };
+    std::visit(check_unless_default, flags[index].variable);
+  }
 }
 
 std::vector<FlagValue> values_of(const std::vector<Flag>& flags) {
@@ -236,6 +252,7 @@ std::vector<FlagValue> values_of(const std::vector<Flag>& flags) {
           }
         },
         flag.variable);
+    if (flag.options.turns_off) values.back().value = !*std::get<bool*>(flag.variable);
     if (name == "--mirror" && std::holds_alternative<std::string*>(flag.variable))
       values.back().value = without_password(values.back().text());
   }

@@ -1,21 +1,13 @@
 #pragma once
 
-#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include <wick/apps/trainer/flags.h>
+#include <wick/apps/trainer/support/flag_value.h>
 
 namespace wick::trainer {
-
-/// Throws a UsageError unless the condition holds.
-inline void require(bool condition, const std::string& message) {
-  if (!condition) throw UsageError(message);
-}
-
-inline std::string first_name(const Flag& flag) { return flag.names.substr(0, flag.names.find(',')); }
 
 std::vector<Flag> join_flags(const std::vector<std::vector<Flag>>& groups);
 
@@ -32,17 +24,9 @@ ParsedFlags parse_flags(const std::string& program, const std::string& descripti
                         const std::vector<Flag>& flags, std::vector<std::string> arguments,
                         bool assigns = true);
 
-/// What a flag's variable held.
-struct FlagValue {
-  std::string name;  ///< The flag's first, without its dashes.
-  std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>,
-               std::vector<std::string>>
-      value;
-  Scope scope;
-  bool given = true;  ///< False for an empty text or list, and for a number out of the flag's range.
-
-  std::string text() const;
-};
+/// Throws a UsageError if a variable that a program has set is beyond its flag's limits. `defaults` are the
+/// same flags with untouched variables, whose values pass since they may stand for "not given".
+void check_values(const std::vector<Flag>& flags, const std::vector<Flag>& defaults);
 
 /// The present values of all flags that have a variable, Tags aside. They are printed and stored, so
 /// --mirror's lacks its password.

@@ -8,7 +8,7 @@
 #include <map>
 
 #include <wick/apps/trainer/cli/hardware.h>
-#include <wick/apps/trainer/console/terminal.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/dist/exchange.h>
 #include <wick/dist/host.h>
 #include <wick/kernels/runtime/check.h>

@@ -12,10 +12,10 @@
 #include <wick/apps/trainer/cli/hardware.h>
 #include <wick/apps/trainer/cli/launch.h>
 #include <wick/apps/trainer/cli/program.h>
-#include <wick/apps/trainer/cli/recall.h>
-#include <wick/apps/trainer/cli/signals.h>
-#include <wick/apps/trainer/console/terminal.h>
-#include <wick/apps/trainer/hub/passwords.h>
+#include <wick/apps/trainer/cli/stored_arguments.h>
+#include <wick/apps/trainer/support/passwords.h>
+#include <wick/apps/trainer/support/signals.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/dist/exchange.h>
 #include <wick/dist/host.h>
 #include <wick/dist/launcher.h>
@@ -53,22 +53,23 @@ int end_alone(const Invocation& job, const std::exception& error) {
   job.ranks->abort(1);
 }
 
-/// A collective that adds what rank 0 recalls to each rank's flags, and to the command that is recorded.
+/// A collective that adds what rank 0 finds in the run to each rank's flags, and to the command that is
+/// recorded.
 void take_flags_from_run(const Program& program, const ParsedFlags& parsed, Invocation& job) {
   std::string joined;
   if (job.leads() && program.settings.resume) {
-    for (const std::string& word : recall_arguments(program, parsed, job.ranks->size()))
+    for (const std::string& word : stored_arguments(program, parsed, job.ranks->size()))
       joined += word + '\0';
   }
   std::istringstream words(dist::broadcast_text(*job.ranks, joined));
-  std::vector<std::string> recalled;
-  for (std::string word; std::getline(words, word, '\0');) recalled.push_back(word);
+  std::vector<std::string> stored;
+  for (std::string word; std::getline(words, word, '\0');) stored.push_back(word);
   check_usage(job, [&] {
-    if (!recalled.empty()) parse_flags(program.name, "", program.flags, recalled);
+    if (!stored.empty()) parse_flags(program.name, "", program.flags, stored);
   });
-  if (recalled.empty()) return;
-  job.command.insert(job.command.end(), recalled.begin(), recalled.end());
-  job.notes.push_back(printable(fmt::format("Taking from the run: {}", fmt::join(recalled, " "))));
+  if (stored.empty()) return;
+  job.command.insert(job.command.end(), stored.begin(), stored.end());
+  job.notes.push_back(printable(fmt::format("Taking from the run: {}", fmt::join(stored, " "))));
 }
 
 /// Every program takes that flag, so that a script for a host without a network can give it to all.

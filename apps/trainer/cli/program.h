@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/cli/invocation.h>
+#include <wick/apps/trainer/support/invocation.h>
 
 namespace wick::trainer {
 

@@ -5,14 +5,15 @@
 
 #include <wick/apps/trainer/cli/earlier_run.h>
 #include <wick/apps/trainer/cli/sweep.h>
+#include <wick/apps/trainer/console/log_fields.h>
 #include <wick/apps/trainer/console/reporter.h>
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/loop/last_batch.h>
 #include <wick/apps/trainer/loop/training.h>
-#include <wick/apps/trainer/store/json.h>
 #include <wick/apps/trainer/store/run_folder.h>
 #include <wick/apps/trainer/store/weights.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/config.h>
 #include <wick/data/folders/class_names.h>
 #include <wick/kernels/runtime/check.h>
@@ -231,6 +232,9 @@ FitResult sweep(Invocation job, Recipe recipe, const Control& control) {
         }
         run.identity.push_back({"global batch", std::to_string(run.global_batch())});
         run.identity.push_back({"--lr", fmt::format("{}", lr)});
+        run.tags = settings.tags;
+        for (const auto& [key, pattern] : recipe.tags)
+          run.tags.try_emplace(key, fill(pattern, first_fields(run)));
         run.folder = folder;
         // By the global batch, so that another number of ranks finds the same runs.
         if (settings.batch_sizes.size() * settings.rates.size() > 1)

@@ -3,9 +3,10 @@
 #include <functional>
 #include <memory>
 
-#include <wick/apps/trainer/cli/invocation.h>
-#include <wick/apps/trainer/fit.h>
+#include <wick/apps/trainer/fit_result.h>
 #include <wick/apps/trainer/loop/observer.h>
+#include <wick/apps/trainer/recipe.h>
+#include <wick/apps/trainer/support/invocation.h>
 
 namespace wick::trainer {
 

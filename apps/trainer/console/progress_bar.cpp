@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include <wick/apps/trainer/console/progress_bar.h>
-#include <wick/apps/trainer/console/terminal.h>
+#include <wick/apps/trainer/support/terminal.h>
 
 namespace wick::trainer {
 namespace {

@@ -10,7 +10,7 @@
 
 #include <wick/apps/trainer/datasets/data_folder.h>
 #include <wick/apps/trainer/datasets/fetch.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/paths.h>
 #include <wick/data/file.h>
 #include <wick/data/formats/archive.h>
 #include <wick/data/formats/published.h>

@@ -2,7 +2,7 @@
 
 #include <wick/apps/trainer/datasets/fetch.h>
 #include <wick/apps/trainer/hub/http.h>
-#include <wick/apps/trainer/hub/passwords.h>
+#include <wick/apps/trainer/support/passwords.h>
 #include <wick/data/file.h>
 #include <wick/data/formats/published.h>
 #include <wick/kernels/runtime/check.h>

@@ -2,11 +2,11 @@
 #include <map>
 #include <span>
 
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/download.h>
-#include <wick/apps/trainer/store/json.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/folders/class_names.h>
 #include <wick/data/formats/published.h>
 #include <wick/data/images/originals.h>

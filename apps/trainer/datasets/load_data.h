@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/cli/invocation.h>
 #include <wick/apps/trainer/recipe.h>
+#include <wick/apps/trainer/support/invocation.h>
 #include <wick/data/folders/splitter.h>
 
 namespace wick::trainer {

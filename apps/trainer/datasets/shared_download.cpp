@@ -1,11 +1,11 @@
 #include <future>
 #include <thread>
 
-#include <wick/apps/trainer/cli/signals.h>
 #include <wick/apps/trainer/datasets/data_folder.h>
 #include <wick/apps/trainer/datasets/shared_download.h>
 #include <wick/apps/trainer/hub/repository.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/signals.h>
 #include <wick/dist/exchange.h>
 
 namespace wick::trainer {

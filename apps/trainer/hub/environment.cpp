@@ -4,7 +4,7 @@
 #include <set>
 
 #include <wick/apps/trainer/hub/environment.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/paths.h>
 #include <wick/data/file.h>
 #include <wick/data/formats/text_file.h>
 #include <wick/kernels/runtime/check.h>

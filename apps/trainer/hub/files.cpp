@@ -5,10 +5,10 @@
 #include <array>
 #include <functional>
 
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/hub/published.h>
 #include <wick/apps/trainer/hub/repository.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/formats/json_file.h>
 #include <wick/kernels/runtime/check.h>
 

@@ -7,10 +7,10 @@
 #include <regex>
 #include <thread>
 
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/hub/environment.h>
 #include <wick/apps/trainer/hub/http.h>
-#include <wick/apps/trainer/hub/passwords.h>
+#include <wick/apps/trainer/support/passwords.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/config.h>
 #include <wick/data/formats/text_file.h>
 #include <wick/kernels/runtime/check.h>

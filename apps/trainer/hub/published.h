@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include <wick/apps/trainer/store/weights.h>
+#include <wick/apps/trainer/support/model_card.h>
 
 namespace wick::trainer {
 

@@ -12,12 +12,12 @@
 #include <regex>
 #include <thread>
 
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/hub/environment.h>
 #include <wick/apps/trainer/hub/http.h>
-#include <wick/apps/trainer/hub/passwords.h>
 #include <wick/apps/trainer/hub/repository.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/passwords.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/file.h>
 #include <wick/data/formats/text_file.h>
 #include <wick/kernels/runtime/check.h>

@@ -6,11 +6,11 @@
 #include <cstring>
 #include <sstream>
 
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/store/checkpoint.h>
-#include <wick/apps/trainer/store/json.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/file.h>
 #include <wick/kernels/runtime/check.h>
 

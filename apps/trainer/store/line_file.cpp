@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include <wick/apps/trainer/store/line_file.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/paths.h>
 #include <wick/data/file.h>
 #include <wick/kernels/runtime/check.h>
 

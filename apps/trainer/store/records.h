@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <wick/apps/trainer/score.h>
-#include <wick/apps/trainer/store/json.h>
+#include <wick/apps/trainer/support/json.h>
 
 namespace wick::trainer {
 

@@ -10,10 +10,10 @@
 #include <ctime>
 #include <filesystem>
 
-#include <wick/apps/trainer/store/paths.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/run_folder.h>
 #include <wick/apps/trainer/store/weights.h>
+#include <wick/apps/trainer/support/paths.h>
 #include <wick/data/file.h>
 #include <wick/data/weights.h>
 #include <wick/kernels/runtime/check.h>
@@ -50,7 +50,7 @@ RunRecord record_of(const StoredRun& run, const TrainState& state) {
                    .command = job.command,
                    .directory = fs::current_path(),
                    .settings = job.flags,
-                   .tags = job.settings.tags,
+                   .tags = run.tags,
                    .commit = git_commit(),
                    .ranks = job.ranks->size(),
                    .device = job.device == Device::cuda ? gpu_info().name : "cpu",
@@ -61,8 +61,6 @@ RunRecord record_of(const StoredRun& run, const TrainState& state) {
     if (flag.name == "lr") flag.value = run.lr;
     if (flag.name == "seed" && run.settings.runs > 1) flag.value = run.settings.seed;
   }
-  for (const auto& [key, pattern] : run.recipe.tags)
-    record.tags.try_emplace(key, fill(pattern, first_fields(run)));
   const auto add = [](std::string& text, const std::string& name, const std::string& description) {
     text += (text.empty() ? "" : "\n") + (name == TrainState::kMain ? "" : name + ": ") + description;
   };

@@ -7,9 +7,8 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/cli/flag_parser.h>
-#include <wick/apps/trainer/console/log_fields.h>
 #include <wick/apps/trainer/score.h>
+#include <wick/apps/trainer/support/flag_value.h>
 
 namespace wick::trainer {
 
@@ -21,7 +20,8 @@ struct RunRecord {
 
     /// In percent, and absent unless the task classifies.
     std::optional<double> accuracy() const {
-      return test.correct ? std::optional(percent(*test.correct, test.total)) : std::nullopt;
+      if (!test.correct) return std::nullopt;
+      return 100 * static_cast<double>(*test.correct) / static_cast<double>(test.total);
     }
   };
 

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/cli/invocation.h>
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/loop/run.h>
+#include <wick/apps/trainer/support/invocation.h>
 #include <wick/dist/exchange.h>
 
 namespace wick::trainer {
@@ -18,6 +18,7 @@ struct StoredRun : Run {
   /// All that decides the result, but for how long it goes on. A resume must keep it. The names are part of
   /// the checkpoint's format.
   std::vector<dist::Setting> identity;
+  Tags tags = {};  ///< Those of the settings, and the recipe's with their fields filled in.
 };
 
 }  // namespace wick::trainer

@@ -1,15 +1,14 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 
 #include <wick/apps/trainer/hub/published.h>
 #include <wick/apps/trainer/hub/repository.h>
-#include <wick/apps/trainer/store/json.h>
-#include <wick/apps/trainer/store/paths.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/torchvision_inputs.h>
 #include <wick/apps/trainer/store/weights.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/paths.h>
 #include <wick/core/generator.h>
 #include <wick/data/formats/json_file.h>
 #include <wick/data/weights.h>
@@ -57,23 +56,6 @@ std::string advice_for(const Weights& weights) {
   return names.empty() ? "" : ". They fit " + names;
 }
 
-template <class T>
-T parse_as(const std::string& json, const char* kind) {
-  try {
-    return Json::parse(json).get<T>();
-  } catch (const Json::exception&) {
-    fail("{} isn't {}", to_text(json.substr(0, 40)), kind);
-  }
-}
-
-double number_in(const std::string& json) { return parse_as<double>(json, "a number"); }
-
-int size_in(const std::string& json) {
-  const double number = number_in(json);
-  check(number >= 0 && number <= 1 << 20, "{} isn't a size", number);
-  return static_cast<int>(number);
-}
-
 nn::Sequential at_its_width(const ModelCard& card, int classes) {
   if (card.width == 0) return models::architecture(card.model).make(classes);
   check(card.width > 0 && card.width <= 1024, "{} can't have a width of {}", card.model, card.width);
@@ -82,27 +64,6 @@ nn::Sequential at_its_width(const ModelCard& card, int classes) {
   if (card.model == "thin_net") return models::thin_net(classes, channels);
   check(card.model.starts_with("airbench94"), "{} has no width", card.model);
   return models::airbench94(classes, channels, card.model.ends_with("_silu"));
-}
-
-constexpr std::pair<const char*, std::optional<double> LayerSettings::*> kLayerSettings[] = {
-    {"last_norm_eps", &LayerSettings::last_norm_eps},
-    {"norm_momentum", &LayerSettings::norm_momentum},
-    {"dropout", &LayerSettings::dropout},
-    {"stochastic_depth", &LayerSettings::stochastic_depth}};
-
-/// In the order of Scoring's values.
-constexpr std::array<std::string_view, 3> kScoringNames = {"softmax", "sigmoid", "none"};
-
-Scoring scoring_named(const std::string& name) {
-  const auto* found = std::ranges::find(kScoringNames, name);
-  check(found != kScoringNames.end(), "it isn't softmax, sigmoid or none");
-  return static_cast<Scoring>(found - kScoringNames.begin());
-}
-
-double fraction_in(const std::string& json) {
-  const double number = number_in(json);
-  check(number >= 0 && number <= 1, "{} isn't from 0 to 1", number);
-  return number;
 }
 
 template <class Layer>
@@ -144,40 +105,6 @@ nn::Sequential make_network(const ModelCard& card, int classes) {
   return network;
 }
 
-data::Metadata LayerSettings::to_metadata() const {
-  data::Metadata metadata;
-  for (const auto& [key, member] : kLayerSettings) {
-    if (this->*member) metadata[key] = fmt::format("{}", *(this->*member));
-  }
-  return metadata;
-}
-
-data::Metadata to_metadata(const ModelCard& card) {
-  data::Metadata metadata = {{"model", card.model},
-                             {"classes", to_text(card.classes)},
-                             {"channels", std::to_string(card.framing.channels)},
-                             {"size", std::to_string(card.framing.size)},
-                             {"resize", std::to_string(std::max(card.framing.resize, card.framing.size))},
-                             {"mean", to_text(card.mean)},
-                             {"std", to_text(card.std)}};
-  if (card.width > 0) metadata["width"] = fmt::format("{}", card.width);
-  if (card.norm_eps > 0) metadata["norm_eps"] = fmt::format("{}", card.norm_eps);
-  if (!card.framing.stb_jpeg) metadata["libjpeg"] = "true";
-  if (card.framing.upright) metadata["upright"] = "true";
-  if (card.framing.bicubic) metadata["bicubic"] = "true";
-  if (card.framing.stretch) metadata["stretch"] = "true";
-  if (card.framing.rounds_down) metadata["rounds_down"] = "true";
-  if (card.framing.on_background) metadata["on_background"] = "true";
-  if (card.framing.sample_bits != 16) metadata["sample_bits"] = std::to_string(card.framing.sample_bits);
-  if (!card.read_early) metadata["reading"] = "2";
-  if (!card.trained.empty()) metadata["trained"] = card.trained;
-  if (card.scoring != Scoring::softmax)
-    metadata["scoring"] = kScoringNames[static_cast<size_t>(card.scoring)];
-  if (!card.unsupported_dropout.empty()) metadata["unsupported_dropout"] = card.unsupported_dropout;
-  metadata.merge(card.layers.to_metadata());
-  return metadata;
-}
-
 data::Metadata metadata_of(const Run& run, const std::string& trained) {
   const Recipe& recipe = run.recipe;
   const auto with_recipes = [&](data::Metadata metadata) {
@@ -208,43 +135,6 @@ Weights::Weights(const std::string& source, const HubOptions& options) : path(so
   const std::string index = source + "/" + data::kShardIndex;
   if (is_folder(source)) path = exists(index) && !exists(source + kModelFile) ? index : source + kModelFile;
   file = data::load_weights(path);
-}
-
-ModelCard card_in(const data::Metadata& metadata, const std::string& path) {
-  ModelCard card;
-  // Other programs use some of these keys in their own ways.
-  if (!metadata.contains("model") || !metadata.contains("classes")) return card;
-  card.framing.upright = card.framing.on_background = false;
-  card.framing.stb_jpeg = !metadata.contains("libjpeg");
-  card.read_early = !metadata.contains("reading");
-  for (const auto& [key, value] : metadata) {
-    try {
-      if (key == "model") card.model = value;
-      if (key == "width") card.width = number_in(value);
-      if (key == "classes") card.classes = parse_as<std::vector<std::string>>(value, "a list of texts");
-      if (key == "channels") card.framing.channels = size_in(value);
-      if (key == "size") card.framing.size = size_in(value);
-      if (key == "resize") card.framing.resize = size_in(value);
-      if (key == "norm_eps") card.norm_eps = number_in(value);
-      for (const auto& [name, member] : kLayerSettings) {
-        if (key == name) card.layers.*member = fraction_in(value);
-      }
-      if (key == "scoring") card.scoring = scoring_named(value);
-      if (key == "unsupported_dropout") card.unsupported_dropout = value;
-      if (key == "upright") card.framing.upright = parse_as<bool>(value, "true or false");
-      if (key == "bicubic") card.framing.bicubic = parse_as<bool>(value, "true or false");
-      if (key == "stretch") card.framing.stretch = parse_as<bool>(value, "true or false");
-      if (key == "rounds_down") card.framing.rounds_down = parse_as<bool>(value, "true or false");
-      if (key == "on_background") card.framing.on_background = parse_as<bool>(value, "true or false");
-      if (key == "sample_bits") card.framing.sample_bits = size_in(value);
-      if (key == "trained") card.trained = value;
-      if (key == "mean") card.mean = parse_as<std::vector<double>>(value, "a list of numbers");
-      if (key == "std") card.std = parse_as<std::vector<double>>(value, "a list of numbers");
-    } catch (const Error& error) {
-      fail("{} has a bad \"{}\" in its metadata: {}", path, key, error.what());
-    }
-  }
-  return card;
 }
 
 ModelCard Weights::card(const std::string& model) const {

@@ -9,6 +9,6 @@ namespace wick::trainer {
 
 /// For --resume: the arguments of the run's own command that decide what is trained, and that weren't given
 /// again. Empty if the folder has no readable record of this program.
-std::vector<std::string> recall_arguments(const Program& program, const ParsedFlags& now, int ranks);
+std::vector<std::string> stored_arguments(const Program& program, const ParsedFlags& now, int ranks);
 
 }  // namespace wick::trainer

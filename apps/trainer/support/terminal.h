@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <string>
 
-#include <wick/apps/trainer/cli/invocation.h>
+#include <wick/apps/trainer/support/invocation.h>
 
 namespace wick::trainer {
 

@@ -1,7 +1,7 @@
 #include <atomic>
 #include <csignal>
 
-#include <wick/apps/trainer/cli/signals.h>
+#include <wick/apps/trainer/support/signals.h>
 
 namespace wick::trainer {
 namespace {

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/job.h>
 #include <wick/apps/trainer/settings.h>
+#include <wick/apps/trainer/support/flag_value.h>
 
 namespace wick::trainer {
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include <wick/apps/trainer/store/json.h>
+#include <wick/apps/trainer/support/json.h>
 
 namespace wick::trainer {
 

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <string_view>
 
-#include <wick/apps/trainer/console/terminal.h>
-#include <wick/apps/trainer/hub/passwords.h>
+#include <wick/apps/trainer/support/passwords.h>
+#include <wick/apps/trainer/support/terminal.h>
 
 namespace wick::trainer {
 

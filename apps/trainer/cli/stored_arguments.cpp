@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include <wick/apps/trainer/cli/recall.h>
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/cli/stored_arguments.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/run_record.h>
+#include <wick/apps/trainer/support/paths.h>
 
 namespace wick::trainer {
 namespace {
@@ -33,7 +33,7 @@ std::string as_meant(const std::string& flag, const std::string& value, const Ru
 
 }  // namespace
 
-std::vector<std::string> recall_arguments(const Program& program, const ParsedFlags& now, int ranks) {
+std::vector<std::string> stored_arguments(const Program& program, const ParsedFlags& now, int ranks) {
   const std::string folder = find_run_folder(
       program.settings.out, [](const std::string& path) { return exists(path + kRecordFile); });
   if (folder.empty()) return {};

@@ -1,6 +1,6 @@
 #include <filesystem>
 
-#include <wick/apps/trainer/store/paths.h>
+#include <wick/apps/trainer/support/paths.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {

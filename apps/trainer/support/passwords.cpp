@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <wick/apps/trainer/hub/passwords.h>
+#include <wick/apps/trainer/support/passwords.h>
 
 namespace wick::trainer {
 
