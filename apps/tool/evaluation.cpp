@@ -4,6 +4,7 @@
 #include <wick/apps/tool/evaluation.h>
 #include <wick/apps/trainer/cli/earlier_run.h>
 #include <wick/apps/trainer/datasets/load_data.h>
+#include <wick/apps/trainer/store/migration.h>
 #include <wick/apps/trainer/support/json.h>
 #include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/folders/class_names.h>
@@ -119,7 +120,7 @@ EvalResult evaluate(const trainer::Invocation& job, Classifier& classifier, int6
                    "gives its scores");
   dist::Communicator& ranks = *job.ranks;
   data::Framing framing = card.framing;
-  framing.early_reading = is_runs_own && card.read_early;
+  if (is_runs_own) framing.migration = migration_for_own_data(card);
   const data::Fingerprints trained =
       trainer::reads_folder(job.settings)
           ? trained_pictures(job, classifier.source(), classifier.stored_card(), is_runs_own)

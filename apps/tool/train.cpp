@@ -163,7 +163,7 @@ trainer::ModelCard starting_card(const trainer::Job& job, const trainer::Setting
     card = {.model = usual_model};
   // The run's own way of reading files counts, and not that of its first weights.
   card.framing.upright = true;
-  card.framing.stb_jpeg = false;
+  card.framing.migration = {};
   card.framing.on_background = true;
   card.framing.sample_bits = 16;
   card.trained.clear();
@@ -225,7 +225,7 @@ int train(int argc, const char* const* argv) {
     const trainer::ModelCard card = model.complete(starting_card(job, app.settings, resumed, model.model));
     // When those runs began, every optimizer had Adam's rate.
     if (app.settings.rates.empty())
-      app.settings.rates = {resumed && resumed->read_early ? kAdamRate : optimizer.usual_rate()};
+      app.settings.rates = {resumed && resumed->predates_fingerprints ? kAdamRate : optimizer.usual_rate()};
     if (!recipe.new_head) recipe.known_classes = card.classes;
     schedule.complete(app.settings.epochs);
     recipe.name = card.model;

@@ -21,7 +21,8 @@ void skip_bad_files(std::vector<Sample>& samples, const FolderOptions& options) 
   for_each_index(std::ssize(samples), options.decoding.workers, [&](int64_t index) {
     try {
       const ImageFile file(samples[index].path);
-      options.framing.stb_jpeg ? file.decode_with_stb_alone() : file.decode(options.framing);
+      options.framing.migration.decodes_jpegs_with_stb ? file.decode_with_stb_alone()
+                                                       : file.decode(options.framing);
     } catch (const Error& error) {
       errors[index] = error.what();
       samples[index].path.clear();

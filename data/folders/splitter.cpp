@@ -71,7 +71,7 @@ FolderSplitter::FolderSplitter(FolderSurvey survey, FolderOptions options, Finge
 void FolderSplitter::hold_out_share() {
   check_no_class_is_empty();
   const bool divides = options_.test_share > 0 && options_.test_share < 1;
-  if (divides && !options_.framing.early_reading) read_contents(survey_.train.all_paths());
+  if (divides && !options_.framing.migration.splits_by_order) read_contents(survey_.train.all_paths());
   std::unordered_map<uint64_t, bool> sides;
   for (const uint64_t picture : trained_) sides[picture] = false;
   for (const auto& [name, paths] : survey_.train.by_class) {
@@ -110,8 +110,9 @@ FolderSamples FolderSplitter::training(int64_t limit) {
   check_no_class_is_empty();
   FolderSamples files = samples_in(training_);
   keep_from_classes_in_turn(files.samples, limit);
-  if (options_.framing.early_reading) return files;
-  if (training_.from_table) check_labels_are_classes(survey_.train);
+  const Migration& migration = options_.framing.migration;
+  if (training_.from_table && !migration.takes_names_as_written) check_labels_are_classes(survey_.train);
+  if (migration.splits_by_order) return files;
   read_contents(files);
   for (const FolderSamples::Sample& sample : files.samples) {
     const PictureContent& content = contents_.at(sample.path);
@@ -128,7 +129,7 @@ FolderSamples FolderSplitter::held_out(Role role, int64_t limit) {
     return trained_.contains(fingerprint(sample.path));
   };
   files.trained = std::ranges::count_if(files.samples, is_trained);
-  if (!options_.framing.early_reading) std::erase_if(files.samples, is_trained);
+  if (!options_.framing.migration.splits_by_order) std::erase_if(files.samples, is_trained);
   keep_from_classes_in_turn(files.samples, limit);
   return files;
 }

@@ -139,7 +139,8 @@ class FolderScanner {
     FolderSurvey survey{by_folders(*unwrapped_split(&train, {}), "splits")};
     const Names classes = survey.train.classes();
     for (const FolderTree* split : splits.tests) {
-      const bool validates = role_of(split->name) == Role::validation && !options_.framing.early_reading;
+      const bool validates =
+          role_of(split->name) == Role::validation && !options_.framing.migration.splits_by_order;
       std::optional<LabelledPictures>& set = validates ? survey.validation : survey.test;
       if (set) continue;
       const FolderTree& test = *unwrapped_split(split, classes);
@@ -178,13 +179,14 @@ class FolderScanner {
       for (const FolderTree& folder : holder->folders)
         std::ranges::move(folder.all_pictures(), std::back_inserter(set.by_class[class_of(folder)]));
     }
-    if (flag != nullptr && layout_ == FolderLayout::detect && !options_.framing.early_reading)
+    if (flag != nullptr && layout_ == FolderLayout::detect &&
+        !options_.framing.migration.takes_names_as_written)
       check_capitals(set, flag);
     return set;
   }
 
   std::string class_of(const FolderTree& folder) const {
-    return options_.framing.early_reading ? folder.name : composed(folder.name);
+    return options_.framing.migration.takes_names_as_written ? folder.name : composed(folder.name);
   }
 
   /// "Cat" beside "cat" is likely a slip, but "A" beside "a" may be meant.
@@ -284,16 +286,16 @@ Names LabelledPictures::all_paths() const {
 }
 
 FolderSurvey survey_folder(const std::string& folder, const FolderOptions& options) {
-  const FolderLayout layout = options.layout;
-  const bool checks_links = !options.framing.early_reading;
+  const bool guesses = options.framing.migration.guesses_layout;
+  const bool checks_links = !guesses;
   const FolderTree top(folder);
   if (checks_links) check_links(top);
-  FolderScanner scanner(layout == FolderLayout::guess ? FolderLayout::detect : layout, options);
+  FolderScanner scanner(options.layout, options);
   FolderSurvey survey;
   try {
     survey = scanner.read(top);
   } catch (const Error& error) {
-    if (layout == FolderLayout::guess && options.labels.path.empty() &&
+    if (guesses && options.layout == FolderLayout::detect && options.labels.path.empty() &&
         dynamic_cast<const AmbiguousFolder*>(&error) != nullptr) {
       survey = FolderScanner(FolderLayout::plain, options).read(top);
     } else {

@@ -46,9 +46,9 @@ class Labeller {
   Labeller(const FolderTree& top, const FolderOptions& options, Names& notes)
       : top_(top),
         choice_(options.labels),
-        reads_early_(options.framing.early_reading),
+        as_written_(options.framing.migration.takes_names_as_written),
         notes_(notes),
-        pictures_(top.all_pictures(), !reads_early_) {}
+        pictures_(top.all_pictures(), !as_written_) {}
 
   /// Adds the tables in a folder that have labels for pictures, and whose role is `wanted` if that is given.
   void look_in(const FolderTree& folder, std::vector<FoundTable>& found,
@@ -101,7 +101,7 @@ class Labeller {
     const std::optional<size_t> split_column = table.split_column();
     std::map<size_t, const PictureTable::Row*> rows;  // By their pictures.
     const auto class_of = [&](const PictureTable::Row& row) {
-      return reads_early_ ? row[column] : class_in_cell(row[column]);
+      return as_written_ ? row[column] : class_in_cell(row[column]);
     };
     Names orphans, unlabelled, conflicts;
     for (const PictureTable::Row& row : table.rows) {
@@ -198,7 +198,7 @@ class Labeller {
 
   const FolderTree& top_;
   const LabelTable& choice_;
-  bool reads_early_;
+  bool as_written_;
   Names& notes_;
   PictureIndex pictures_;
 };
@@ -255,7 +255,7 @@ std::optional<FolderSurvey> survey_by_tables(const FolderTree& top, const Folder
   FolderSurvey survey{.train = std::move(sets.begin()->second)};
   sets.erase(sets.begin());
   const Names classes = survey.train.classes();
-  if (options.framing.early_reading) {
+  if (options.framing.migration.splits_by_order) {
     survey.test = sets.empty() ? labeller.test_set(tests, classes) : std::move(sets.begin()->second);
     return survey;
   }

@@ -14,7 +14,6 @@ namespace wick::data {
 
 /// What gives the pictures in a folder their classes and their splits.
 enum class FolderLayout : uint8_t {
-  guess,    ///< As `detect`, but where two readings are possible, it takes `plain`'s.
   detect,   ///< Whatever the names and the tables show. Where two readings are possible, it throws.
   plain,    ///< Class folders, perhaps inside folders that are called just train/ and test/ or val/.
   classes,  ///< Each folder at the top is a class, whatever it is called and whatever it holds.

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <wick/data/images/migration.h>
+
 namespace wick::data {
 
 /// One picture on the host. It is no Tensor, so that any thread may make or drop one.
@@ -39,16 +41,12 @@ struct Framing {
 
   // The rest apply to pictures that come from files.
   bool upright = true;  ///< First turns a picture as its EXIF or XMP orientation says, as viewers do.
-  /// Decodes JPEGs with stb_image, which rounds differently. Runs that were trained so keep their scores.
-  bool stb_jpeg = false;
   /// Lays a transparent picture on white, or on black if all that it shows is nearly white. Otherwise alpha
   /// is dropped, as in torchvision.
   bool on_background = true;
   /// How many bits a 16-bit file's samples use, from 8 to 16. Higher values are white.
   int sample_bits = 16;
-  /// Reads files and splits folders by the rules of weights whose metadata has no "reading", so that those
-  /// runs find their own pictures again.
-  bool early_reading = false;
+  Migration migration = {};  ///< Comes with the weights of an earlier release.
 };
 
 /// Like read_image(), but with a framing's options for files. The picture keeps its own size.

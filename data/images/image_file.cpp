@@ -93,13 +93,14 @@ void ImageFile::check_extent() const {
 int ImageFile::orientation(const Framing& framing) const {
   if (!framing.upright) return 1;
   const int tagged = exif_orientation(format_->exif(bytes_));
-  return std::max(tagged != 0 || framing.early_reading ? tagged : format_->other_orientation(bytes_), 1);
+  return std::max(
+      tagged != 0 || framing.migration.ignores_rare_tags ? tagged : format_->other_orientation(bytes_), 1);
 }
 
 Image ImageFile::decode(const Framing& framing) const {
   check(framing.sample_bits >= 8 && framing.sample_bits <= 16,
         "framing: sample_bits is {}, but must be from 8 to 16", framing.sample_bits);
-  if (framing.stb_jpeg && format_->codec == &kJpegCodec) {
+  if (framing.migration.decodes_jpegs_with_stb && format_->codec == &kJpegCodec) {
     try {
       return turned(decode_with_stb_alone(), orientation(framing));
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): no run has seen this file through stb_image.
@@ -121,7 +122,8 @@ PictureContent ImageFile::content() const {
 }
 
 Image ImageFile::decode_part(const Framing& framing, const ChooseBox& choose) const {
-  if (format_->codec->decode_part != nullptr && !framing.stb_jpeg && orientation(framing) == 1) {
+  if (format_->codec->decode_part != nullptr && !framing.migration.decodes_jpegs_with_stb &&
+      orientation(framing) == 1) {
     return format_->codec->decode_part(
         encoded(), choose(static_cast<int>(extent_.height), static_cast<int>(extent_.width)));
   }

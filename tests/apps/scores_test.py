@@ -140,6 +140,13 @@ class SecondRelease(ToolTest):
         self.assert_close([self.stored.description()["result"]["test_loss"]], [whole["test_loss"]], 1e-4)
         self.assertNotIn("reading", read_safetensors(self.stored.path / "model.safetensors")[0])
 
+    def test_the_layout_guess_still_reads_its_folder(self):
+        record = self.stored.description()
+        record["command"] += ["--layout", "guess"]
+        record["settings"]["layout"] = "guess"
+        (self.stored.path / "run.json").write_text(json.dumps(record))
+        self.test_it_scores_and_resumes_as_it_did()
+
     def test_its_training_pictures_are_found_again_or_else_it_is_refused(self):
         (score,) = self.output("eval", "run", "--images", "photos", cwd=self.copy)
         self.assertEqual((score["total"], score["left_out"]), (1, 7))

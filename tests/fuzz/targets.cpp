@@ -135,7 +135,7 @@ Seeds checkpoint_seeds() {
 void parse_image(const std::string& bytes) {
   const data::ImageFile file(file_of(bytes));
   file.decode_part({}, [](int height, int width) { return data::random_box(height, width, 0.08, 0, 0, 0); });
-  file.decode({.upright = true, .stb_jpeg = true});
+  file.decode({.upright = true, .migration = {.decodes_jpegs_with_stb = true}});
   file.content();
 }
 

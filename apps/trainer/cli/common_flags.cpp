@@ -71,7 +71,7 @@ std::vector<Flag> folder_flags(Settings& settings) {
   Settings& s = settings;
   // clang-format off
   return {
-      {"--layout", &s.layout, "How to read an image folder: detect, classes, splits, inner, plain or guess", {.choices = {kLayoutNames.begin(), kLayoutNames.end()}}},
+      {"--layout", &s.layout, "How to read an image folder: detect, classes, splits, inner or plain", {.choices = {kLayoutNames.begin(), kLayoutNames.end()}}},
       {"--labels", &s.labels, "A table of the pictures' labels; by default one is looked for beside them", {.scope = Scope::rank}},
       {"--name-column", &s.name_column, "The heading or the number of its column of names"},
       {"--label-column", &s.label_column, "The same for its column of labels"},

@@ -5,6 +5,7 @@
 #include <wick/apps/trainer/cli/earlier_run.h>
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/store/checkpoint.h>
+#include <wick/apps/trainer/store/migration.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/run_record.h>
 #include <wick/apps/trainer/support/json.h>
@@ -33,7 +34,7 @@ bool lies_within(const std::string& path, const std::string& folder) {
 data::Fingerprints read_training_pictures(const Settings& then, const ModelCard& card,
                                           const std::optional<data::Metadata>& checkpoint) {
   data::FolderOptions options = folder_options(then, card.framing);
-  options.framing.early_reading = card.read_early;
+  options.framing.migration = migration_for_own_data(card);
   options.decoding.memory = 0;
   if (then.skip_bad) options.skip = [](const std::string& /*message*/) {};
   const data::FolderSurvey survey = survey_folder(then, options);
@@ -76,19 +77,6 @@ data::Fingerprints recover_trained_pictures(const Invocation& job, const std::st
   }
 }
 
-/// A resumed run goes on reading its files as it began to.
-void keep_way_of_reading(const ModelCard& resumed, Invocation& job, Recipe& recipe) {
-  data::Framing& framing = *recipe.framing;
-  framing.upright = resumed.framing.upright;
-  framing.on_background = resumed.framing.on_background;
-  framing.sample_bits = resumed.framing.sample_bits;
-  framing.early_reading = resumed.read_early;
-  if (resumed.framing.stb_jpeg && reads_folder(job.settings, recipe)) {
-    framing.stb_jpeg = true;
-    job.settings.layout = "plain";
-  }
-}
-
 /// The pictures that the model has learned from before this job.
 data::Fingerprints trained_before(const Invocation& job, const std::optional<ModelCard>& resumed) {
   if (resumed) return data::parse_fingerprints(resumed->trained);
@@ -105,8 +93,9 @@ void use_data_of(const std::string& run_folder, Settings& settings) {
   std::vector<std::string> arguments = {"--layout=plain"};  // That of a record which names none.
   for (const FlagValue& flag : record.settings) {
     if (flag.name == "skip-bad" && flag.text() == "true") arguments.emplace_back("--skip-bad");
+    if (flag.name == "layout") arguments.push_back("--layout=" + migrated_layout(flag.text()));
     for (const char* name : {"data", "dataset", "limit-train", "limit-test", "test-share", "split-seed",
-                             "layout", "labels", "name-column", "label-column"}) {
+                             "labels", "name-column", "label-column"}) {
       if (flag.name == name) arguments.push_back(fmt::format("--{}={}", name, flag.text()));
     }
   }
@@ -132,12 +121,20 @@ data::Fingerprints trained_pictures(const Invocation& job, const std::string& so
 RunData read_job_data(Invocation& job, Recipe& recipe) {
   const std::optional<ModelCard> resumed =
       recipe.framing ? resumed_card(*job.ranks, job.settings) : std::nullopt;
-  if (resumed) keep_way_of_reading(*resumed, job, recipe);
+  if (resumed) {
+    data::Framing& framing = *recipe.framing;
+    framing.upright = resumed->framing.upright;
+    framing.on_background = resumed->framing.on_background;
+    framing.sample_bits = resumed->framing.sample_bits;
+    framing.migration = migration_for_own_data(*resumed);
+    // The release that had that decoder knew no other layout.
+    if (framing.migration.decodes_jpegs_with_stb) job.settings.layout = "plain";
+  }
   for (FlagValue& flag : job.flags) {
     if (flag.name != "layout") continue;
     flag.value = job.settings.layout;
     // Its default has changed since that run began, and the sets' checksums show whether that matters.
-    if (job.settings.resume && (!resumed || resumed->read_early)) flag.scope = Scope::job;
+    if (job.settings.resume && (!resumed || resumed->predates_fingerprints)) flag.scope = Scope::job;
   }
   return read_run_data(
       job, recipe, reads_folder(job.settings, recipe) ? trained_before(job, resumed) : data::Fingerprints(),

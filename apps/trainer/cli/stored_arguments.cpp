@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include <wick/apps/trainer/cli/stored_arguments.h>
+#include <wick/apps/trainer/store/migration.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/run_record.h>
 #include <wick/apps/trainer/support/paths.h>
@@ -21,6 +22,7 @@ bool belongs_to_run(const Flag& flag) {
 
 /// Makes a value mean in this job what it meant in the run's.
 std::string as_meant(const std::string& flag, const std::string& value, const RunRecord& record, int ranks) {
+  if (flag == "--layout") return migrated_layout(value);
   if (flag == "--batch-size") {
     const int64_t global = std::stoll(value) * record.ranks;
     return global % ranks == 0 ? std::to_string(global / ranks) : value;

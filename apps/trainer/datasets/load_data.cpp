@@ -54,7 +54,7 @@ class FolderReader {
         counted(trained, role == data::Role::test ? "test picture" : "validation picture");
     TestData result{decode(std::move(samples), data::Split::test)};
     if (trained == 0) return result;
-    const bool keeps_them = recipe_.framing->early_reading;
+    const bool keeps_them = recipe_.framing->migration.splits_by_order;
     result.left_out = keeps_them ? 0 : trained;
     result.notes = {
         keeps_them
@@ -104,7 +104,7 @@ RunData read_folder(const Invocation& job, Recipe& recipe, const data::Fingerpri
     if (job.leads() && !job.embedded) fmt::print("{}\n", printable(line));
   }
   // A run that was begun with such classes may still be finished.
-  if (!recipe.task && !recipe.framing->early_reading) check_classes(splitter.survey());
+  if (!recipe.task && !recipe.framing->migration.takes_names_as_written) check_classes(splitter.survey());
   int& bits = recipe.framing->sample_bits;
   if (is_new && bits == 16) bits = splitter.sample_bits();
 
@@ -178,14 +178,12 @@ std::optional<std::vector<int64_t>> labels_among(const data::Names& known, const
 }
 
 data::FolderOptions folder_options(const Settings& settings, const data::Framing& framing) {
-  // Those runs' programs may have guessed by default. A guess is what detection finds, if that succeeds.
-  const std::string layout = framing.early_reading && settings.layout == "detect" ? "guess" : settings.layout;
   return {.framing = framing,
           .decoding = decoding_of(settings),
           .test_share = settings.test_share,
           .seed = static_cast<uint64_t>(settings.split_seed),
-          .layout =
-              static_cast<data::FolderLayout>(std::ranges::find(kLayoutNames, layout) - kLayoutNames.begin()),
+          .layout = static_cast<data::FolderLayout>(std::ranges::find(kLayoutNames, settings.layout) -
+                                                    kLayoutNames.begin()),
           .labels = {settings.labels, settings.name_column, settings.label_column}};
 }
 

@@ -12,8 +12,7 @@
 namespace wick::trainer {
 
 /// In the order of data::FolderLayout's values.
-inline constexpr std::array<const char*, 6> kLayoutNames = {"guess",   "detect", "plain",
-                                                            "classes", "splits", "inner"};
+inline constexpr std::array<const char*, 5> kLayoutNames = {"detect", "plain", "classes", "splits", "inner"};
 
 data::FolderOptions folder_options(const Settings& settings, const data::Framing& framing);
 

@@ -8,6 +8,7 @@
 
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/store/checkpoint.h>
+#include <wick/apps/trainer/store/migration.h>
 #include <wick/apps/trainer/support/json.h>
 #include <wick/apps/trainer/support/paths.h>
 #include <wick/apps/trainer/support/terminal.h>
@@ -154,10 +155,7 @@ std::optional<ModelCard> resumed_card(dist::Communicator& ranks, const Settings&
   }
   stored = Json::parse(dist::broadcast_text(ranks, to_text(stored)));
   if (stored.is_null()) return std::nullopt;
-  if (stored.empty())
-    return ModelCard{
-        .framing = {.size = 0, .channels = 0, .upright = false, .stb_jpeg = true, .on_background = false},
-        .read_early = true};
+  if (stored.empty()) return card_of_first_release();
   return card_in(stored.get<data::Metadata>(), settings.out);
 }
 

@@ -114,15 +114,16 @@ data::Metadata metadata_of(const Run& run, const std::string& trained) {
   if (!run.train_set.tensors().empty()) return with_recipes({{"model", recipe.name}});
   const Shape shape = run.train_set.shape();
   const data::Framing as_stored{.size = static_cast<int>(shape[2]), .channels = static_cast<int>(shape[1])};
-  return with_recipes(to_metadata(ModelCard{.model = recipe.name,
-                                            .width = recipe.width,
-                                            .classes = run.train_set.classes(),
-                                            .framing = recipe.framing.value_or(as_stored),
-                                            .mean = recipe.transform.mean,
-                                            .std = recipe.transform.std,
-                                            .norm_eps = recipe.norm_eps,
-                                            .read_early = recipe.framing && recipe.framing->early_reading,
-                                            .trained = trained}));
+  return with_recipes(to_metadata(
+      ModelCard{.model = recipe.name,
+                .width = recipe.width,
+                .classes = run.train_set.classes(),
+                .framing = recipe.framing.value_or(as_stored),
+                .mean = recipe.transform.mean,
+                .std = recipe.transform.std,
+                .norm_eps = recipe.norm_eps,
+                .predates_fingerprints = recipe.framing && recipe.framing->migration.splits_by_order,
+                .trained = trained}));
 }
 
 Weights::Weights(const std::string& source, const HubOptions& options) : path(source) {

@@ -68,14 +68,14 @@ data::Metadata to_metadata(const ModelCard& card) {
                              {"std", to_text(card.std)}};
   if (card.width > 0) metadata["width"] = fmt::format("{}", card.width);
   if (card.norm_eps > 0) metadata["norm_eps"] = fmt::format("{}", card.norm_eps);
-  if (!card.framing.stb_jpeg) metadata["libjpeg"] = "true";
+  if (!card.framing.migration.decodes_jpegs_with_stb) metadata["libjpeg"] = "true";
   if (card.framing.upright) metadata["upright"] = "true";
   if (card.framing.bicubic) metadata["bicubic"] = "true";
   if (card.framing.stretch) metadata["stretch"] = "true";
   if (card.framing.rounds_down) metadata["rounds_down"] = "true";
   if (card.framing.on_background) metadata["on_background"] = "true";
   if (card.framing.sample_bits != 16) metadata["sample_bits"] = std::to_string(card.framing.sample_bits);
-  if (!card.read_early) metadata["reading"] = "2";
+  if (!card.predates_fingerprints) metadata["reading"] = "2";
   if (!card.trained.empty()) metadata["trained"] = card.trained;
   if (card.scoring != Scoring::softmax)
     metadata["scoring"] = kScoringNames[static_cast<size_t>(card.scoring)];
@@ -89,8 +89,8 @@ ModelCard card_in(const data::Metadata& metadata, const std::string& path) {
   // Other programs use some of these keys in their own ways.
   if (!metadata.contains("model") || !metadata.contains("classes")) return card;
   card.framing.upright = card.framing.on_background = false;
-  card.framing.stb_jpeg = !metadata.contains("libjpeg");
-  card.read_early = !metadata.contains("reading");
+  card.framing.migration.decodes_jpegs_with_stb = !metadata.contains("libjpeg");
+  card.predates_fingerprints = !metadata.contains("reading");
   for (const auto& [key, value] : metadata) {
     try {
       if (key == "model") card.model = value;

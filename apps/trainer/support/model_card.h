@@ -32,8 +32,9 @@ struct ModelCard {
   Scoring scoring = Scoring::softmax;
   /// A publisher's setting, as KEY=VALUE, that drops values in training where wick's model can't.
   std::string unsupported_dropout;
-  /// Whether its run needs `Framing::early_reading` to find its own data again. Other pictures never need it.
-  bool read_early = false;
+  /// Whether its run began before wick knew pictures by their content, as weights without "reading" did.
+  /// store/migration.h says what follows from that.
+  bool predates_fingerprints = false;
   /// The pictures from folders that it has learned from, as data::fingerprints_as_text() gives them.
   std::string trained;
 };

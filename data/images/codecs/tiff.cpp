@@ -123,7 +123,7 @@ class TiffReader {
     const bool is_grey = colours == PHOTOMETRIC_MINISBLACK || colours == PHOTOMETRIC_MINISWHITE;
     const bool premultiplied = !is_cmyk && extras > 0 && kinds[0] == EXTRASAMPLE_ASSOCALPHA;
     const bool has_alpha = !is_cmyk && extras > 0 && kinds[0] != EXTRASAMPLE_UNSPECIFIED;
-    if (!framing.early_reading) {
+    if (!framing.migration.ignores_rare_tags) {
       check(!is_grey || samples == (has_alpha ? 2 : 1),
             "{} is a TIFF of {} bands that aren't marked as colours; save one band, or three as RGB",
             file_.path, samples);
@@ -144,7 +144,7 @@ class TiffReader {
         static_cast<uint32_t*>(std::calloc(height * width, sizeof(uint32_t))), std::free);
     if (!rgba) throw std::bad_alloc();
     const bool is_wide_rgb = colours == PHOTOMETRIC_RGB && field<uint16_t>(TIFFTAG_BITSPERSAMPLE) == 16;
-    read_rgba(rgba.get(), scale, !framing.early_reading && (is_grey || is_wide_rgb));
+    read_rgba(rgba.get(), scale, !framing.migration.ignores_rare_tags && (is_grey || is_wide_rgb));
     const int shown = is_grey ? 1 : 3;
     Image image = {static_cast<int>(height), static_cast<int>(width), shown + (has_alpha ? 1 : 0)};
     image.pixels.reserve(height * width * image.channels);
@@ -174,7 +174,7 @@ class TiffReader {
   int orientation(const Framing& framing) const {
     uint16_t tagged = 0;
     with_field(TIFFVGetField, tiff_.get(), TIFFTAG_ORIENTATION, &tagged);
-    if (tagged != 0 || framing.early_reading) return tagged;
+    if (tagged != 0 || framing.migration.ignores_rare_tags) return tagged;
     uint32_t size = 0;
     const char* xmp = nullptr;
     with_field(TIFFVGetField, tiff_.get(), TIFFTAG_XMLPACKET, &size, &xmp);

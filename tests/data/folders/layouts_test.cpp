@@ -59,7 +59,7 @@ TEST_CASE("splits are found as people lay them out") {
 }
 
 TEST_CASE("splits with other names are never classes") {
-  const FolderOptions options = {.layout = GENERATE(FolderLayout::guess, FolderLayout::detect)};
+  const FolderOptions options = {.layout = FolderLayout::detect};
   using Pair = std::pair<std::string, std::string>;
   const auto [train, test] = GENERATE(
       Pair("training_set", "test_set"), Pair("seg_train/seg_train", "seg_test/seg_test"),
@@ -87,7 +87,8 @@ TEST_CASE("where two readings are possible, a layout chooses") {
   CHECK(batches.load(Split::train, {.test_share = 0, .layout = inner}).size() == 4);
   CHECK(found(batches, classes) == Names{"monday", "tuesday"});
   CHECK_ERROR(batches.load(Split::train), "same subfolders");
-  CHECK(found(batches, guess) == Names{"monday", "tuesday"});
+  CHECK(batches.load(Split::train, {.framing = {.migration = {.guesses_layout = true}}}).classes() ==
+        Names{"monday", "tuesday"});
 
   const Pictures vehicles({"car/1.png", "plane/1.png", "train/steam/1.png", "train/diesel/1.png"});
   CHECK_ERROR(found(vehicles, detect), "train could be the training set, or a class beside car, plane");
@@ -193,7 +194,7 @@ TEST_CASE("a run that began with stb_image skips what it skipped then") {
     test::put_file(folder / "a/" + name, stored_file(name));
   FolderOptions options = {.test_share = 0, .skip = [](const std::string&) {}};
   CHECK(folder.load(Split::train, options).size() == 4);
-  options.framing.stb_jpeg = true;
+  options.framing.migration.decodes_jpegs_with_stb = true;
   CHECK(folder.samples(Split::train, options) == Names{"a: a/1.png", "a: a/grey.jpg"});
 }
 

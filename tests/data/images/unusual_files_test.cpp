@@ -105,7 +105,7 @@ TEST_CASE("an orientation in XMP or in a PNG's raw profile is applied") {
         "tEXtRaw profile type exif\0\nexif\n22\n49492a0008000000\n01001201030001000000\n03000000\n"s}) {
     const ImageFile file = file_with(png_with_chunk(row, chunk));
     CHECK(file.decode({}).pixels == Bytes{20, 10});
-    CHECK(file.decode({.early_reading = true}).pixels == row.pixels);
+    CHECK(file.decode({.migration = {.ignores_rare_tags = true}}).pixels == row.pixels);
   }
   const std::string xmp = "http://ns.adobe.com/xap/1.0/\0<x tiff:Orientation=\"6\"/>"s;
   const ImageFile jpeg =
