@@ -5,6 +5,7 @@
 
 #include <wick/apps/tool/classifier.h>
 #include <wick/apps/trainer/cli/common_flags.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/datasets/shared_download.h>
 #include <wick/core/autograd.h>
 #include <wick/data/formats/text_file.h>

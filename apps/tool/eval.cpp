@@ -5,6 +5,7 @@
 #include <wick/apps/tool/evaluation.h>
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/earlier_run.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/apps/trainer/console/log_fields.h>
 #include <wick/apps/trainer/datasets/load_data.h>

@@ -6,6 +6,7 @@
 
 #include <wick/apps/tool/classifier.h>
 #include <wick/apps/tool/commands.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/apps/trainer/support/json.h>
 #include <wick/apps/trainer/support/paths.h>

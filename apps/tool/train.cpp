@@ -9,6 +9,7 @@
 #include <wick/apps/tool/model_flags.h>
 #include <wick/apps/trainer/app.h>
 #include <wick/apps/trainer/cli/common_flags.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/datasets/shared_download.h>
 #include <wick/apps/trainer/store/checkpoint.h>
 #include <wick/layers/models/catalog.h>

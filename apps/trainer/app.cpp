@@ -4,6 +4,7 @@
 
 #include <wick/apps/trainer/app.h>
 #include <wick/apps/trainer/cli/common_flags.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/apps/trainer/cli/sweep.h>
 #include <wick/apps/trainer/support/signals.h>

@@ -1,4 +1,5 @@
 #include <wick/apps/trainer/cli/common_flags.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/hardware.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/apps/trainer/cli/sweep.h>

@@ -91,6 +91,11 @@ std::optional<std::string> label_that_lists(const Names& labels, const char* sep
   return std::nullopt;
 }
 
+/// In UTF-8, a character's later bytes start with the bits 10.
+bool is_one_character(const std::string& name) {
+  return std::ranges::count_if(name, [](unsigned char byte) { return byte >> 6 != 2; }) == 1;
+}
+
 }  // namespace
 
 std::string class_in_cell(const std::string& cell) {
@@ -114,8 +119,26 @@ std::optional<int64_t> ClassIndex::find(const std::string& name) const {
   return found == labels_.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<std::pair<std::string, std::string>> alike_but_for_capitals(const Names& names) {
+  std::map<std::string, std::string> by_letters;
+  for (const std::string& name : names) {
+    const std::string& first = by_letters.emplace(case_folded(name), name).first->second;
+    if (first != name) return std::pair(first, name);
+  }
+  return std::nullopt;
+}
+
 void check_labels_are_classes(const LabelledPictures& set) {
   const Names labels = set.classes();
+  // "A" and "a" may well be two classes, as in a set of handwritten letters.
+  Names words = labels;
+  std::erase_if(words, is_one_character);
+  if (const auto pair = alike_but_for_capitals(words)) {
+    fail(
+        "{} have both \"{}\" and \"{}\"; spell them alike, or if they are two classes, let their names "
+        "differ in more than capitals",
+        set.description, pair->first, pair->second);
+  }
   check(!are_measurements(set),
         "{} look like measurements, with {} values such as {}, but wick can only learn classes; group the "
         "values "

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include <wick/data/folders/survey.h>
 
@@ -25,7 +26,11 @@ class ClassIndex {
   std::unordered_map<std::string, int64_t> labels_;
 };
 
-/// Throws if a table's labels look like measurements, or like lists of several labels.
+/// The first two names that differ only in their capitals, if there are any.
+std::optional<std::pair<std::string, std::string>> alike_but_for_capitals(const Names& names);
+
+/// Throws if a table's labels look like measurements, like lists of several labels, or like one class with
+/// and without capitals.
 void check_labels_are_classes(const LabelledPictures& set);
 
 }  // namespace wick::data

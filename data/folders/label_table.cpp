@@ -1,25 +1,18 @@
-#include <csv.h>
-
 #include <algorithm>
 #include <charconv>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include <wick/data/folders/label_table.h>
+#include <wick/data/formats/csv_cells.h>
 #include <wick/data/formats/published.h>
 #include <wick/data/formats/text_file.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/kernels/runtime/lazy_library.h>
 #include <wick/kernels/runtime/listing.h>
 
 namespace wick::data {
 namespace {
-
-WICK_LAZY(kCsvLibrary, csv_init);
-WICK_LAZY(kCsvLibrary, csv_set_delim);
-WICK_LAZY(kCsvLibrary, csv_parse);
-WICK_LAZY(kCsvLibrary, csv_fini);
-WICK_LAZY(kCsvLibrary, csv_free);
 
 using Row = PictureTable::Row;
 
@@ -28,32 +21,22 @@ constexpr size_t kSampleBytes = 64 << 10;  ///< Of a table's start, by which its
 
 /// The rows that have anything in them, up to the first with too many cells.
 std::vector<Row> parse(std::string_view text, char separator) {
-  struct State {
-    std::vector<Row> rows;
-    Row open{.line = 1};
-    int64_t breaks = 0;  // Inside the open row's cells.
-  } state;
-  const auto end_cell = [](void* bytes, size_t size, void* shared) {
-    auto& [rows, open, breaks] = *static_cast<State*>(shared);
-    const std::string_view cell(static_cast<const char*>(bytes), size);
+  std::vector<Row> rows;
+  Row open{.line = 1};
+  int64_t breaks = 0;  // Inside the open row's cells.
+  const auto take_cell = [&](std::string_view cell) {
     breaks += std::ranges::count(cell, '\n');
     // One cell past the limit is enough to refuse the table.
-    if (open.cells.size() < kMostColumns + (size > 0 ? 1 : 0)) open.cells.push_back(trimmed(cell));
+    if (open.cells.size() < kMostColumns + (cell.empty() ? 0 : 1)) open.cells.push_back(trimmed(cell));
   };
-  const auto end_row = [](int /*character*/, void* shared) {
-    auto& [rows, open, breaks] = *static_cast<State*>(shared);
+  const auto end_row = [&] {
     while (!open.cells.empty() && open.cells.back().empty()) open.cells.pop_back();
     if (!open.cells.empty() && (rows.empty() || rows.back().cells.size() <= kMostColumns))
       rows.push_back(open);
     open = {.line = open.line + 1 + std::exchange(breaks, 0)};
   };
-  csv_parser parser{};
-  csv_init(&parser, CSV_REPALL_NL);
-  const std::unique_ptr<csv_parser, void (*)(csv_parser*)> owner(&parser, csv_free);
-  csv_set_delim(&parser, separator);
-  csv_parse(&parser, text.data(), text.size(), end_cell, end_row, &state);
-  csv_fini(&parser, end_cell, end_row, &state);
-  return std::move(state.rows);
+  split_cells(text, separator, take_cell, end_row);
+  return rows;
 }
 
 /// The separator that leaves the most rows with a picture's name and something else.

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_set>
 
+#include <wick/data/folders/class_names.h>
 #include <wick/data/folders/survey.h>
 #include <wick/data/folders/table_survey.h>
 #include <wick/data/formats/text_file.h>
@@ -191,14 +192,11 @@ class FolderScanner {
 
   /// "Cat" beside "cat" is likely a slip, but "A" beside "a" may be meant.
   static void check_capitals(const LabelledPictures& set, const char* flag) {
-    std::map<std::string, std::string> by_letters;
-    for (const auto& [name, paths] : set.by_class) {
-      const std::string& first = by_letters.emplace(case_folded(name), name).first->second;
-      if (first == name) continue;
+    if (const auto pair = alike_but_for_capitals(set.classes())) {
       throw AmbiguousFolder(
           fmt::format("the folders {} and {} in {} differ only in their capitals; join them, or add --layout "
                       "{} if they are two classes",
-                      first, name, set.root, flag));
+                      pair->first, pair->second, set.root, flag));
     }
   }
 

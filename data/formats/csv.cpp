@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <wick/data/formats/csv.h>
+#include <wick/data/formats/csv_cells.h>
 #include <wick/data/formats/published.h>
 #include <wick/data/formats/text_lines.h>
 #include <wick/kernels/runtime/check.h>
@@ -13,7 +14,7 @@
 namespace wick::data {
 namespace {
 
-using Cells = std::vector<std::string_view>;
+using Cells = std::vector<std::string>;
 
 constexpr size_t kRowCells = 1 + kCsvPixels;
 
@@ -31,7 +32,7 @@ char separator_of(std::string_view line) {
 }
 
 std::string_view trim(std::string_view cell) {
-  const auto is_padding = [](char letter) { return letter == ' ' || letter == '"' || letter == '\t'; };
+  const auto is_padding = [](char letter) { return letter == ' ' || letter == '\t'; };
   while (!cell.empty() && is_padding(cell.front())) cell.remove_prefix(1);
   while (!cell.empty() && is_padding(cell.back())) cell.remove_suffix(1);
   return cell;
@@ -41,15 +42,9 @@ std::string_view trim(std::string_view cell) {
 void split(std::string_view line, char separator, Cells& cells) {
   cells.clear();
   if (line.starts_with("# ") || line == "#" || line == "\x1a") return;
-  bool quoted = false;
-  for (size_t begin = 0, end = 0; end <= line.size(); ++end) {
-    if (end < line.size() && (line[end] != separator || quoted)) {
-      quoted ^= line[end] == '"';
-      continue;
-    }
-    if (end > begin || separator != ' ') cells.push_back(trim(line.substr(begin, end - begin)));
-    begin = end + 1;
-  }
+  split_cells(line, separator, [&](std::string_view cell) {
+    if (!cell.empty() || separator != ' ') cells.emplace_back(trim(cell));
+  });
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
 }
 

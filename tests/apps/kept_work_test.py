@@ -56,8 +56,7 @@ class Replacing(ToolTest):
             path.chmod(0o600)
         for flag in ("--resume", "--overwrite"):
             self.train("tiny", flag, out=out, umask=0o022)
-            files = [path for path in out.iterdir() if "tfevents" not in path.name]
-            self.assertEqual({path.stat().st_mode & 0o777 for path in files}, {0o600}, flag)
+            self.assertEqual({path.stat().st_mode & 0o777 for path in out.iterdir()}, {0o600}, flag)
 
     def test_killed_at_any_moment_of_overwriting(self):
         old = self.train("tiny", "--epochs", 1)
@@ -91,19 +90,46 @@ class GoingOn(ToolTest):
         flags = ["--augment", "flip,crop", "--lr", 0.01, "--nesterov", "--optimizer", "sgd", "--tag", "a=b,c"]
         half = self.trained(*flags, "--max-steps", 3, "--data", self.pictures.name)
         self.resumed(half.path, "--max-steps", 5, "--log-interval", 1, cwd="/")
-        whole = self.resumed(half.path, "--log-interval", 1)
+        whole = self.resumed(half.path, "--epochs", 2, "--log-interval", 1)
         self.assert_same_run(whole, self.trained(*flags))
         self.assertEqual(whole.description()["tags"], {"a": "b,c"})
 
+    def test_a_run_that_max_steps_ended_stays_as_it_is(self):
+        run = self.trained("--max-steps", 3)
+        copy = Folder(shutil.copytree(run.path, self.new_path()))
+        for _ in range(2):
+            self.assert_same_run(self.resumed(run.path), copy)
+
+    def test_edited_records_are_kept_whole(self):
+        def saved(record):
+            return json.dumps(record | {"step": float(record["step"]), "note": "mine"}) + "\n"
+
+        whole, half = self.trained(), self.trained("--max-steps", 6)
+        path = half.path / "metrics.jsonl"
+        path.write_text("".join(map(saved, half.records())) + '{"event":"st')
+        records = self.trained("--resume", out=half.path).timeless_records()
+        self.assertEqual([record.pop("note", None) for record in records], ["mine"] * 7 + [None] * 3)
+        self.assertEqual(records, whole.timeless_records())
+
+    def test_an_edited_description_is_read_or_else_named(self):
+        run = self.trained("--max-steps", 3)
+        path, score = run.path / "run.json", self.output("eval", run.path)
+        path.write_text(json.dumps(json.loads(path.read_text(), parse_int=float)))
+        self.assertEqual(self.output("eval", run.path), score)
+        path.write_text(json.dumps(run.description() | {"ranks": "1"}))
+        self.fails(self.wick("train", "--resume", "--out", run.path), path, '"ranks"', "flags again")
+
     def test_a_sweep_too(self):
         out = self.trained("--lr", "0.01,0.02", "--max-steps", 3).path
-        self.resumed(out)
+        self.resumed(out, "--epochs", 2)
         self.assertEqual([Folder(path).description()["result"]["step"] for path in out.iterdir()], [8, 8])
 
     @needs_mpi
     def test_other_ranks_keep_the_global_batch(self):
         out = self.trained("--max-steps", 3).path
-        self.assertEqual(self.resumed(out, ranks=2).description()["settings"]["batch_size"], 3)
+        self.assertEqual(
+            self.resumed(out, "--max-steps", 4, ranks=2).description()["settings"]["batch_size"], 3
+        )
 
     def test_another_amount_of_memory(self):
         whole = self.trained()

@@ -148,6 +148,7 @@ TEST_CASE("fit throws for wrong settings and for a task's mistakes") {
   CHECK_ERROR(fit(points_recipe(), {.batch_sizes = {0}}), "batch-size", "'0'");
   CHECK_ERROR(fit(points_recipe(), {.log_interval = 0}), "log-interval");
   CHECK_ERROR(fit(points_recipe(), {.device = "tpu"}), "tpu");
+  CHECK_ERROR(fit(points_recipe(), {.gpu_ids = {1, 1}}), "gpu-ids", "only once");
   const auto with = [&](const Scripted& task) {
     Recipe recipe = points_recipe();
     recipe.task = task;

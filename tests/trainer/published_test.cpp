@@ -105,6 +105,17 @@ TEST_CASE("ConvNeXt's layer_norm_eps is that of its last norm") {
   CHECK(found == expected);
 }
 
+TEST_CASE("a setting of the wrong kind is named") {
+  const std::string resnet = R"({"model_type": "resnet")";
+  CHECK_THROWS_WITH(card_for(resnet + "}", R"({"size": 224, "crop_pct": "0.9"})"),
+                    ContainsSubstring(R"(its "crop_pct" can't be "0.9")"));
+  CHECK_THROWS_WITH(card_for(resnet + "}", R"({"image_mean": [0.5, "n/a", 0.5]})"),
+                    ContainsSubstring("image_mean"));
+  for (const char* labels : {R"({"0": "a", "2": "b"})", R"({"0": "a", "1": null})", R"(["a", 7])"})
+    CHECK_THROWS_WITH(card_for(resnet + R"(, "id2label": )" + labels + "}"),
+                      ContainsSubstring("no name for class 1"));
+}
+
 TEST_CASE("a processor's crop is followed or refused") {
   const auto framing = [](const std::string& type, const std::string& size, const std::string& crop) {
     const data::Framing found =

@@ -8,6 +8,7 @@
 #include <wick/apps/tool/data/samples_page.h>
 #include <wick/apps/tool/model_flags.h>
 #include <wick/apps/trainer/cli/common_flags.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/support/json.h>

@@ -8,6 +8,7 @@
 #include <wick/apps/tool/doctor/checks.h>
 #include <wick/apps/tool/doctor/libraries.h>
 #include <wick/apps/trainer/cli/common_flags.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/config.h>
 #include <wick/core/profiler.h>

@@ -5,6 +5,7 @@
 #include <wick/apps/tool/report/overview.h>
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/earlier_run.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/support/terminal.h>

@@ -3,6 +3,7 @@
 
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/earlier_run.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/store/checkpoint.h>
 #include <wick/apps/trainer/store/migration.h>

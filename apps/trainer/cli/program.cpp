@@ -9,6 +9,7 @@
 #include <thread>
 
 #include <wick/apps/trainer/cli/common_flags.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/hardware.h>
 #include <wick/apps/trainer/cli/launch.h>
 #include <wick/apps/trainer/cli/program.h>
@@ -57,10 +58,11 @@ int end_alone(const Invocation& job, const std::exception& error) {
 /// recorded.
 void take_flags_from_run(const Program& program, const ParsedFlags& parsed, Invocation& job) {
   std::string joined;
-  if (job.leads() && program.settings.resume) {
+  dist::fail_together(*job.ranks, [&] {
+    if (!job.leads() || !program.settings.resume) return;
     for (const std::string& word : stored_arguments(program, parsed, job.ranks->size()))
       joined += word + '\0';
-  }
+  });
   std::istringstream words(dist::broadcast_text(*job.ranks, joined));
   std::vector<std::string> stored;
   for (std::string word; std::getline(words, word, '\0');) stored.push_back(word);

@@ -3,21 +3,33 @@
 #include <algorithm>
 #include <filesystem>
 
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/stored_arguments.h>
 #include <wick/apps/trainer/store/migration.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/run_record.h>
 #include <wick/apps/trainer/support/paths.h>
+#include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {
 namespace {
 
-/// The other flags, such as --device and --max-steps, are each job's own.
+/// The other flags, such as --device and --threads, are each job's own.
 bool belongs_to_run(const Flag& flag) {
-  constexpr std::string_view also[] = {"--data", "--labels",   "--epochs", "--batch-size", "--lr",
-                                       "--runs", "--patience", "--amp",    "--tag",        "--hold-mb"};
+  constexpr std::string_view also[] = {"--data",       "--labels", "--epochs", "--max-steps",
+                                       "--batch-size", "--lr",     "--runs",   "--patience",
+                                       "--amp",        "--tag",    "--hold-mb"};
   return flag.names.starts_with('-') &&
          (flag.options.scope == Scope::run || std::ranges::count(also, first_name(flag)) > 0);
+}
+
+/// Going on without the run's flags could train it past its end.
+RunRecord readable_record(const std::string& path) {
+  try {
+    return read_run_record(path);
+  } catch (const Error& error) {
+    fail("{}; mend that file, or delete it and give the run's flags again", error.what());
+  }
 }
 
 /// Makes a value mean in this job what it meant in the run's.
@@ -39,16 +51,16 @@ std::vector<std::string> stored_arguments(const Program& program, const ParsedFl
   const std::string folder = find_run_folder(
       program.settings.out, [](const std::string& path) { return exists(path + kRecordFile); });
   if (folder.empty()) return {};
-  RunRecord record;
+  const RunRecord record = readable_record(folder + kRecordFile);
+  if (record.app != program.name) return {};
   ParsedFlags then;
   try {
-    record = read_run_record(folder + kRecordFile);
-    if (record.app != program.name) return {};
     then = parse_flags(program.name, "", program.flags, program.arguments_in(record.command), false);
-  } catch (const Error&) {
-    return {};  // A resume needs only the checkpoint, and the flags again.
+  } catch (const UsageError&) {
+    return {};  // The program's flags have changed, so it needs them again.
   }
   for (const auto& [name, times] : now.given) then.given.erase(name);
+  if (now.given.contains("--epochs")) then.given.erase("--max-steps");
   if (now.given.contains("--amp")) then.given.erase("--precision");
   if (now.given.contains("--precision")) then.given.erase("--amp");
 

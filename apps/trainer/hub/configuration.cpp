@@ -15,6 +15,7 @@ namespace wick::trainer {
 namespace {
 
 using Config = nlohmann::json;
+using data::member;
 
 /// wick's name for one of timm's architectures, or an empty text.
 std::string from_timm_name(const std::string& name) {
@@ -63,7 +64,7 @@ std::string from_transformers_sizes(const Config& config) {
        "name": "vit_l_32"},
       {"patch_size": 14, "hidden_size": 1280, "num_hidden_layers": 32, "num_attention_heads": 16, "intermediate_size": 5120,
        "name": "vit_h_14"}]})");
-  const Config sizes = families.value(config.value("model_type", ""), Config::array());
+  const Config sizes = families.value(member<std::string>(config, "model_type", ""), Config::array());
   for (const Config& size : sizes) {
     Config wanted = sizes[0];
     Config given = sizes[0];
@@ -84,9 +85,13 @@ void refuse_unless(bool known, const std::string& what) {
 
 /// Takes a list, or an object whose keys are the classes' numbers.
 std::vector<std::string> class_names(const Config& labels) {
-  if (labels.is_array()) return labels;
   std::vector<std::string> names;
-  while (names.size() < labels.size()) names.push_back(labels.at(std::to_string(names.size())));
+  for (size_t label = 0; label < labels.size(); ++label) {
+    const std::string key = std::to_string(label);
+    const Config name = labels.is_array() ? labels[label] : labels.contains(key) ? labels[key] : Config();
+    check(name.is_string(), "it lists {} classes, but has no name for class {}", labels.size(), label);
+    names.push_back(name);
+  }
   return names;
 }
 
@@ -138,7 +143,7 @@ void take_drop_rates(const Config& settings, ModelCard& card) {
 
 /// As transformers' pipeline chooses it.
 Scoring scoring_of(const Config& config, const ModelCard& card) {
-  const std::string problem = config.value("problem_type", "");
+  const auto problem = member<std::string>(config, "problem_type", "");
   if (problem == "regression") return Scoring::none;
   const bool has_one_label = card.classes.empty()
                                  ? config.value("num_labels", config.value("num_classes", Config())) == 1
@@ -150,7 +155,7 @@ Scoring scoring_of(const Config& config, const ModelCard& card) {
 }
 
 ModelCard timm_card(const Config& config) {
-  const std::string name = config["architecture"];
+  const auto name = member<std::string>(config, "architecture");
   ModelCard card{.model = from_timm_name(name)};
   refuse_unless(!card.model.empty(), "timm's architecture " + name);
   // Besides these, only arguments that don't change a prediction may be given.
@@ -173,15 +178,15 @@ ModelCard timm_card(const Config& config) {
   refuse_keys(input, {"hf_hub_filename", "label_offset"});
   std::vector<int> shape;
   for (const Config& size : input.at("input_size")) shape.push_back(whole_number(size));
-  const std::string filter = input.value("interpolation", "bicubic");
-  const std::string mode = input.value("crop_mode", "center");
+  const auto filter = member<std::string>(input, "interpolation", "bicubic");
+  const auto mode = member<std::string>(input, "crop_mode", "center");
   check(shape.size() == 3 && shape[0] == 3 && shape[1] == shape[2], "its input isn't a square RGB picture");
   check((filter == "bicubic" || filter == "bilinear") && (mode == "center" || mode == "squash"),
         "wick can't prepare pictures with the interpolation {} and the crop_mode {}", filter, mode);
-  card.framing = {shape[1], side_before_crop(shape[1], input.value("crop_pct", 0.875)), 3,
+  card.framing = {shape[1], side_before_crop(shape[1], member(input, "crop_pct", 0.875)), 3,
                   filter == "bicubic", mode == "squash"};
-  card.mean = input.at("mean").get<std::vector<double>>();
-  card.std = input.at("std").get<std::vector<double>>();
+  card.mean = member<std::vector<double>>(input, "mean");
+  card.std = member<std::vector<double>>(input, "std");
 
   card.classes = class_names(config.value(
       "label_names",
@@ -204,7 +209,8 @@ int side_in(const Config& size) {
 /// What the processor in a preprocessor_config.json does before it normalizes.
 data::Framing transformers_framing(const Config& input, bool is_vit) {
   const std::string processor =
-      input.value("image_processor_type", input.value("feature_extractor_type", is_vit ? "ViT" : "ConvNext"));
+      member(input, "image_processor_type",
+             member<std::string>(input, "feature_extractor_type", is_vit ? "ViT" : "ConvNext"));
   const auto require = [&](bool condition) {
     check(condition, "wick can't prepare pictures as its preprocessor_config.json says, for a {}", processor);
   };
@@ -213,21 +219,21 @@ data::Framing transformers_framing(const Config& input, bool is_vit) {
   const bool is_convnext = processor.starts_with("ConvNext");
   const Config size = input.value("size", Config(is_convnext ? 384 : 224));
   const int side = side_in(size);
-  const bool is_square = size.is_number() ? input.value("default_to_square", !is_convnext)
+  const bool is_square = size.is_number() ? member(input, "default_to_square", !is_convnext)
                                           : without_nulls(size).contains("height");
   const int filter = whole_number(input.value("resample", Config(is_convnext ? 3 : 2)));
-  const bool crops = input.value("do_center_crop", false);
+  const bool crops = member(input, "do_center_crop", false);
   const int crop = crops ? side_in(input.at("crop_size")) : side;
   require((filter == 2 || filter == 3) && agrees(input, {{"do_resize", true}, {"do_rescale", true}}) &&
           crop > 0 && crop <= side && (is_convnext ? !is_square : is_square || crops) &&
-          !(input.value("do_pad", false) && input.contains("pad_size")));
+          !(member(input, "do_pad", false) && input.contains("pad_size")));
 
   // ConvNeXt's processor stretches large pictures, and crops small ones itself. Each crop rounds down, so two
   // equal one only if the second has nothing to round.
   const bool crops_first = is_convnext && side < 384;
   require(!crops_first || (side - crop) % 2 == 0);
   return {.size = crop,
-          .resize = side_before_crop(side, crops_first ? input.value("crop_pct", 0.875) : 1),
+          .resize = side_before_crop(side, crops_first ? member(input, "crop_pct", 0.875) : 1),
           .bicubic = filter == 3,
           .stretch = is_convnext ? !crops_first : is_square,
           .rounds_down = true};
@@ -235,15 +241,15 @@ data::Framing transformers_framing(const Config& input, bool is_vit) {
 
 ModelCard transformers_card(const Config& config, const std::string& folder) {
   ModelCard card{.model = from_transformers_sizes(config)};
-  const std::string type = config.value("model_type", "");
+  const auto type = member<std::string>(config, "model_type", "");
   check(!type.empty(), "it has neither timm's \"architecture\" nor transformers' \"model_type\"");
-  const std::vector<std::string> heads = config.value("architectures", std::vector<std::string>());
+  const std::vector<std::string> heads = member(config, "architectures", std::vector<std::string>());
   refuse_unless(!card.model.empty() && agrees(config, {{"num_channels", 3}, {"num_stages", 4}}),
                 fmt::format("this architecture of transformers: {}{}", type,
                             heads.empty() ? "" : " (" + heads[0] + ")"));
   const bool is_vit = type == "vit";
-  if (is_vit) card.norm_eps = config.value("layer_norm_eps", 1e-12);
-  if (type == "convnext") card.layers.last_norm_eps = config.value("layer_norm_eps", 1e-12);
+  if (is_vit) card.norm_eps = member(config, "layer_norm_eps", 1e-12);
+  if (type == "convnext") card.layers.last_norm_eps = member(config, "layer_norm_eps", 1e-12);
   if (type != "resnet") take_drop_rates(config, card);
   card.classes = class_names(config.value("id2label", Config::array()));
 
@@ -251,12 +257,12 @@ ModelCard transformers_card(const Config& config, const std::string& folder) {
   card.framing = transformers_framing(input, is_vit);
 
   // wick divides bytes by 255, and any other factor can go into the mean and the deviation.
-  const double unit = input.value("rescale_factor", 1 / 255.0) * 255;
+  const double unit = member(input, "rescale_factor", 1 / 255.0) * 255;
   const auto per_channel = [&](const char* key, double otherwise) {
     const Config given =
-        input.value("do_normalize", true) ? input.value(key, Config(0.5)) : Config(otherwise);
+        member(input, "do_normalize", true) ? input.value(key, Config(0.5)) : Config(otherwise);
     std::vector<double> values =
-        given.is_number() ? std::vector<double>{given} : given.get<std::vector<double>>();
+        given.is_number() ? std::vector<double>{given} : member<std::vector<double>>(input, key);
     for (double& value : values) value /= unit;
     return values;
   };

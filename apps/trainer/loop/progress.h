@@ -52,7 +52,6 @@ struct RunProgress {
   int64_t step = 0;
   int64_t dropout_calls = 0;
   int64_t nonfinite_steps = 0;  ///< In a row, up to the latest.
-  int64_t metrics_bytes = 0;
   double seconds = 0;
 
   // Of the epoch so far.

@@ -27,7 +27,6 @@ void each_number(AnyProgress& progress, bool has_best, Visit visit) {
   visit("progress.step", progress.step);
   visit("progress.dropout_calls", progress.dropout_calls);
   visit("progress.nonfinite_steps", progress.nonfinite_steps);
-  visit("progress.metrics_bytes", progress.metrics_bytes);
   visit("progress.seconds", progress.seconds);
   visit("epoch.seconds", progress.epoch_seconds);
   if (has_best) {

@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include <wick/apps/trainer/store/line_file.h>
-#include <wick/apps/trainer/support/paths.h>
 #include <wick/data/file.h>
 #include <wick/kernels/runtime/check.h>
 
@@ -22,13 +21,6 @@ StoredLines read_lines(const std::string& path) {
     stored.last_has_end = end < text.size();
   }
   return stored;
-}
-
-void restore_line_ends(const std::string& path) {
-  if (!exists(path)) return;
-  std::string text;
-  for (const std::string& line : read_lines(path).lines) text += line + '\n';
-  if (text != data::read_file(path)) data::write_file(path, text);
 }
 
 LineFile::LineFile(std::string path, int64_t keep_bytes)
@@ -58,9 +50,8 @@ void LineFile::append_whole(const std::string& bytes) {
   size_ += std::ssize(bytes);
 }
 
-int64_t LineFile::sync() {
+void LineFile::sync() {
   if (fdatasync(descriptor_) != 0) fail_to_write(errno);
-  return size_;
 }
 
 void LineFile::fail_to_write(int error) const { fail("can't write {}: {}", path_, std::strerror(error)); }

@@ -14,10 +14,6 @@ struct StoredLines {
 /// Takes any system's line ends, and a byte order mark.
 StoredLines read_lines(const std::string& path);
 
-/// If an editor has changed those, gives the file the bytes again that a LineFile wrote, so that a length
-/// from sync() holds.
-void restore_line_ends(const std::string& path);
-
 /// A file that grows by whole lines: each is one write, and one that doesn't fit is taken back.
 class LineFile {
  public:
@@ -31,8 +27,8 @@ class LineFile {
   /// For records that aren't lines.
   void append_whole(const std::string& bytes);
 
-  /// Puts the lines on the disk, and returns their bytes.
-  int64_t sync();
+  /// Puts the lines on the disk.
+  void sync();
 
  private:
   [[noreturn]] void fail_to_write(int error) const;

@@ -2,6 +2,7 @@
 
 #include <wick/apps/trainer/store/line_file.h>
 #include <wick/apps/trainer/store/records.h>
+#include <wick/data/file.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {
@@ -93,6 +94,23 @@ Records read_records(const std::string& path) {
     }
   }
   return read;
+}
+
+void drop_later_records(const std::string& path, int64_t epochs, int64_t steps) {
+  const StoredLines stored = read_lines(path);
+  std::string kept;
+  for (const std::string& line : stored.lines) {
+    try {
+      const Json json = Json::parse(line);
+      if (count_in(json, "step") > steps || (json.at("event") == "epoch" && count_in(json, "epoch") > epochs))
+        break;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a line that is no record stays as it is.
+    } catch (const Json::exception&) {
+      if (&line == &stored.lines.back() && !stored.last_has_end) break;  // A crash has left it unfinished.
+    }
+    kept += line + '\n';
+  }
+  if (kept != data::read_file(path)) data::write_file(path, kept);
 }
 
 }  // namespace wick::trainer

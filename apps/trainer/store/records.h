@@ -39,6 +39,10 @@ struct Records {
 
 Records read_records(const std::string& path);
 
+/// For a resume: ends the file before its first record that is later than these complete epochs and steps.
+/// It goes by what the records say, since an editor may have changed their lengths and their line ends.
+void drop_later_records(const std::string& path, int64_t epochs, int64_t steps);
+
 /// Adds a score to an object, as members whose names start with `split`, such as "test_loss".
 void write_score(Json& json, const std::string& split, const Score& score);
 /// Throws an Error or a Json::exception if those members are missing or bad.

@@ -117,8 +117,9 @@ void keep_earlier_permissions(const std::string& folder) {
 
 std::string prepare_metrics(const StoredRun& run, const RunProgress& progress) {
   if (progress.step == 0) set_earlier_run_aside(run);
-  restore_line_ends(run.folder + kMetricsFile);
-  return run.folder + kMetricsFile;
+  std::string path = run.folder + kMetricsFile;
+  if (exists(path)) drop_later_records(path, progress.epoch, progress.step);
+  return path;
 }
 
 }  // namespace
@@ -167,7 +168,7 @@ RunFolder::RunFolder(const StoredRun& run, const TrainState& state, const RunPro
     : run_(run),
       state_(state),
       record_(record_of(run, state)),
-      metrics_(prepare_metrics(run, progress), progress.metrics_bytes),
+      metrics_(prepare_metrics(run, progress), kUnlimited),
       events_(run.folder, read_records(run.folder + kMetricsFile).records, progress.seconds) {
   if (!run.recipe.log_file.empty()) {
     log_.emplace(run.folder + "/" + run.recipe.log_file, progress.step == 0 ? 0 : kUnlimited);
@@ -198,9 +199,8 @@ void RunFolder::log(const std::string& line) {
 }
 
 void RunFolder::checkpoint(const RunProgress& progress) {
-  RunProgress saved = progress;
-  saved.metrics_bytes = metrics_.sync();
-  save_checkpoint(run_, state_, saved);
+  metrics_.sync();
+  save_checkpoint(run_, state_, progress);
   keep_earlier_permissions(run_.folder);
 }
 

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <wick/apps/trainer/store/versions.h>
 #include <wick/config.h>
 #include <wick/data/file.h>
+#include <wick/data/formats/json_file.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {
@@ -34,6 +36,8 @@ Json to_json(const RunRecord::Result& result) {
 }
 
 std::string text_of(const Json& scalar) {
+  // Another program may have saved a whole number as 5.0, which its flag wouldn't take.
+  if (scalar.is_number_float()) return fmt::to_string(scalar.get<double>());
   return scalar.is_null()                            ? ""
          : scalar.is_boolean() || scalar.is_number() ? scalar.dump()
                                                      : scalar.get<std::string>();
@@ -55,14 +59,31 @@ std::vector<FlagValue> settings_in(const Json& settings) {
   return flags;
 }
 
-Score result_in(const std::string& path, const Json& result) {
-  try {
-    Score score = read_score(result, "test");
-    check(score.total > 0, "it is of no test samples");
-    return score;
-  } catch (const Error& error) {
-    fail("{} has a bad result: {}", path, error.what());
+RunRecord record_in(const Json& json) {
+  using data::member;
+  using Texts = std::vector<std::string>;
+  RunRecord record{.app = member<std::string>(json, "app"),
+                   .command = member<Texts>(json, "command"),
+                   .directory = member<std::string>(json, "directory"),
+                   .settings = settings_in(json.at("settings")),
+                   .tags = member<Tags>(json, "tags"),
+                   .model = member<std::string>(json.at("model"), "summary"),
+                   .parameters = member<int64_t>(json.at("model"), "parameters"),
+                   .optimizer = member<std::string>(json, "optimizer"),
+                   .scheduler = text_of(json.at("scheduler")),
+                   .commit = text_of(json.at("git_commit")),
+                   .ranks = member<int>(json, "ranks"),
+                   .device = member<std::string>(json, "device"),
+                   .data_notes = member(json, "data_notes", Texts()),
+                   .validates = member(json, "validates", false),
+                   .finished = member<bool>(json, "finished"),
+                   .failure = text_of(json.value("failure", Json()))};
+  if (const Json& result = json.at("result"); !result.is_null()) {
+    record.result = {member<int64_t>(result, "epoch"), member<int64_t>(result, "step"),
+                     read_score(result, "test")};
+    check(record.result->test.total > 0, "its result is of no test samples");
   }
+  return record;
 }
 
 Json versions() {
@@ -96,29 +117,10 @@ void write_run_record(const std::string& path, const RunRecord& record) {
 }
 
 RunRecord read_run_record(const std::string& path) {
+  const std::string text = data::read_file(path);
   try {
-    const Json json = Json::parse(data::read_file(path));
-    RunRecord record{.app = json.at("app"),
-                     .command = json.at("command"),
-                     .directory = json.at("directory"),
-                     .settings = settings_in(json.at("settings")),
-                     .tags = json.at("tags"),
-                     .model = json.at("model").at("summary"),
-                     .parameters = json.at("model").at("parameters"),
-                     .optimizer = json.at("optimizer"),
-                     .scheduler = text_of(json.at("scheduler")),
-                     .commit = text_of(json.at("git_commit")),
-                     .ranks = json.at("ranks"),
-                     .device = json.at("device"),
-                     .data_notes = json.value("data_notes", std::vector<std::string>()),
-                     .validates = json.value("validates", false),
-                     .finished = json.at("finished"),
-                     .failure = text_of(json.value("failure", Json()))};
-    if (const Json& result = json.at("result"); !result.is_null()) {
-      record.result = {result.at("epoch"), result.at("step"), result_in(path, result)};
-    }
-    return record;
-  } catch (const Json::exception& error) {
+    return record_in(Json::parse(text));
+  } catch (const std::exception& error) {
     fail("{} isn't a run's record: {}", path, error.what());
   }
 }

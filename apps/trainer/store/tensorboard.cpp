@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include <wick/apps/trainer/store/tensorboard.h>
+#include <wick/data/file.h>
 #include <wick/data/host_bytes.h>
 
 namespace wick::trainer {
@@ -75,8 +76,9 @@ double now() {
 }
 
 /// TensorBoard takes a folder's files in the order of their names. Its Python reader never gets past one that
-/// was removed under it, so the latest is only emptied.
+/// was removed under it, so the latest is only emptied. The new one takes over its permissions.
 std::string replace_files(const std::string& folder) {
+  std::string latest;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     if (!name.starts_with(kPrefix) || !name.ends_with(kSuffix)) continue;
@@ -84,9 +86,13 @@ std::string replace_files(const std::string& folder) {
       std::filesystem::remove(entry);
     } else {
       std::filesystem::resize_file(entry, 0);
+      latest = entry.path();
     }
   }
-  return fmt::format("{}/{}{:.6f}{}", folder, kPrefix, now(), kSuffix);
+  std::string path = fmt::format("{}/{}{:.6f}{}", folder, kPrefix, now(), kSuffix);
+  const LineFile made(path, 0);
+  data::copy_permissions(latest, path);
+  return path;
 }
 
 }  // namespace

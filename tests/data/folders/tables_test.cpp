@@ -105,6 +105,12 @@ TEST_CASE("a missing label is no class, and a number or an accent has one spelli
   CHECK(folder.load(Split::train).classes() == Names{"a", "b"});
 }
 
+TEST_CASE("labels that differ only in their capitals are refused, unless they are letters") {
+  CHECK_ERROR(classes_by({"cat", "dog", "CAT"}), "\"CAT\" and \"cat\"");
+  CHECK_ERROR(classes_by({"\u00e9t\u00e9", "\u00c9t\u00e9"}), "capitals");
+  CHECK(classes_by({"a", "A", "\u00e9", "\u00c9"}) == Names{"A", "a", "\u00c9", "\u00e9"});
+}
+
 TEST_CASE("lists of labels and measurements are refused, and classes that resemble them are not") {
   for (const Names& lists : {Names{"mould", "spots", "mould spots"}, Names{"a|b", "b|a", "c"},
                              Names{"['a']", "['b']", "['a', 'b']"}, Names{"a b", "a c", "b c", "a b c"}})
