@@ -5,13 +5,14 @@
 #include <wick/apps/tool/evaluation.h>
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/earlier_run.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/apps/trainer/console/log_fields.h>
-#include <wick/apps/trainer/console/terminal.h>
 #include <wick/apps/trainer/datasets/load_data.h>
-#include <wick/apps/trainer/store/json.h>
-#include <wick/apps/trainer/store/paths.h>
 #include <wick/apps/trainer/store/run_files.h>
+#include <wick/apps/trainer/support/json.h>
+#include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 
 namespace wick::tool {
 namespace {

@@ -10,6 +10,7 @@
 #include <wick/apps/tool/model_flags.h>
 #include <wick/apps/trainer/app.h>
 #include <wick/apps/trainer/cli/common_flags.h>
+#include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/datasets/shared_download.h>
 #include <wick/apps/trainer/store/checkpoint.h>
 #include <wick/core/random.h>
@@ -122,7 +123,7 @@ struct ScheduleFlags {
       return optim::CosineAnnealingLR(optimizer, {.t_max = epochs * epoch_steps - rising, .warmup = warmup});
     if (name == "one-cycle")
       return optim::OneCycleLR(optimizer, {.total_steps = epochs * epoch_steps, .cycle_momentum = false});
-    return optim::LinearLR(optimizer, warmup);
+    return optim::LinearLR(optimizer, {warmup.steps, warmup.start_factor});
   }
 };
 
@@ -165,7 +166,7 @@ trainer::ModelCard starting_card(const trainer::Job& job, const trainer::Setting
     card = {.model = usual_model};
   // The run's own way of reading files counts, and not that of its first weights.
   card.framing.upright = true;
-  card.framing.stb_jpeg = false;
+  card.framing.migration = {};
   card.framing.on_background = true;
   card.framing.sample_bits = 16;
   card.trained.clear();
@@ -227,7 +228,7 @@ int train(int argc, const char* const* argv) {
     const trainer::ModelCard card = model.complete(starting_card(job, app.settings, resumed, model.model));
     // When those runs began, every optimizer had Adam's rate.
     if (app.settings.rates.empty())
-      app.settings.rates = {resumed && resumed->read_early ? kAdamRate : optimizer.usual_rate()};
+      app.settings.rates = {resumed && resumed->predates_fingerprints ? kAdamRate : optimizer.usual_rate()};
     if (!recipe.new_head) recipe.known_classes = card.classes;
     schedule.complete(app.settings.epochs);
     recipe.name = card.model;

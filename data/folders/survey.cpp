@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_set>
 
+#include <wick/data/folders/class_names.h>
 #include <wick/data/folders/survey.h>
 #include <wick/data/folders/table_survey.h>
 #include <wick/data/formats/text_file.h>
@@ -70,9 +71,9 @@ const FolderTree* unwrapped_split(const FolderTree* split, const Names& classes)
   return inner.filled_folders().size() >= least ? unwrapped_split(&inner, classes) : split;
 }
 
-class Surveyor {
+class FolderScanner {
  public:
-  Surveyor(FolderLayout layout, const FolderOptions& options) : layout_(layout), options_(options) {}
+  FolderScanner(FolderLayout layout, const FolderOptions& options) : layout_(layout), options_(options) {}
 
   FolderSurvey read(const FolderTree& top) {
     if (!top.error.empty()) throw Error(top.error);
@@ -139,7 +140,8 @@ class Surveyor {
     FolderSurvey survey{by_folders(*unwrapped_split(&train, {}), "splits")};
     const Names classes = survey.train.classes();
     for (const FolderTree* split : splits.tests) {
-      const bool validates = role_of(split->name) == Role::validation && !options_.framing.early_reading;
+      const bool validates =
+          role_of(split->name) == Role::validation && !options_.framing.migration.splits_by_order;
       std::optional<LabelledPictures>& set = validates ? survey.validation : survey.test;
       if (set) continue;
       const FolderTree& test = *unwrapped_split(split, classes);
@@ -178,25 +180,23 @@ class Surveyor {
       for (const FolderTree& folder : holder->folders)
         std::ranges::move(folder.all_pictures(), std::back_inserter(set.by_class[class_of(folder)]));
     }
-    if (flag != nullptr && layout_ == FolderLayout::detect && !options_.framing.early_reading)
+    if (flag != nullptr && layout_ == FolderLayout::detect &&
+        !options_.framing.migration.takes_names_as_written)
       check_capitals(set, flag);
     return set;
   }
 
   std::string class_of(const FolderTree& folder) const {
-    return options_.framing.early_reading ? folder.name : composed(folder.name);
+    return options_.framing.migration.takes_names_as_written ? folder.name : composed(folder.name);
   }
 
   /// "Cat" beside "cat" is likely a slip, but "A" beside "a" may be meant.
   static void check_capitals(const LabelledPictures& set, const char* flag) {
-    std::map<std::string, std::string> by_letters;
-    for (const auto& [name, paths] : set.by_class) {
-      const std::string& first = by_letters.emplace(case_folded(name), name).first->second;
-      if (first == name) continue;
+    if (const auto pair = alike_but_for_capitals(set.classes())) {
       throw AmbiguousFolder(
           fmt::format("the folders {} and {} in {} differ only in their capitals; join them, or add --layout "
                       "{} if they are two classes",
-                      first, name, set.root, flag));
+                      pair->first, pair->second, set.root, flag));
     }
   }
 
@@ -284,23 +284,23 @@ Names LabelledPictures::all_paths() const {
 }
 
 FolderSurvey survey_folder(const std::string& folder, const FolderOptions& options) {
-  const FolderLayout layout = options.layout;
-  const bool checks_links = !options.framing.early_reading;
+  const bool guesses = options.framing.migration.guesses_layout;
+  const bool checks_links = !guesses;
   const FolderTree top(folder);
   if (checks_links) check_links(top);
-  Surveyor surveyor(layout == FolderLayout::guess ? FolderLayout::detect : layout, options);
+  FolderScanner scanner(options.layout, options);
   FolderSurvey survey;
   try {
-    survey = surveyor.read(top);
+    survey = scanner.read(top);
   } catch (const Error& error) {
-    if (layout == FolderLayout::guess && options.labels.path.empty() &&
+    if (guesses && options.layout == FolderLayout::detect && options.labels.path.empty() &&
         dynamic_cast<const AmbiguousFolder*>(&error) != nullptr) {
-      survey = Surveyor(FolderLayout::plain, options).read(top);
+      survey = FolderScanner(FolderLayout::plain, options).read(top);
     } else {
-      fail("{}{}{}", error.what(), surveyor.notes.empty() ? "" : ". ", a_few_of(surveyor.notes, ". "));
+      fail("{}{}{}", error.what(), scanner.notes.empty() ? "" : ". ", a_few_of(scanner.notes, ". "));
     }
   }
-  survey.notes = std::move(surveyor.notes);
+  survey.notes = std::move(scanner.notes);
   note_what_is_left(top, survey, checks_links);
   return survey;
 }

@@ -5,15 +5,14 @@
 #include <string>
 #include <vector>
 
-#include <wick/apps/trainer/cli/invocation.h>
 #include <wick/apps/trainer/recipe.h>
+#include <wick/apps/trainer/support/invocation.h>
 #include <wick/data/folders/splitter.h>
 
 namespace wick::trainer {
 
 /// In the order of data::FolderLayout's values.
-inline constexpr std::array<const char*, 6> kLayoutNames = {"guess",   "detect", "plain",
-                                                            "classes", "splits", "inner"};
+inline constexpr std::array<const char*, 5> kLayoutNames = {"detect", "plain", "classes", "splits", "inner"};
 
 data::FolderOptions folder_options(const Settings& settings, const data::Framing& framing);
 

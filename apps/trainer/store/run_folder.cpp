@@ -10,10 +10,10 @@
 #include <ctime>
 #include <filesystem>
 
-#include <wick/apps/trainer/store/paths.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/run_folder.h>
 #include <wick/apps/trainer/store/weights.h>
+#include <wick/apps/trainer/support/paths.h>
 #include <wick/data/file.h>
 #include <wick/data/weights.h>
 #include <wick/kernels/runtime/check.h>
@@ -50,7 +50,7 @@ RunRecord record_of(const StoredRun& run, const TrainState& state) {
                    .command = job.command,
                    .directory = fs::current_path(),
                    .settings = job.flags,
-                   .tags = job.settings.tags,
+                   .tags = run.tags,
                    .commit = git_commit(),
                    .ranks = job.ranks->size(),
                    .device = job.device == Device::cuda ? gpu_info().name : "cpu",
@@ -61,8 +61,6 @@ RunRecord record_of(const StoredRun& run, const TrainState& state) {
     if (flag.name == "lr") flag.value = run.lr;
     if (flag.name == "seed" && run.settings.runs > 1) flag.value = run.settings.seed;
   }
-  for (const auto& [key, pattern] : run.recipe.tags)
-    record.tags.try_emplace(key, fill(pattern, first_fields(run)));
   const auto add = [](std::string& text, const std::string& name, const std::string& description) {
     text += (text.empty() ? "" : "\n") + (name == TrainState::kMain ? "" : name + ": ") + description;
   };
@@ -119,8 +117,9 @@ void keep_earlier_permissions(const std::string& folder) {
 
 std::string prepare_metrics(const StoredRun& run, const RunProgress& progress) {
   if (progress.step == 0) set_earlier_run_aside(run);
-  restore_line_ends(run.folder + kMetricsFile);
-  return run.folder + kMetricsFile;
+  std::string path = run.folder + kMetricsFile;
+  if (exists(path)) drop_later_records(path, progress.epoch, progress.step);
+  return path;
 }
 
 }  // namespace
@@ -169,7 +168,7 @@ RunFolder::RunFolder(const StoredRun& run, const TrainState& state, const RunPro
     : run_(run),
       state_(state),
       record_(record_of(run, state)),
-      metrics_(prepare_metrics(run, progress), progress.metrics_bytes),
+      metrics_(prepare_metrics(run, progress), kUnlimited),
       events_(run.folder, read_records(run.folder + kMetricsFile).records, progress.seconds) {
   if (!run.recipe.log_file.empty()) {
     log_.emplace(run.folder + "/" + run.recipe.log_file, progress.step == 0 ? 0 : kUnlimited);
@@ -200,9 +199,8 @@ void RunFolder::log(const std::string& line) {
 }
 
 void RunFolder::checkpoint(const RunProgress& progress) {
-  RunProgress saved = progress;
-  saved.metrics_bytes = metrics_.sync();
-  save_checkpoint(run_, state_, saved);
+  metrics_.sync();
+  save_checkpoint(run_, state_, progress);
   keep_earlier_permissions(run_.folder);
 }
 
