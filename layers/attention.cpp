@@ -36,7 +36,7 @@ MultiheadAttention::MultiheadAttention(const MultiheadAttention& other)
       batch_first_(other.batch_first_) {}
 
 MultiheadAttention& MultiheadAttention::operator=(const MultiheadAttention& other) {
-  Handle::operator=(other);
+  if (this != &other) Handle::operator=(other);
   return *this;
 }
 

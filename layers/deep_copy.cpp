@@ -19,15 +19,16 @@ class DeepCopy {
   DeepCopy(const DeepCopy&) = delete;
   DeepCopy& operator=(const DeepCopy&) = delete;
 
-  static std::shared_ptr<Module> copy_module(const Module& module) {
+  std::shared_ptr<Module> copy_module(const Module& module) {
     std::shared_ptr<Module> copy = module.copy_handle();
     const Module* made = copy.get();
     if (made != nullptr && typeid(*made) == typeid(module)) return copy;
-    fail(
-        "deep_copy: {} can't be copied; derive its class from nn::Network of that class, keep it copyable, "
-        "and "
-        "hold its layers and tensors as members from child() and parameter()",
-        module.describe());
+    refuse(
+        fmt::format("{} can't be copied; derive its class from nn::Network of that class, keep it copyable, "
+                    "and "
+                    "hold its layers and tensors as members from child() and parameter()",
+                    module.describe()));
+    return nullptr;
   }
 
   std::shared_ptr<ModuleState> copy_state(const std::shared_ptr<ModuleState>& state) {
@@ -49,16 +50,21 @@ class DeepCopy {
     return copy;
   }
 
-  void check_independent() const {
+  void check_independent() {
     for (const auto& [object, counted] : counts_) {
       if (object.use_count() <= counted.handles) continue;
       if (counted.is_tensor) refuse_tensor(counted.key);
-      fail(
-          "deep_copy: the copy would share the layer \"{}\", which is held by a std::shared_ptr; hold it by "
-          "value, "
-          "as child() returns it, or in an nn::ModuleList",
-          counted.key);
+      refuse(
+          fmt::format("the copy would share the layer \"{}\", which is held by a std::shared_ptr; hold it by "
+                      "value, as child() returns it, or in an nn::ModuleList",
+                      counted.key));
     }
+    check(problem_.empty(), "deep_copy: {}", problem_);
+  }
+
+  /// The first problem is thrown at the end, since a copy constructor may be noexcept.
+  void refuse(const std::string& problem) {
+    if (problem_.empty()) problem_ = problem;
   }
 
   static inline thread_local DeepCopy* current = nullptr;
@@ -72,12 +78,11 @@ class DeepCopy {
     int64_t handles;
   };
 
-  [[noreturn]] static void refuse_tensor(const std::string& key) {
-    fail(
-        "deep_copy: the copy would share \"{}\", which a module or a function holds as a plain Tensor; hold "
-        "it as "
+  void refuse_tensor(const std::string& key) {
+    refuse(fmt::format(
+        "the copy would share \"{}\", which a module or a function holds as a plain Tensor; hold it as "
         "the nn::Parameter that parameter() or buffer() returns, or hold its layer by value",
-        key);
+        key));
   }
 
   /// A count that was taken earlier stays.
@@ -93,6 +98,7 @@ class DeepCopy {
   }
 
   DeepCopy* outer_;
+  std::string problem_;
   std::map<std::weak_ptr<void>, Counted, std::owner_less<>> counts_;
   std::shared_ptr<ModuleState::Set> originals_ = std::make_shared<ModuleState::Set>();
 };
@@ -119,7 +125,7 @@ Tensor shared_or_copied(const Tensor& tensor) {
 
 std::shared_ptr<Module> deep_copy(const Module& model) {
   DeepCopy copying;
-  std::shared_ptr<Module> copy = DeepCopy::copy_module(model);
+  std::shared_ptr<Module> copy = copying.copy_module(model);
   copying.check_independent();
   return copy;
 }
@@ -127,10 +133,9 @@ std::shared_ptr<Module> deep_copy(const Module& model) {
 }  // namespace detail
 
 std::shared_ptr<Module> Lambda::copy_handle() const {
-  check(!has_references_,
-        "deep_copy: the Lambda \"{}\" captures by reference, so its copy would share what it "
-        "refers to; capture by value",
-        description_);
+  if (has_references_)
+    detail::DeepCopy::current->refuse("the Lambda \"" + description_ +
+                                      "\" captures by reference; capture by value");
   return std::make_shared<Lambda>(*this);
 }
 

@@ -20,7 +20,7 @@ std::shared_ptr<Module> deep_copy(const Module& model);
 /// or a layer of the original. A model that is known only as a Module comes back as a std::shared_ptr.
 template <std::derived_from<Module> Model>
 auto deep_copy(const Model& model) {
-  const std::shared_ptr<Module> copy = detail::deep_copy(model);
+  std::shared_ptr<Module> copy = detail::deep_copy(model);
   if constexpr (std::is_abstract_v<Model>) {
     return copy;
   } else {

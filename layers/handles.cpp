@@ -80,7 +80,7 @@ Parameter::Parameter(Module& network, const std::string& name, Tensor tensor, bo
   place_.network = network.state_;
   place_.index = network.state_->tensors.size();
   place_.offset = network.state_->offset_of(&place_);
-  network.tensor_slot(name, is_parameter) = *this;
+  network.tensor_slot(name, is_parameter) = static_cast<const Tensor&>(*this);
 }
 
 Parameter::Parameter(const Parameter& other)

@@ -11,8 +11,8 @@ template <class Self, class Base = Module>
 class Handle : public Base {
  public:
   using Base::Base;
-  Handle() = default;
-  Handle(const Handle&) = default;
+  Handle() = default;               // NOLINT(bugprone-crtp-constructor-accessibility)
+  Handle(const Handle&) = default;  // NOLINT(bugprone-crtp-constructor-accessibility)
 
   /// The layer's references can't be rebound, so it is made again in its place.
   Handle& operator=(const Handle& other) {  // NOLINT(bugprone-unhandled-self-assignment)

@@ -54,7 +54,8 @@ void each_tensor(Value& value, const Visit& visit) {
   }
 }
 
-// A network's forward() hides this one on purpose.
+// A network's forward() hides this one on purpose. as<Self>() refuses a class that names another as Self.
+// NOLINTBEGIN(bugprone-crtp-constructor-accessibility)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Woverloaded-virtual"
 
@@ -66,7 +67,7 @@ class CallableAsModule : public Module {
     if constexpr (requires(Self& self) {
                     { self.forward(std::move(input)) } -> std::convertible_to<Tensor>;
                   }) {
-      return static_cast<Self&>(*this).forward(std::move(input));
+      return as<Self>().forward(std::move(input));
     } else {
       throw Error(describe() +
                   " has no forward() from one tensor to another; call it under its own type, which a "
@@ -117,10 +118,8 @@ class Network : public detail::WithoutForward<Self> {
   }
 
  protected:
-  Network() { this->track_members(&as_self(), sizeof(Self)); }
-  Network(const Network& other) : detail::WithoutForward<Self>(other) {
-    this->track_members(&as_self(), sizeof(Self));
-  }
+  Network() { track_copy(); }
+  Network(const Network& other) : detail::WithoutForward<Self>(other) { track_copy(); }
   Network& operator=(const Network&) = default;
 
   /// Registers a layer under a name, which becomes a part of its keys. Keep the result as a member.
@@ -143,11 +142,13 @@ class Network : public detail::WithoutForward<Self> {
 
  private:
   // The constructors take this address before the object is a Self.
-  __attribute__((no_sanitize("vptr"))) Self& as_self() { return static_cast<Self&>(*this); }
+  __attribute__((no_sanitize("vptr"))) void track_copy() {
+    this->track_members(static_cast<Self*>(this), sizeof(Self));
+  }
+  Self& as_self() { return this->template as<Self>(); }
 
   std::shared_ptr<Module> copy_handle() const override {
-    if constexpr (std::copy_constructible<Self>)
-      return std::make_shared<Self>(static_cast<const Self&>(*this));
+    if constexpr (std::copy_constructible<Self>) return std::make_shared<Self>(this->template as<Self>());
     return nullptr;
   }
 
@@ -171,5 +172,6 @@ class Network : public detail::WithoutForward<Self> {
     if constexpr (!std::is_void_v<Result>) return std::move(*result);
   }
 };
+// NOLINTEND(bugprone-crtp-constructor-accessibility)
 
 }  // namespace wick::nn

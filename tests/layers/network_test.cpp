@@ -78,6 +78,8 @@ TEST_CASE("a network has its members' keys, and is called with its own arguments
   CHECK(equal(nn::Sequential{model, times(2)}(number(1)), {30}));
   CHECK_ERROR(any.get_submodule("first")(number(1)), "Block", "forward()", "TaskFor");
   CHECK_ERROR(any.get_submodule("rest")(number(1)), "ModuleList", "forward()");
+  struct Misnamed : nn::Network<Stack> {};
+  CHECK_ERROR(Misnamed()(number(1)), "Misnamed", "Stack");
   CHECK_ERROR(model.rest[2], "no layer 2 among 2");
   CHECK(&model.rest[-1] == &model.rest[1]);
 
@@ -218,9 +220,9 @@ TEST_CASE("members may be registered in a constructor's body, be absent, and be 
 TEST_CASE("threads may copy one network at once") {
   Stack model;
   {
-    std::vector<std::jthread> threads;
-    for (int thread = 0; thread < 3; ++thread)
-      threads.emplace_back([&model] { const std::vector<Stack> copies(200, model); });
+    std::vector<std::jthread> threads(3);
+    for (std::jthread& thread : threads)
+      thread = std::jthread([&model] { const std::vector<Stack> copies(200, model); });
   }
   model.first.layer = times(3);
   CHECK(equal(model(number(1)), {19}));
@@ -329,7 +331,7 @@ TEST_CASE("a deep copy that would share anything is refused, with the cure") {
   };
   CHECK_ERROR(nn::deep_copy(nn::Sequential{Pointer()}), "\"0.layer\"", "shared_ptr", "child()");
   struct Plain : nn::Network<Plain> {
-    Tensor gain = parameter("gain", number(1));
+    Tensor gain = register_parameter("gain", number(1));
   };
   CHECK_ERROR(nn::deep_copy(Plain()), "\"gain\"", "nn::Parameter");
 
