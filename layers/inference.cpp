@@ -14,7 +14,6 @@
 #include <wick/layers/inference.h>
 
 namespace wick::nn {
-namespace {
 
 /// All that a graph is traced for.
 struct InputKind {
@@ -26,6 +25,8 @@ struct InputKind {
   DType dtype, precision;
   Device device;
 };
+
+namespace {
 
 /// What one thread knows of one model on one kind of input.
 struct Replay {
@@ -101,7 +102,7 @@ struct InferenceModel::State {
         return (*model)(x);
       };
       try {
-        return {kind, freeze_with(trace(predict, {input}, {.free_sizes{std::in_place}}), weights, constants)};
+        return {kind, freeze_with(trace(predict, {input}, {.free_batch = false}), weights, constants)};
       } catch (const Error&) {  // If it is a fault, calling the model reports it.
         return {kind, std::nullopt};
       }

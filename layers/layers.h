@@ -13,6 +13,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <wick/dist/communicator.h>
 #include <wick/layers/functional.h>
 #include <wick/layers/layer_handle.h>
 #include <wick/layers/shared.h>

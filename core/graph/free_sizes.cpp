@@ -128,7 +128,7 @@ class Trials {
       : traces{graph}, trace_at_(trace_at) {}
 
   /// Traces with some sizes changed, and keeps the trace if one set of rules explains it and all before.
-  bool add(const std::vector<std::pair<const FreeSize*, int64_t>>& changes) {
+  bool add(const std::vector<std::pair<const SizeRange*, int64_t>>& changes) {
     std::vector<Shape> shapes(traces[0].inputs);
     for (size_t input = 0; input < shapes.size(); ++input) shapes[input] = traces[0].values[input].shape;
     for (const auto& [free, size] : changes) {
@@ -146,7 +146,7 @@ class Trials {
 
   /// Goes outward through some sizes, and returns the last that works. It looks for the exact end of the
   /// range.
-  int64_t reach(const FreeSize& free, int64_t good, const std::vector<int64_t>& sizes) {
+  int64_t reach(const SizeRange& free, int64_t good, const std::vector<int64_t>& sizes) {
     for (int64_t size : sizes) {
       if (size == good) continue;
       if (add({{&free, size}})) {
@@ -172,8 +172,8 @@ class Trials {
 
 void free_the_sizes(GraphBody& graph, const std::function<GraphBody(const std::vector<Shape>&)>& trace_at) {
   Trials trials(graph, trace_at);
-  std::vector<std::pair<const FreeSize*, int64_t>> together;
-  for (FreeSize& free : graph.free_sizes) {
+  std::vector<std::pair<const SizeRange*, int64_t>> together;
+  for (SizeRange& free : graph.free_sizes) {
     const int64_t given = free.least;
     const auto before = std::ssize(trials.traces);
     // The sizes are of several remainders, and go on to far beyond any that a program would use.
@@ -201,7 +201,7 @@ void free_the_sizes(GraphBody& graph, const std::function<GraphBody(const std::v
     for (int dim = 0; dim < std::ssize(graph.values[number].shape); ++dim) {
       const Series series = finder.sizes_of(number, dim);
       if (is_steady(series)) continue;
-      const auto free = std::ranges::find_if(graph.free_sizes, [&](const FreeSize& each) {
+      const auto free = std::ranges::find_if(graph.free_sizes, [&](const SizeRange& each) {
         return finder.sizes_of(each.places[0].first, each.places[0].second) == series;
       });
       graph.values[number].size_names[dim] = free == graph.free_sizes.end() ? "?" : free->name;

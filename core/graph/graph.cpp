@@ -36,7 +36,7 @@ void check_inputs(const GraphBody& graph, const Tensors& inputs) {
         "free_sizes",
         wanted.name, type_of(wanted), wanted.device, input.dtype(), input.shape(), input.device());
   }
-  for (const FreeSize& free : graph.free_sizes) {
+  for (const SizeRange& free : graph.free_sizes) {
     const int64_t size = inputs[free.places[0].first].size(free.places[0].second);
     for (const auto& [number, dim] : free.places) {
       check(inputs[number].size(dim) == size,

@@ -5,7 +5,6 @@
 #include <functional>
 #include <iosfwd>
 #include <memory>
-#include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -56,13 +55,19 @@ class Graph {
 /// Prints a line for each operation.
 std::ostream& operator<<(std::ostream& out, const Graph& graph);
 
+struct FreeSize {
+  std::string name;
+  int input = 0, dim = 0;
+};
+
 struct TraceOptions {
   std::vector<std::string> input_names, output_names;
-  /// For each input, the names of its first sizes, such as `{{"batch", "", "height", "width"}, {"batch"}}`. A
-  /// named size is free, and sizes of one name are equal. Tracing throws if one can't be free. By default,
-  /// the batch is free if it can be: that is the first size of all inputs that agree on it with the first
-  /// input.
-  std::optional<std::vector<std::vector<std::string>>> free_sizes;
+  /// The sizes that may differ from the examples'. Those of one name must be equal. Tracing throws if one
+  /// can't be free.
+  std::vector<FreeSize> free_sizes;
+  /// Without free_sizes, the batch is free if it can be. That is the first size of all inputs that agree on
+  /// it with the first input.
+  bool free_batch = true;
   NamedTensors weight_names;  ///< A module's own are known.
 };
 

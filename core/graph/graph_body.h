@@ -41,7 +41,7 @@ struct GraphStep {
   std::vector<SizeRule> rules;
 };
 
-struct FreeSize {
+struct SizeRange {
   std::string name;
   std::vector<std::pair<int, int>> places;  ///< Each is an input and a dimension.
   int64_t least, most;
@@ -53,7 +53,7 @@ struct GraphBody {
   std::vector<GraphStep> steps;
   std::vector<int> outputs;
   std::vector<std::string> output_names;
-  std::vector<FreeSize> free_sizes;
+  std::vector<SizeRange> free_sizes;
   /// For a frozen graph: the memory that never changes, and the forms into which kernels have packed it.
   std::shared_ptr<Constants> constants;
 };

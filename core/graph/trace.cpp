@@ -83,27 +83,23 @@ void name_values(GraphBody& graph, const TraceOptions& options) {
   graph.output_names = options.output_names;
 }
 
-std::vector<FreeSize> wanted_free_sizes(const Tensors& examples, const TraceOptions& options) {
-  std::vector<std::vector<std::string>> names =
-      options.free_sizes.value_or(std::vector<std::vector<std::string>>());
-  for (size_t i = 0; !options.free_sizes && examples[0].dim() > 0 && i < examples.size(); ++i)
-    names.push_back({examples[i].dim() > 0 && examples[i].size(0) == examples[0].size(0) ? "batch" : ""});
-  check(names.size() <= examples.size(), "trace: free_sizes is for {} inputs, but there are {}", names.size(),
-        examples.size());
-  std::vector<FreeSize> sizes;
-  for (int input = 0; input < std::ssize(names); ++input) {
-    for (int dim = 0; dim < std::ssize(names[input]); ++dim) {
-      const std::string& name = names[input][dim];
-      if (name.empty()) continue;
-      check(dim < examples[input].dim(), "trace: the input {} has no dimension {} to call \"{}\"",
-            examples[input].shape(), dim, name);
-      const int64_t size = examples[input].size(dim);
-      auto free = std::ranges::find(sizes, name, &FreeSize::name);
-      if (free == sizes.end()) free = sizes.insert(free, {name, {}, size, size});
-      check(free->least == size, "trace: the size \"{}\" is {} in one example and {} in another", name,
-            free->least, size);
-      free->places.emplace_back(input, dim);
-    }
+std::vector<SizeRange> wanted_free_sizes(const Tensors& examples, const TraceOptions& options) {
+  std::vector<FreeSize> wanted = options.free_sizes;
+  const bool frees_batch = wanted.empty() && options.free_batch && examples[0].dim() > 0;
+  for (int input = 0; frees_batch && input < std::ssize(examples); ++input) {
+    if (examples[input].dim() > 0 && examples[input].size(0) == examples[0].size(0))
+      wanted.push_back({"batch", input});
+  }
+  std::vector<SizeRange> sizes;
+  for (const auto& [name, input, dim] : wanted) {
+    check(input >= 0 && input < std::ssize(examples) && examples[input].dim() > 0,
+          "trace: there is no input {} with a size to call \"{}\"", input, name);
+    const int64_t size = examples[input].size(dim);
+    auto free = std::ranges::find(sizes, name, &SizeRange::name);
+    if (free == sizes.end()) free = sizes.insert(free, {name, {}, size, size});
+    check(free->least == size, "trace: the size \"{}\" is {} in one example and {} in another", name,
+          free->least, size);
+    free->places.emplace_back(input, wrap_dim("trace", dim, examples[input].dim()));
   }
   return sizes;
 }
@@ -156,12 +152,12 @@ Graph trace(const TensorFunction& function, const Tensors& examples, const Trace
   name_values(*graph, options);
   graph->free_sizes = wanted_free_sizes(examples, options);
   free_the_sizes(*graph, trace_at);
-  for (const FreeSize& free : graph->free_sizes) {
-    check(free.least < free.most || !options.free_sizes,
+  for (const SizeRange& free : graph->free_sizes) {
+    check(free.least < free.most || options.free_sizes.empty(),
           "trace: the size \"{}\" can't be free, since the function fails or does something else beside {}",
           free.name, free.least);
   }
-  std::erase_if(graph->free_sizes, [](const FreeSize& free) { return free.least == free.most; });
+  std::erase_if(graph->free_sizes, [](const SizeRange& free) { return free.least == free.most; });
   return Graph(std::move(graph));
 }
 

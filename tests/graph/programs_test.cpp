@@ -59,7 +59,8 @@ class Program {
     const int64_t count = element_count(shape);
     const Tensor places = Tensor::arange(count, {.device = device_}).view(shape);
     const NoGrad no_grad;
-    return ((places * (0.37 + 0.001 * ++seed_) + seed_).sin() * 1000).sin().mul_(scale);
+    ++seed_;
+    return ((places * (0.37 + 0.001 * seed_) + seed_).sin() * 1000).sin().mul_(scale);
   }
 
   Tensor leaf(const Shape& shape, double scale = 1) {

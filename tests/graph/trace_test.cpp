@@ -54,7 +54,8 @@ TEST_CASE("a graph trains as its model does, on either device and at other sizes
   const Device device = EACH_DEVICE();
   nn::Sequential model = traced_network();
   const Graph graph =
-      trace(model, {Tensor::zeros({2, 3, 8, 8})}, {.free_sizes = {{{"n", "", "h", "w"}}}}).to(device);
+      trace(model, {Tensor::zeros({2, 3, 8, 8})}, {.free_sizes = {{"n"}, {"h", 0, 2}, {"w", 0, 3}}})
+          .to(device);
   CHECK(dropout_calls() == 0);
   const Tensor images = seeded({3, 3, 11, 9}, 1);
   const Tensor output = graph(images.to(device));
@@ -100,7 +101,8 @@ TEST_CASE("a size is free only as far as tracing has shown") {
     const Tensor x = tokens + positions.slice(0, 0, tokens.size(1));
     return nn::scaled_dot_product_attention(x, x, x, {.is_causal = true}).flatten(0, 1).var(0);
   };
-  const Graph graph = trace(attend, {Tensor::zeros({2, 6, 4})}, {.free_sizes = {{{"batch", "length"}}}});
+  const Graph graph =
+      trace(attend, {Tensor::zeros({2, 6, 4})}, {.free_sizes = {{"batch"}, {"length", 0, 1}}});
   for (const Shape& shape : {Shape{3, 50, 4}, {7, 1, 4}, {1, 13, 4}})
     CHECK(close(graph(seeded(shape, 2)), attend(seeded(shape, 2))));
   CHECK_ERROR(graph(Tensor::zeros({2, 51, 4})), "\"length\" may lie from 1 to 50", "51");
@@ -112,7 +114,7 @@ TEST_CASE("a size is free only as far as tracing has shown") {
 
   const auto by_root = [](const Tensor& x) { return x / std::sqrt(static_cast<double>(x.size(0))); };
   CHECK_ERROR(trace(by_root, {Tensor::zeros({4})})(Tensor::ones({5})), "float32[4]");
-  CHECK_ERROR(trace(by_root, {Tensor::zeros({4})}, {.free_sizes = {{{"n"}}}}), "\"n\" can't be free");
+  CHECK_ERROR(trace(by_root, {Tensor::zeros({4})}, {.free_sizes = {{"n"}}}), "\"n\" can't be free");
   const auto from_host = [](const Tensor& x) {
     return x * Tensor::from({static_cast<double>(x.size(0))}, {});
   };

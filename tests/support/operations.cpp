@@ -216,7 +216,7 @@ class Trial {
       }
       return Tensors{case_.run(arguments)};
     };
-    return trace(run, without_absent(handles()), {.free_sizes{std::in_place}});
+    return trace(run, without_absent(handles()), {.free_batch = false});
   }
 
   Tensor forward(bool temporary) const {
