@@ -72,7 +72,6 @@ bool join_norm_to_epilogue(Record& first, Record& second) {
   if (norm->before != Activation::none || second.inputs[ops::BatchNorm::kInputBias].defined()) return false;
   if ((steps->by_rows && first.inputs[0].dim() != 2) || !take_slope(*norm, *steps)) return false;
   norm->before = steps->activation;
-  norm->borrows_input = true;
   std::ranges::move(first.inputs, second.inputs.begin());
   first.inputs = std::move(second.inputs);
   first.operation = std::move(second.operation);
@@ -121,6 +120,7 @@ void join_following(Records& records, size_t place) {
         (used == 0 && (join_epilogues(first, second) || join_norm_to_epilogue(first, second) ||
                        join_epilogue_to_norm(first, second)));
     if (!joined) return;
+    if (auto* norm = first.as<ops::BatchNorm>()) norm->is_fused = true;
     replace_next(records, place);
   }
 }

@@ -26,7 +26,8 @@ bool Record::is_differentiable() const {
 }
 
 void Record::set_result(const Tensor& values) const {
-  if (!has_strides(values, outputs[0].strides()) || !is_only_handle(values)) {
+  if (values.dtype() != outputs[0].dtype() || !has_strides(values, outputs[0].strides()) ||
+      !is_only_handle(values)) {
     result().copy_(values);
     return;
   }

@@ -98,7 +98,7 @@ struct Record {
   /// For compute(): the first result, with memory to write it to.
   const Tensor& result() const { return allocate(outputs[0]); }
   /// For compute(), in place of that: gives the first result these values. Their memory is taken over, if
-  /// nothing else can reach it and the strides agree.
+  /// nothing else can reach it and its dtype and strides agree.
   void set_result(const Tensor& values) const;
 };
 

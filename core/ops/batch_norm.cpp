@@ -265,16 +265,16 @@ void BatchNorm::compute(const Record& record) {
   const Tensor& result = record.outputs[0];
   const Device device = result.device();
   const auto convolution = work_left_in(inputs[kInput]).convolve ? take_over_work(inputs[kInput]) : nullptr;
-  const auto keep = [&](Input number, Tensor values, bool borrows) {
+  const bool borrows = record.with_gradients && (is_fused || record.may_leave_work);
+  const auto keep = [&](Input number, Tensor values) {
     if (pool && values.defined() && !kernels::aligned(values.data())) values = values.clone();
-    return Saved(inputs[number],
-                 borrows && values.defined() && record.is_differentiable() ? borrow(values) : values);
+    return Saved(inputs[number], borrows && values.defined() ? borrow(values) : values);
   };
   terms = std::make_shared<NormTerms>(
-      NormTerms{.input = keep(kInput, nn::channels_last(inputs[kInput]), borrows_input && !convolution),
-                .input_bias = keep(kInputBias, nn::dense_floats(inputs[kInputBias]), true),
-                .weight = keep(kWeight, nn::dense_floats(inputs[kWeight]), false),
-                .bias = keep(kBias, nn::dense_floats(inputs[kBias]), false),
+      NormTerms{.input = keep(kInput, nn::channels_last(inputs[kInput])),
+                .input_bias = keep(kInputBias, nn::dense_floats(inputs[kInputBias])),
+                .weight = keep(kWeight, nn::dense_floats(inputs[kWeight])),
+                .bias = keep(kBias, nn::dense_floats(inputs[kBias])),
                 .before = before,
                 .after = after,
                 .negative_slope = static_cast<float>(negative_slope),
@@ -315,7 +315,7 @@ void BatchNorm::compute(const Record& record) {
       terms->gates = bytes(kernels::gate_bytes(last.terms));
       last.terms.gates = data_or_null<uint8_t>(terms->gates);
     } else if (after != Activation::none) {  // Backward needs the residual only for that activation's slope.
-      terms->residual = keep(kResidual, residual, true);
+      terms->residual = keep(kResidual, residual);
     }
   }
 

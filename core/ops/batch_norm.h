@@ -20,8 +20,8 @@ struct BatchNorm {
   Activation before, after;
   double negative_slope;
   std::optional<nn::Epilogue::MaxPool> pool;
-  /// Whether the fuser has taken in the steps before it, which might not have kept their input for backward.
-  bool borrows_input = false;
+  /// Whether it stands for several operations. Those might have kept other tensors for backward than it does.
+  bool is_fused = false;
 
   std::shared_ptr<NormTerms> terms;  ///< What compute() leaves for the derivative.
 

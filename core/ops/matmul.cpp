@@ -82,9 +82,10 @@ void ops::Product::compute(const Record& record) {
 }
 
 autograd::Backward ops::Product::derivative(const Record& record) const {
-  return [flipped = transposed, x = Saved(record.inputs[0], rows), w = Saved(record.inputs[1], matrix)](
-             const Tensor& gradient, autograd::Gradients& inputs) {
-    const Tensor dy = as_matrix(inputs.wanted(2) ? gradient.contiguous() : gradient).to(x->dtype());
+  return [whole = record.inputs[0].shape(), flipped = transposed, narrow = dtype,
+          x = Saved(record.inputs[0], rows),
+          w = Saved(record.inputs[1], matrix)](const Tensor& gradient, autograd::Gradients& inputs) {
+    const Tensor dy = as_matrix(inputs.wanted(2) ? gradient.contiguous() : gradient).to(narrow);
     if (inputs.wanted(2)) grad_enabled() ? inputs.add(2, dy) : write_bias_gradient(dy, dy.size(1), inputs, 2);
     if (inputs.wanted(1)) {
       const Tensor left = (flipped ? dy : as_matrix(x())).transpose(0, 1);
@@ -100,7 +101,7 @@ autograd::Backward ops::Product::derivative(const Record& record) const {
     }
     if (!inputs.wanted(0)) return;
     Tensor dx = call(Product{"matmul", dy.dtype(), !flipped}, dy, w(), Tensor());
-    if (x->dim() != 2) dx = dx.view(x->shape());
+    if (gradient.dim() != 2) dx = dx.view(whole);
     inputs.add(0, std::move(dx));
   };
 }

@@ -20,9 +20,8 @@ Tensor power_of_size(const Tensor& values, double exponent) {
 
 Tensor variance(const char* name, const Tensor& input, const Dims& dims, const VarianceOptions& options) {
   check_floating(name, input);
-  // The distances from the mean sum to zero, so no gradient goes through it.
   const Tensor x = input.to(DType::float32);
-  const Tensor mean = x.detach().mean(dims.list, true);
+  const Tensor mean = x.mean(dims.list, true);
   const int64_t count = x.numel() / std::max<int64_t>(mean.numel(), 1);
   const Tensor squares = formula("var", [](Input a, Input m) { return (a - m) * (a - m); })(x, mean);
   return squares.sum(dims.list, options.keepdim) /

@@ -3,6 +3,7 @@
 #include <wick/core/autograd.h>
 #include <wick/core/engine/arena.h>
 #include <wick/core/engine/hooks.h>
+#include <wick/core/ops/functional.h>
 #include <wick/kernels/runtime/allocator.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/tests/support/errors.h>
@@ -216,7 +217,7 @@ TEST_CASE("backward frees each saved tensor as it passes") {
   const size_t before = allocated();
   size_t at_first_layer = 0;
   Tensor end = probe(x, [&] { at_first_layer = allocated(); });
-  for (int layer = 0; layer < 20; ++layer) end = end.sqrt();
+  for (int layer = 0; layer < 20; ++layer) end = nn::softmax(end);
   end = end.sum();
   CHECK(allocated() > before + 19 * x.nbytes());
   end.backward();

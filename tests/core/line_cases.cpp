@@ -218,12 +218,15 @@ std::vector<Case> rearrangements() {
        {box},
        [](Tensors& x) { return stack(x[0].unbind(2)); },
        [](Arrays& x) { return Array({5, 3, 4}, [&](auto& at) { return x[0][{at[1], at[2], at[0]}]; }); }},
-      {"x[0].masked_select(x[1].bool())",
-       {box, mask({5}).starting_with({0, 1, 0, 0, 1})},
-       [](Tensors& x) { return x[0].masked_select(x[1]); },
-       [](Arrays& x) {
-         return Array({3, 4, 2}, [&](auto& at) { return x[0][with(at, 2, 1 + 3 * at[2])]; }).reshaped({24});
-       }},
+      {.pytorch = "x[0].masked_select(x[1].bool())",
+       .inputs = {box, mask({5}).starting_with({0, 1, 0, 0, 1})},
+       .run = [](Tensors& x) { return x[0].masked_select(x[1]); },
+       .reference =
+           [](Arrays& x) {
+             return Array({3, 4, 2}, [&](auto& at) { return x[0][with(at, 2, 1 + 3 * at[2])]; })
+                 .reshaped({24});
+           },
+       .traceable = false},
   });
 }
 

@@ -249,15 +249,17 @@ std::vector<Case> sequences() {
        [](Arrays& x) {
          return attention(x, [&](auto query, auto key) { return whole(x[3][{query, key}]) != 0; });
        }},
-      {"F.embedding(x[1], x[0], 1)",
-       {input({4, 8}), indices({3, 5}, 4)},
-       [](Tensors& x) { return nn::embedding(x[1], x[0], 1); },
-       [](Arrays& x) {
-         return Array({3, 5, 8}, [&](auto& at) {
-           const int64_t row = whole(x[1][{at[0], at[1]}]);
-           return row == 1 ? x[0][{row, at[2]}].value() : x[0][{row, at[2]}];
-         });
-       }},
+      {.pytorch = "F.embedding(x[1], x[0], 1)",
+       .inputs = {input({4, 8}), indices({3, 5}, 4)},
+       .run = [](Tensors& x) { return nn::embedding(x[1], x[0], 1); },
+       .reference =
+           [](Arrays& x) {
+             return Array({3, 5, 8}, [&](auto& at) {
+               const int64_t row = whole(x[1][{at[0], at[1]}]);
+               return row == 1 ? x[0][{row, at[2]}].value() : x[0][{row, at[2]}];
+             });
+           },
+       .smooth = false},
       {"F.one_hot(x[0], 4)",
        {indices({5, 1}, 4)},
        [](Tensors& x) { return nn::one_hot(x[0], 4); },

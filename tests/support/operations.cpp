@@ -286,15 +286,19 @@ class Trial {
   }
 
   /// Compares with `(first - second) / divisor`. These results take many more roundings than a kernel's.
-  static void compare_roughly(const std::string& what, const Tensor& actual, const Estimates& first,
-                              const Estimates& second, double divisor) {
+  void compare_roughly(const std::string& what, const Tensor& actual, const Estimates& first,
+                       const Estimates& second, double divisor) const {
     std::vector<double> values(first.size());
     double scale = 0;
     for (size_t i = 0; i < first.size(); ++i) {
-      values[i] = (first[i].value - (second.empty() ? 0 : second[i].value)) / divisor;
+      const double other = second.empty() ? 0 : second[i].value;
+      if (first[i].value == other && std::isinf(other)) continue;
+      values[i] = (first[i].value - other) / divisor;
       scale += (std::abs(values[i]) + first[i].scale) / static_cast<double>(first.size());
     }
-    const Verdict verdict = close(actual, values, {.relative = 1e-3, .absolute = 1e-4 * scale + 1e-6});
+    const Verdict verdict = close(
+        actual, values,
+        {.relative = 1e-3 + rounding_error(case_.dtype(DType::float32)), .absolute = 1e-4 * scale + 1e-6});
     check(static_cast<bool>(verdict), "{}: {}", what, verdict.problem);
   }
 

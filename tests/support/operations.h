@@ -42,7 +42,7 @@ struct Case {
   bool channels_last = false;  ///< The output must be channels-last if it has four dimensions.
   bool in_pytorch = true;      ///< False where wick differs on purpose, so that `pytorch` is only a label.
   bool traceable = true;       ///< False if the host must read a value, so that no graph can hold it.
-  bool smooth = true;  ///< False if finite differences of the reference say nothing, as where it rounds.
+  bool smooth = true;          ///< False if its gradient is by design not the slope of its values.
   /// The error allowed to float32 arithmetic, in roundings of an element's terms.
   double roundings = 8;
   /// How often a 16-bit run may round those terms to its dtype, besides the result.
