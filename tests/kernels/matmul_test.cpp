@@ -100,7 +100,7 @@ TEST_CASE("a product with a bias can be captured the first time that its sizes o
   const Array result(Device::cuda, DType::float32, 144, 0, random);
   const Matmul product{DType::float32,  DType::float32, 12,    12, 12,         {factor.data()},
                        {factor.data()}, result.data(),  false, 1,  bias.data()};
-  const Graph graph([&] { run(Device::cuda, product); });
+  const GpuGraph graph([&] { run(Device::cuda, product); });
   graph.launch();
   std::vector<double> sums = test::true_sums(product, factor.values(), factor.values());
   for (int i = 0; i < 144; ++i) sums[i] += bias.values()[i % 12];
