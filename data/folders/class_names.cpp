@@ -119,10 +119,12 @@ std::optional<int64_t> ClassIndex::find(const std::string& name) const {
   return found == labels_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::optional<std::pair<std::string, std::string>> alike_but_for_capitals(const Names& names) {
+std::optional<std::pair<std::string, std::string>> nearly_equal_names(const Names& names) {
   std::map<std::string, std::string> by_letters;
   for (const std::string& name : names) {
-    const std::string& first = by_letters.emplace(case_folded(name), name).first->second;
+    std::string letters = case_folded(name);
+    if (letters.ends_with('.')) letters.pop_back();
+    const std::string& first = by_letters.emplace(letters, name).first->second;
     if (first != name) return std::pair(first, name);
   }
   return std::nullopt;
@@ -133,11 +135,9 @@ void check_labels_are_classes(const LabelledPictures& set) {
   // "A" and "a" may well be two classes, as in a set of handwritten letters.
   Names words = labels;
   std::erase_if(words, is_one_character);
-  if (const auto pair = alike_but_for_capitals(words)) {
-    fail(
-        "{} have both \"{}\" and \"{}\"; spell them alike, or if they are two classes, let their names "
-        "differ in more than capitals",
-        set.description, pair->first, pair->second);
+  if (const auto pair = nearly_equal_names(words)) {
+    fail(R"({} have both "{}" and "{}"; spell them alike, or if they are two classes, rename one)",
+         set.description, pair->first, pair->second);
   }
   check(!are_measurements(set),
         "{} look like measurements, with {} values such as {}, but wick can only learn classes; group the "

@@ -26,11 +26,11 @@ class ClassIndex {
   std::unordered_map<std::string, int64_t> labels_;
 };
 
-/// The first two names that differ only in their capitals, if there are any.
-std::optional<std::pair<std::string, std::string>> alike_but_for_capitals(const Names& names);
+/// The first two names that differ only in capitals, in the width of their letters or in a final period, if
+/// there are any.
+std::optional<std::pair<std::string, std::string>> nearly_equal_names(const Names& names);
 
-/// Throws if a table's labels look like measurements, like lists of several labels, or like one class with
-/// and without capitals.
+/// Throws if a table's labels look like measurements, like lists of several labels, or like slips of one.
 void check_labels_are_classes(const LabelledPictures& set);
 
 }  // namespace wick::data

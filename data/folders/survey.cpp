@@ -192,11 +192,11 @@ class FolderScanner {
 
   /// "Cat" beside "cat" is likely a slip, but "A" beside "a" may be meant.
   static void check_capitals(const LabelledPictures& set, const char* flag) {
-    if (const auto pair = alike_but_for_capitals(set.classes())) {
-      throw AmbiguousFolder(
-          fmt::format("the folders {} and {} in {} differ only in their capitals; join them, or add --layout "
-                      "{} if they are two classes",
-                      pair->first, pair->second, set.root, flag));
+    if (const auto pair = nearly_equal_names(set.classes())) {
+      throw AmbiguousFolder(fmt::format(
+          "the folders {} and {} in {} differ only in their capitals or the like; join them, or add --layout "
+          "{} if they are two classes",
+          pair->first, pair->second, set.root, flag));
     }
   }
 

@@ -23,6 +23,8 @@ std::string composed_with(const std::string& text, int options) {
 
 std::string composed(const std::string& text) { return composed_with(text, 0); }
 
-std::string case_folded(const std::string& text) { return composed_with(text, UTF8PROC_CASEFOLD); }
+std::string case_folded(const std::string& text) {
+  return composed_with(text, UTF8PROC_CASEFOLD | UTF8PROC_COMPAT);
+}
 
 }  // namespace wick::data

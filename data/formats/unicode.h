@@ -15,7 +15,7 @@ namespace wick::data {
 /// The text in Unicode's normal form C. macOS writes a name's accents as characters of their own.
 std::string composed(const std::string& text);
 
-/// The same, and without the difference between capital and small letters.
+/// The same, and without the difference between capital and small letters, or wide and narrow ones.
 std::string case_folded(const std::string& text);
 
 }  // namespace wick::data

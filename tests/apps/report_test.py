@@ -153,7 +153,7 @@ class Report(ToolTest):
         for text in (
             b"\r".join(lines) + b"\r",
             b"\n".join(lines),
-            b"\xef\xbb\xbf" + b"\r\n".join([*lines, b"", b""]),
+            b"\xef\xbb\xbf" + b"\r\n".join([*lines, b" \t", b""]),
         ):
             out = shutil.copytree(half.path, self.new_path())
             (out / "metrics.jsonl").write_bytes(text)

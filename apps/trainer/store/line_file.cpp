@@ -17,7 +17,7 @@ StoredLines read_lines(const std::string& path) {
   for (size_t begin = text.starts_with("\xef\xbb\xbf") ? 3 : 0, end = 0; begin < text.size();
        begin = end + 1) {
     end = std::min(text.find_first_of("\r\n", begin), text.size());
-    if (end > begin) stored.lines.push_back(text.substr(begin, end - begin));
+    if (text.find_first_not_of(" \t", begin) < end) stored.lines.push_back(text.substr(begin, end - begin));
     stored.last_has_end = end < text.size();
   }
   return stored;

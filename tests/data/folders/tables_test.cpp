@@ -105,9 +105,11 @@ TEST_CASE("a missing label is no class, and a number or an accent has one spelli
   CHECK(folder.load(Split::train).classes() == Names{"a", "b"});
 }
 
-TEST_CASE("labels that differ only in their capitals are refused, unless they are letters") {
+TEST_CASE("labels that are nearly the same are refused, unless they are letters") {
   CHECK_ERROR(classes_by({"cat", "dog", "CAT"}), "\"CAT\" and \"cat\"");
-  CHECK_ERROR(classes_by({"\u00e9t\u00e9", "\u00c9t\u00e9"}), "capitals");
+  CHECK_ERROR(classes_by({"\u00e9t\u00e9", "\u00c9t\u00e9"}), "spell them alike");
+  CHECK_ERROR(classes_by({"cat", "cat."}), "spell them alike");
+  CHECK_ERROR(classes_by({"no", "\uff4e\uff4f"}), "spell them alike");
   CHECK(classes_by({"a", "A", "\u00e9", "\u00c9"}) == Names{"A", "a", "\u00c9", "\u00e9"});
 }
 
