@@ -121,6 +121,16 @@ void take_memory(const Tensor& tensor, const Tensor& source) {
   TensorImpl::of(tensor).strides = source.strides();
 }
 
+void move_storage(const Tensor& tensor, const Tensor& copy) {
+  const std::shared_ptr<Storage>& storage = TensorImpl::of(tensor).storage;
+  prepare_change(tensor);
+  storage->data = copy.data();
+  storage->exposed = false;  // A program's pointers stay behind.
+  storage->arena = TensorImpl::of(copy).storage;
+  // A recorded operation that has saved a view may also hold the old address.
+  if (storage.use_count() == 1) storage->buffer = {};
+}
+
 bool is_only_handle(const Tensor& tensor) {
   const auto& storage = TensorImpl::of(tensor).storage;
   return TensorImpl::shared(tensor).use_count() == 1 && storage.use_count() == 1 &&

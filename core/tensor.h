@@ -48,6 +48,7 @@ struct Dims {
   Dims(int dim) : list{dim} {}                            // NOLINT(google-explicit-constructor)
   Dims(std::vector<int> dims) : list(std::move(dims)) {}  // NOLINT(google-explicit-constructor)
   Dims(std::initializer_list<int> dims) : list(dims) {}
+  Dims(std::same_as<bool> auto) = delete;  ///< In PyTorch, `x.var(False)` names no dimension.
 
   std::vector<int> list;
 };
@@ -255,6 +256,12 @@ class Tensor {
   Tensor logsumexp(const Dims& dims = {}, bool keepdim = false) const;
   /// The p-norm of the elements, taken as a vector.
   Tensor norm(const Dims& dims = {}, bool keepdim = false, double p = 2) const;
+  Tensor norm(std::initializer_list<int> dims) const { return norm(Dims(dims)); }
+  /// PyTorch takes p first, so what would mean something else there doesn't compile.
+  Tensor norm(double) const = delete;
+  Tensor norm(double, std::same_as<int> auto, bool = false) const = delete;
+  template <std::same_as<int> Dim>
+  Tensor norm(double, std::initializer_list<Dim>, bool = false) const = delete;
   Tensor var(const Dims& dims = {}, const VarianceOptions& options = {}) const;
   Tensor std(const Dims& dims = {}, const VarianceOptions& options = {}) const;
   Tensor cumsum(int dim) const;

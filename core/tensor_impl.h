@@ -107,6 +107,9 @@ T* address_of(const Tensor& tensor) {
 /// Makes every handle to `tensor` show the memory of `source`, which has its shape and dtype.
 void take_memory(const Tensor& tensor, const Tensor& source);
 
+/// Points a tensor that is all of its storage, and all its views, at a copy of its elements.
+void move_storage(const Tensor& tensor, const Tensor& copy);
+
 /// Whether this handle is the only way to reach the tensor's memory.
 bool is_only_handle(const Tensor& tensor);
 /// The same for a dense tensor, which may then be overwritten.

@@ -187,6 +187,7 @@ void Bucketer::end_backward(bool succeeded) {
   if (options_.bf16_gradients) {
     for (const Bucket& bucket : buckets_) bucket.gradients.copy_(bucket.wire);
   }
+  if (after_averaging) after_averaging();
 }
 
 void Bucketer::fill_in_unused() {

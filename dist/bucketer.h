@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,6 +26,8 @@ class Bucketer {
   void resume() { --pauses_; }
 
   int buckets() const { return static_cast<int>(buckets_.size()); }
+
+  std::function<void()> after_averaging;  ///< If set, it ends each backward that has averaged.
 
  private:
   struct Parameter {

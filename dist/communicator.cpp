@@ -11,6 +11,7 @@
 #include <wick/dist/transport/host_transport.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
+#include <wick/kernels/runtime/deferred.h>
 #include <wick/kernels/runtime/memory.h>
 #include <wick/kernels/runtime/range.h>
 #include <wick/kernels/runtime/stream.h>
@@ -154,7 +155,10 @@ int Communicator::size() const { return state_->place.size; }
 int Communicator::local_rank() const { return state_->place.local_rank; }
 int Communicator::local_size() const { return state_->place.local_size; }
 const char* Communicator::transport() const { return state_->place.transport; }
-int64_t Communicator::collectives() const { return state_->started.value(); }
+int64_t Communicator::collectives() const {
+  finish_deferred_work_quietly();
+  return state_->started.value();
+}
 
 void Communicator::all_reduce(const Tensor& tensor, Reduction reduction, std::string_view label) {
   state_->issue(&Transport::run, make_reduction(tensor, reduction, label), tensor, tensor);
@@ -221,6 +225,7 @@ void Communicator::synchronize(Device device) {
 }
 
 void Communicator::close() {
+  finish_deferred_work();
   State& state = *state_;
   if (!state.host || state.closed) return;
   // NCCL's shutdown would wait for the graph, and the deadline would blame another rank.

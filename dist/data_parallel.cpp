@@ -2,9 +2,11 @@
 
 #include <wick/core/autograd.h>
 #include <wick/core/generator.h>
+#include <wick/core/tensor_impl.h>
 #include <wick/dist/bucketer.h>
 #include <wick/dist/exchange.h>
 #include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/host_device.h>
 
 namespace wick::dist {
 namespace {
@@ -19,6 +21,7 @@ std::vector<Setting> describe(const NamedTensors& parameters, const NamedTensors
                               const DataParallelOptions& options) {
   std::vector<Setting> model = {{"bucket_bytes", fmt::format("{}", options.bucket_bytes)},
                                 {"find_unused_parameters", fmt::format("{}", options.find_unused_parameters)},
+                                {"broadcast_buffers", fmt::format("{}", options.broadcast_buffers)},
                                 {"bf16_gradients", fmt::format("{}", options.bf16_gradients)}};
   for (const auto& [name, tensor] : parameters) {
     model.push_back({name, (tensor.requires_grad() ? "" : "frozen ") + describe(tensor)});
@@ -43,6 +46,48 @@ void broadcast_all(Communicator& communicator, const NamedTensors& tensors) {
   }
 }
 
+/// Moves the buffers' memory into one tensor of bytes, which takes their place in the list. Their views
+/// follow. A buffer that is only a part of its memory on some rank, or whose address a program has, stays as
+/// it is.
+NamedTensors packed(Communicator& communicator, const NamedTensors& buffers) {
+  const auto count = std::ssize(buffers);
+  if (count == 0) return {};
+  const Device device = buffers[0].tensor.device();
+  const Tensor stays = Tensor::empty({count}, {DType::uint8});
+  for (int64_t i = 0; i < count; ++i) {
+    const Tensor& buffer = buffers[i].tensor;
+    const Storage& storage = *TensorImpl::of(buffer).storage;
+    const bool can_move = storage.buffer.data() != nullptr && !storage.arena && !storage.exposed &&
+                          storage.bytes == buffer.nbytes() && buffer.is_contiguous() &&
+                          buffer.device() == device;
+    address_of<uint8_t>(stays)[i] = can_move ? 0 : 1;
+  }
+  communicator.all_reduce(stays, Reduction::max, "which buffers can move");
+
+  constexpr int64_t alignment = 256;
+  const auto room_for = [&](int64_t i) {
+    return address_of<uint8_t>(stays)[i] != 0
+               ? 0
+               : round_up(static_cast<int64_t>(buffers[i].tensor.nbytes()), alignment);
+  };
+  int64_t total = 0;
+  for (int64_t i = 0; i < count; ++i) total += room_for(i);
+  const Tensor bytes = Tensor::zeros({total}, {DType::uint8, device});
+  NamedTensors list{{"the buffers", bytes}};
+  auto* place = bytes.data<uint8_t>();
+  for (int64_t i = 0; i < count; place += room_for(i++)) {
+    const Tensor& buffer = buffers[i].tensor;
+    if (room_for(i) == 0) {
+      list.push_back(buffers[i]);
+    } else {
+      move_storage(buffer,
+                   Tensor::wrap(place, buffer.shape(), buffer.options(), TensorImpl::of(bytes).storage)
+                       .copy_(buffer.detach()));
+    }
+  }
+  return list;
+}
+
 }  // namespace
 
 DistributedDataParallel::DistributedDataParallel(const NamedTensors& parameters, NamedTensors buffers,
@@ -57,14 +102,17 @@ DistributedDataParallel::DistributedDataParallel(const NamedTensors& parameters,
   for (const NamedTensor& parameter : parameters) tensors.push_back(parameter.tensor);
   Arena::pack(tensors);
 
+  generator().rank = communicator_->rank();
+  generator().ranks = communicator_->size();
   if (communicator_->size() > 1) {
     require_same(*communicator_, describe(parameters, buffers_, options), "model");
     broadcast_all(*communicator_, parameters);
     broadcast_buffers();
     bucketer_ = std::make_unique<Bucketer>(parameters, *communicator_, options);
+    if (!options.broadcast_buffers) return;
+    buffers_ = packed(*communicator_, buffers_);
+    bucketer_->after_averaging = [this] { broadcast_buffers(); };
   }
-  generator().rank = communicator_->rank();
-  generator().ranks = communicator_->size();
 }
 
 DistributedDataParallel::~DistributedDataParallel() = default;

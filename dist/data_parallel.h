@@ -15,6 +15,8 @@ struct DataParallelOptions {
   bool find_unused_parameters = false;
   /// Sends gradients as bfloat16, which halves the traffic and rounds them.
   bool bf16_gradients = false;
+  /// Gives all ranks rank 0's buffers after each backward that averages, so that they evaluate alike.
+  bool broadcast_buffers = true;
 };
 
 class Bucketer;
@@ -59,7 +61,7 @@ class DistributedDataParallel {
 
  private:
   std::shared_ptr<Communicator> communicator_;
-  NamedTensors buffers_;
+  NamedTensors buffers_;  ///< Most lie in the first of these, so that one broadcast serves them.
   std::unique_ptr<Bucketer> bucketer_;
 };
 

@@ -67,7 +67,7 @@ class Loan {
   ~Loan() {
     finish_deferred_work_quietly();
     swap();
-    for (size_t i = 0; is_training() && i < modes_.size(); ++i)
+    for (size_t i = is_training() ? modes_.size() : 0; i-- > 0;)
       modes_[i].first->train(modes_[i].second);  // Parents come first.
   }
   Loan(const Loan&) = delete;

@@ -157,8 +157,8 @@ void Module::zero_grad() const {
 const std::vector<Module::Child>& Module::children() const { return state_->children; }
 
 void Module::apply(const std::function<void(Module&)>& visit) {
-  visit(*this);
   for (const Child& child : children()) child.module->apply(visit);
+  visit(*this);
 }
 
 void Module::check_name(const std::string& name) const {

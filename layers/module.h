@@ -122,7 +122,7 @@ class Module {
   Module& eval() { return train(false); }
   void zero_grad() const;
 
-  /// Calls `visit` on this module and every one below it.
+  /// Calls `visit` on every module below this one, and then on this one.
   void apply(const std::function<void(Module&)>& visit);
 
   struct Child {

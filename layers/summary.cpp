@@ -103,7 +103,8 @@ class Recorder {
   }
   ~Recorder() {
     for (const HookHandle& handle : handles_) handle.remove();
-    for (const auto& [module, training] : modes_) module->train(training);  // Parents come first.
+    for (auto mode = modes_.rbegin(); mode != modes_.rend(); ++mode)
+      mode->first->train(mode->second);  // Parents first.
   }
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;

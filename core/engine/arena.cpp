@@ -28,17 +28,6 @@ bool fills_storage(const Tensor& parameter) {
          parameter.is_contiguous(leaf_of(parameter).options.layout);
 }
 
-/// Points a parameter and all its views at a copy of its elements.
-void move_storage(const Tensor& parameter, const Tensor& copy) {
-  const std::shared_ptr<Storage>& storage = TensorImpl::of(parameter).storage;
-  prepare_change(parameter);
-  storage->data = copy.data();
-  storage->exposed = false;  // A program's pointers stay behind.
-  storage->arena = TensorImpl::of(copy).storage;
-  // A recorded operation that has saved a view may also hold the old address.
-  if (storage.use_count() == 1) storage->buffer = {};
-}
-
 }  // namespace
 
 void Arena::pack(const std::vector<Tensor>& parameters) {

@@ -45,9 +45,9 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (const Tensor& mask = options.attn_mask; mask.defined()) {
     scores = is_floating(mask.dtype()) ? scores + mask.to(scores.dtype()) : where(mask, scores, -INFINITY);
     const Tensor blind = scores.eq(-INFINITY).all(-1, true);
-    weights = softmax(scores.masked_fill(blind, 0)).masked_fill(blind, 0);
+    weights = softmax(scores.masked_fill(blind, 0), -1).masked_fill(blind, 0);
   } else {
-    weights = softmax(scores);
+    weights = softmax(scores, -1);
   }
   if (options.dropout_p != 0) weights = dropout(weights.flatten(1), options.dropout_p).view(weights.shape());
   return matmul(weights.to(dtype), dense(value));

@@ -123,9 +123,9 @@ Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<int64_
 /// int64, with a new last dimension. With -1 classes, the host waits for the largest index.
 Tensor one_hot(const Tensor& index, int64_t classes = -1);
 
-/// Under autocast, these two give float32.
-Tensor softmax(const Tensor& input, int dim = -1);
-Tensor log_softmax(const Tensor& input, int dim = -1);
+/// A vector or a matrix needs no dimension, and then takes its last. Under autocast, these two give float32.
+Tensor softmax(const Tensor& input, std::optional<int> dim = {});
+Tensor log_softmax(const Tensor& input, std::optional<int> dim = {});
 
 /// Whether the calling thread's operations are fused. They are, unless it is turned off for comparison.
 void set_fusion(bool enabled);

@@ -52,16 +52,22 @@ struct Softmax {
   }
 };
 
-Tensor softmax_along(const char* name, const Tensor& input, int dim, bool logarithm) {
+Tensor softmax_along(const char* name, const Tensor& input, std::optional<int> given, bool logarithm) {
   check_floating(name, input);
-  dim = wrap_dim(name, dim, input.dim());
+  check(given || input.dim() <= 2, "{}: name the dimension of the input {}; -1 is the last", name,
+        input.shape());
+  const int dim = wrap_dim(name, given.value_or(-1), input.dim());
   if (dim >= input.dim() - 1) return call(Softmax{name, logarithm}, autocast_to_float(input));
   return softmax_along(name, input.transpose(dim, -1), -1, logarithm).transpose(dim, -1);
 }
 
 }  // namespace
 
-Tensor softmax(const Tensor& input, int dim) { return softmax_along("softmax", input, dim, false); }
-Tensor log_softmax(const Tensor& input, int dim) { return softmax_along("log_softmax", input, dim, true); }
+Tensor softmax(const Tensor& input, std::optional<int> dim) {
+  return softmax_along("softmax", input, dim, false);
+}
+Tensor log_softmax(const Tensor& input, std::optional<int> dim) {
+  return softmax_along("log_softmax", input, dim, true);
+}
 
 }  // namespace wick::nn

@@ -393,6 +393,22 @@ TEST_CASE("rank 0's buffers reach all, at the start and on request", "[job]") {
   CHECK(equal(buffer, std::vector(6, 10.0)));
 }
 
+TEST_CASE("after a backward all ranks have rank 0's buffers, at the price of one collective", "[job]") {
+  const Device device = EACH_JOB_DEVICE();
+  const Toy toy(device);
+  const Tensor mean = Tensor::zeros({3}, {.device = device});
+  const Tensor count = Tensor::zeros({}, {DType::int64, device});
+  const Tensor earlier_view = mean[1];
+  const DistributedDataParallel ddp(toy.parameters, {{"mean", mean}, {"count", count}}, toy.job);
+  mean.fill_(toy.own());
+  count.fill_(10 * toy.own());
+  const int64_t before = toy.job->collectives();
+  (toy[0] + toy[1] + toy[2]).sum().backward();
+  CHECK(toy.job->collectives() - before == ddp.buckets() + toy.with_peers(1));
+  CHECK(equal(mean, {1, 1, 1}));
+  CHECK((earlier_view.item() == 1 && count.item() == 10));
+}
+
 TEST_CASE("all ranks learn whose model differs", "[job]") {
   Toy toy(Device::cpu);
   NEEDS_RANKS(toy.job);

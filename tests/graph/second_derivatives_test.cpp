@@ -59,7 +59,7 @@ NamedTensors penalized_gradients(int number, int seed, Device device, bool fused
   const Tensor images = seeded({3, 8, 8, 8}, seed, {.device = device, .requires_grad = true});
   const Tensor scores = critic(images).sum();
   const Tensor slopes = autograd::grad(scores, {images}, {.create_graph = true})[0];
-  (scores * 0.1 + (slopes.flatten(1).norm(1) - 1).square().mean() * 10).backward();
+  (scores * 0.1 + (slopes.flatten(1).norm({1}) - 1).square().mean() * 10).backward();
   nn::set_fusion(true);
   NamedTensors gradients{{"images", images.grad()}};
   for (const auto& [name, parameter] : critic.named_parameters())

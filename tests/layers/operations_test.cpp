@@ -171,6 +171,7 @@ TEST_CASE("wrong arguments to losses are named") {
   const Tensor scores = Tensor::zeros({2, 4});
   const Tensor labels = Tensor::zeros({2}, {.dtype = DType::int64});
   CHECK_ERROR(nn::softmax(scores, 2), "softmax", "2");
+  CHECK_ERROR(nn::softmax(scores.unsqueeze(0)), "name the dimension");
   CHECK_ERROR(nn::log_softmax(labels), "softmax", "int64");
   CHECK_ERROR(nn::cross_entropy(scores, labels.slice(0, 1)), "cross_entropy", "[2, 4]", "[1]");
   CHECK_ERROR(nn::cross_entropy(scores, Tensor::zeros({2})), "cross_entropy", "int64", "float32");

@@ -208,7 +208,9 @@ void TrainState::replicate() {
                        [](const NamedTensor& own) { return !own.tensor.requires_grad(); });
   const dist::DataParallelOptions options{
       .bucket_bytes = static_cast<int64_t>(std::ceil(run.settings.bucket_megabytes * (1 << 20))),
-      .bf16_gradients = run.settings.bf16_gradients};
+      .bf16_gradients = run.settings.bf16_gradients,
+      .broadcast_buffers = false  // Each evaluation does that.
+  };
   for (Optimization& each : optimizations) {
     NamedTensors named;
     for (const Tensor& parameter : each.optimizer.parameters()) {
