@@ -42,6 +42,18 @@ Workload swish(const Shape& shape, const Setting& setting) {
       [x = Values(a), y = Values(b)](const Shape& at) { return x(at) / (1 + std::exp(-y(at) * x(at))); });
 }
 
+/// Eight ordinary operations, which fuse into one pass.
+Workload chain(const Shape& shape, const Setting& setting) {
+  const Tensor a = setting.random(setting.sized(shape));
+  const Tensor b = setting.random(a.shape());
+  return arithmetic(
+      "map", 2.0 * static_cast<double>(a.nbytes()),
+      [=] { return (((a * 0.5 + b) * 0.5 - 0.25).abs() * b + 1) * 0.5; },
+      [x = Values(a), y = Values(b)](const Shape& at) {
+        return (std::abs((x(at) * 0.5 + y(at)) * 0.5 - 0.25) * y(at) + 1) * 0.5;
+      });
+}
+
 Workload running_sums(const Shape& shape, const Setting& setting) {
   const Tensor x = setting.random(setting.sized(shape));
   return arithmetic(
@@ -228,6 +240,7 @@ void add_step_cases(std::vector<Case>& cases) {
   single("add/mobilenet.stage2", add, Shape{32, 72, 17, 17});
   single("add/large", add, Shape{512, 64, 32, 32});
   single("formula/large", swish, Shape{512, 64, 32, 32});
+  single("chain/large", chain, Shape{512, 64, 32, 32});
   single("gather/images", gather, Shape{512, 3, 32, 32});
   single("flatten/mnist", flatten, Shape{64, 64, 12, 12});
   single("cast/mnist.fc1", cast, Shape{128, 9216});
