@@ -45,7 +45,7 @@ optim::Scheduler falling_to_zero(optim::Optimizer& optimizer, int64_t steps) {
 
 class Speedrun : public trainer::Classification {
  public:
-  Speedrun() : Classification(0.2) {}
+  Speedrun() : Classification({.label_smoothing = 0.2}) {}
 
   void prepare(trainer::Setup& setup) override {
     epochs_ = setup.epochs();

@@ -205,7 +205,8 @@ Workload average(int64_t parameters, const Setting& setting) {
 /// Two kernels of one thread: what a launch costs.
 Workload status(const Setting& setting) {
   const Tensor sums = Tensor::ones({sizeof(kernels::StepSums) / sizeof(float)}, {.device = setting.device});
-  const Tensor ring = Tensor::zeros({sums.numel() + 1}, {.device = setting.device});
+  const Tensor ring =
+      Tensor::zeros({sizeof(kernels::StepStatus) / sizeof(float)}, {.device = setting.device});
   const Tensor flags = Tensor::zeros({}, {DType::int64, setting.device});
   const auto publish = [=] {
     kernels::run(sums.device(), kernels::RaiseFlags{sums.data<kernels::StepSums>(), flags.data<FaultWord>(),

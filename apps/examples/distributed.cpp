@@ -43,18 +43,18 @@ int main(int argc, char** argv) try {
   optim::GradScaler scaler(device, {.enabled = dtype == DType::float16, .init_scale = 1024});
 
   for (int epoch = 0; epoch < 2; ++epoch) {
-    const Tensor tally = Tensor::zeros({3}, {.device = device});
+    const Tensor totals = Tensor::zeros({3}, {.device = device});
     for (const auto& batch : loader.epoch(epoch)) {
       const Autocast autocast(dtype);
       optimizer.zero_grad();
-      const Tensor loss = nn::cross_entropy(model(batch.images), batch.labels, {.tally = tally});
+      const Tensor loss = nn::cross_entropy(model(batch.images), batch.labels, {.loss_and_correct = totals});
       scaler.scale(loss).backward(
           batch.weight);  // The weight evens out a last batch that ranks share unevenly.
       scaler.step(optimizer);
     }
-    job->all_reduce(tally, dist::Reduction::sum);
+    job->all_reduce(totals, dist::Reduction::sum);
     job->synchronize(device);
-    const std::vector<double> sums = tally.to_vector();  // The losses, the correct answers, the samples.
+    const std::vector<double> sums = totals.to_vector();  // The losses, the correct answers, the samples.
     if (job->rank() == 0)
       std::cout << "epoch " << epoch + 1 << ": loss " << sums[0] / sums[2] << " on " << sums[2]
                 << " samples\n";

@@ -12,6 +12,7 @@ struct FoundRun {
   std::string folder;
   trainer::RunRecord record;
 
+  bool is_tested() const { return record.result && record.result->test.total > 0; }
   bool has_accuracy() const { return record.result && record.result->accuracy(); }
   /// In percent. A run without one counts as the worst.
   double accuracy() const { return has_accuracy() ? *record.result->accuracy() : -1; }

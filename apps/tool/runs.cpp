@@ -30,7 +30,7 @@ Row to_row(const FoundRun& run) {
   for (const auto& [key, value] : record.tags)
     tags += fmt::format("{}{}={}", tags.empty() ? "" : " ", key, value);
   Row row = {run.has_accuracy() ? fmt::format("{:.2f}%", run.accuracy())
-             : record.result    ? fmt::format("loss {:.4g}", record.result->test.loss)
+             : run.is_tested()  ? fmt::format("loss {:.4g}", record.result->test.loss)
                                 : "-",
              record.result ? std::to_string(record.result->epoch) : "-",
              record.state(),

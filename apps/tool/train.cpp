@@ -198,7 +198,7 @@ int train(int argc, const char* const* argv) {
       optimizer.flags(),
       {rate_flag(app.settings)},
       schedule.flags(),
-      {{"--label-smoothing", &recipe.label_smoothing, "Of the training loss", {.max = 1}},
+      {{"--label-smoothing", &recipe.classification.label_smoothing, "Of the training loss", {.max = 1}},
        {"--class-weights", &class_weights, "Of the training loss: balanced, or a number for each class"},
        {"--ema",
         &recipe.average_decay,

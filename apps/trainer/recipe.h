@@ -59,7 +59,6 @@ struct Recipe {
   /// Instead, one that steps with each update. It is told how many an epoch has.
   std::function<optim::Scheduler(optim::Optimizer&, int64_t epoch_steps)> step_scheduler;
   double max_grad_norm = 0;  ///< 0 doesn't clip.
-  double label_smoothing = 0;
   bool sync_batch_norm = false;
 
   /// The app's own data, in place of a published set or an image folder. Every rank calls it once for each
@@ -93,8 +92,7 @@ struct Recipe {
   /// If it isn't 0, the run keeps an exponential average of its models' weights and statistics, with this
   /// decay for each update. The average is what is evaluated and saved.
   double average_decay = 0;
-  /// Saves the weights of the best epoch instead of the latest. That has the highest test accuracy, and
-  /// among equals or without one, the lowest test loss.
+  /// Saves the weights of the best epoch instead of the latest. `goal` says which that is.
   bool keep_best = false;
   int64_t patience = 0;  ///< If it isn't 0, the run ends this many epochs after its best one.
   /// On a GPU, first makes a few steps and an evaluation that it throws away, so that no run's time includes
@@ -104,6 +102,14 @@ struct Recipe {
   /// Such as those of the weights that it starts from. A set that has no others takes these.
   std::vector<std::string> known_classes;
   std::map<std::string, std::string> metadata;  ///< More entries for that of the weights.
+  Goal goal;  ///< For `keep_best` and `patience`, such as `highest("miou")`.
+  /// Without one, the test split isn't read, and epochs are reported by their training scores alone.
+  bool has_test_set = true;
+
+  /// A run's copy of the task.
+  std::shared_ptr<Task> make_task() const {
+    return task ? task.make() : std::make_shared<Classification>(classification);
+  }
 };
 
 }  // namespace wick::trainer

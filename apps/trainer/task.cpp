@@ -45,17 +45,17 @@ Tensor Classification::loss(nn::Module& model, const data::Batch& batch, Metrics
   return nn::cross_entropy(
       model(batch.images), labels,
       {.reduction = class_weights_.defined() ? nn::Reduction::batchmean : nn::Reduction::mean,
-       .label_smoothing = label_smoothing,
+       .label_smoothing = options.label_smoothing,
        .ignore_index =
            has_classes_ || batch.tensors.empty() ? nn::kIgnoreNothing : nn::LossOptions().ignore_index,
-       .tally = metrics.tally(),
+       .loss_and_correct = metrics.loss_and_correct(),
        .weight = class_weights_});
 }
 
 Tensor Classification::evaluate(nn::Module& model, const data::Batch& batch, Metrics& metrics) {
   const Tensor& labels = labels_of(batch);
   return nn::cross_entropy(logits_over_views(model, batch.images, options.views), labels,
-                           {.tally = metrics.tally()});
+                           {.loss_and_correct = metrics.loss_and_correct()});
 }
 
 }  // namespace wick::trainer

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <wick/apps/trainer/job.h>
+#include <wick/apps/trainer/metrics.h>
 #include <wick/apps/trainer/views.h>
 #include <wick/data/loader.h>
 #include <wick/layers/module.h>
@@ -22,21 +23,6 @@ struct AnyModule {
       : module(std::make_shared<Model>(std::move(model))) {}
 
   std::shared_ptr<nn::Module> module;
-};
-
-/// Collects what a task measures, on the device and without waiting for it. The trainer reports each metric's
-/// mean over all ranks' samples.
-class Metrics {
- public:
-  virtual ~Metrics() = default;
-
-  /// Takes a metric's mean over the batch, or values to take that mean of. A task has at most 16 names, made
-  /// of letters, digits and `_-./@`. All ranks add the same ones, for an empty batch too. The name "loss"
-  /// takes the place of the task's loss in the reports.
-  virtual void add(const std::string& name, const Tensor& values) = 0;
-
-  /// For nn::LossOptions::tally. That loss is then the one reported, along with the accuracy.
-  virtual Tensor tally() = 0;
 };
 
 /// What a task may add to a run. All of it is moved to the device, starts the same on all ranks, and is
@@ -128,20 +114,19 @@ struct ClassificationOptions {
   std::vector<double> class_weights;
   bool balance_classes = false;  ///< Instead, gives all classes the same total weight.
   Views views;                   ///< For evaluation.
+  double label_smoothing = 0;    ///< Only in training.
 };
 
 /// The cross-entropy of the model's logits, with the accuracy. It is the task of a recipe that names no
 /// other.
 class Classification : public Task {
  public:
-  explicit Classification(double smoothing = 0, ClassificationOptions settings = {})
-      : label_smoothing(smoothing), options(std::move(settings)) {}
+  explicit Classification(ClassificationOptions settings = {}) : options(std::move(settings)) {}
 
   void prepare(Setup& setup) override;
   Tensor loss(nn::Module& model, const data::Batch& batch, Metrics& metrics) override;
   Tensor evaluate(nn::Module& model, const data::Batch& batch, Metrics& metrics) override;
 
-  double label_smoothing;  ///< Only in training.
   ClassificationOptions options;
 
  private:

@@ -17,7 +17,7 @@ void check_arguments(const char* name, const Tensor& scores, const Tensor& label
                      const LossOptions& options) {
   check_floating(name, scores);
   check_same_device(name, scores, labels);
-  check_same_device(name, scores, options.tally);
+  check_same_device(name, scores, options.loss_and_correct);
   check(scores.dim() >= 2 && scores.size(1) > 0, "{}: the scores must be [batch, classes, ...], but are {}",
         name, scores.shape());
   check(scores.numel() / scores.size(1) < 1 << 30 && scores.size(1) < 1 << 24,
@@ -31,11 +31,11 @@ void check_arguments(const char* name, const Tensor& scores, const Tensor& label
   }
   check(options.label_smoothing >= 0 && options.label_smoothing <= 1,
         "{}: label_smoothing must lie from 0 to 1, but is {}", name, options.label_smoothing);
-  const Tensor& tally = options.tally;
-  if (!tally.defined()) return;
-  check(tally.numel() == 3 && tally.dtype() == DType::float32 && tally.is_contiguous(),
-        "{}: the tally must be three dense float32, but is {} {} with the strides {}", name, tally.dtype(),
-        tally.shape(), tally.strides());
+  const Tensor& sums = options.loss_and_correct;
+  if (!sums.defined()) return;
+  check(sums.numel() == 3 && sums.dtype() == DType::float32 && sums.is_contiguous(),
+        "{}: loss_and_correct must be three dense float32, but is {} {} with the strides {}", name,
+        sums.dtype(), sums.shape(), sums.strides());
 }
 
 /// Rows of scores against labels, in one pass each way.
@@ -60,7 +60,7 @@ Tensor fused_loss(const char* name, const Tensor& input, bool logits, const Tens
                                      .total = per_row ? nullptr : loss.data<float>(),
                                      .mean = options.reduction == Reduction::mean,
                                      .divisor = divisor.data<float>(),
-                                     .tally = data_or_null<float>(options.tally),
+                                     .loss_and_correct = data_or_null<float>(options.loss_and_correct),
                                      .fault = fault_word(device)});
   if (device == Device::cpu) throw_if_faulted(device);
 
@@ -91,8 +91,8 @@ Tensor general_loss(const char* name, const Tensor& scores, bool logits, const T
   if (options.label_smoothing > 0)
     losses = losses * (1 - options.label_smoothing) + terms.mean(1) * options.label_smoothing;
   losses = where(counted, losses, 0);
-  if (options.tally.defined())
-    options.tally.view({3}).add_(
+  if (options.loss_and_correct.defined())
+    options.loss_and_correct.view({3}).add_(
         stack({losses.detach(), scores.argmax(1).eq(labels).logical_and(counted), counted}).sum(1));
   if (!has_labels || options.reduction != Reduction::mean) return reduce_losses(losses, options.reduction);
   return mean_over(losses.sum(), (weight.index_select(0, index) * counted).sum());

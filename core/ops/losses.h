@@ -17,7 +17,7 @@ struct LossOptions {
   int64_t ignore_index = -100;
   /// If defined, three float32 to which the loss adds the samples' summed loss, the number whose first
   /// highest score is their label's, and the number of samples.
-  Tensor tally;
+  Tensor loss_and_correct;
   Tensor weight;  ///< Of each class. The mean over labels is then a weighted one.
 };
 

@@ -7,14 +7,13 @@
 namespace wick::kernels {
 
 void Loss::cpu() const {
-  const Buffer scratch(batch.rows * sizeof(Tally), Device::cpu);
-  auto* tallies = scratch.data<Tally>();
+  const Buffer scratch(batch.rows * sizeof(LossSums), Device::cpu);
+  auto* rows = scratch.data<LossSums>();
   with_floating_type(batch.dtype, [&]<class T>() {
-    for_each_row(batch.rows, batch.classes, [this, tallies](VectorTeam team, int64_t row) {
-      tallies[row] = loss_row<T>(*this, team, row);
-    });
+    for_each_row(batch.rows, batch.classes,
+                 [this, rows](VectorTeam team, int64_t row) { rows[row] = loss_row<T>(*this, team, row); });
   });
-  finish(*this, std::accumulate(tallies, tallies + batch.rows, Tally{}));
+  finish(*this, std::accumulate(rows, rows + batch.rows, LossSums{}));
 }
 
 void LossGradient::cpu() const {

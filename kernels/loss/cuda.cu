@@ -7,11 +7,11 @@ namespace wick::kernels {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(kBlock) loss_kernel(Loss op, Tally* partials, unsigned* arrivals) {
-  Tally all{};
+__global__ void __launch_bounds__(kBlock) loss_kernel(Loss op, LossSums* partials, unsigned* arrivals) {
+  LossSums all{};
   for_each_row_by_warp(op.batch.rows, op.batch.classes, [&](WarpTeam team, int64_t row) {
-    const Tally tally = loss_row<T>(op, team, row);
-    if (team.leads()) all = all + tally;
+    const LossSums sums = loss_row<T>(op, team, row);
+    if (team.leads()) all = all + sums;
   });
   if (grid_reduce(all, partials, arrivals) && threadIdx.x == 0) finish(op, all);
 }
@@ -26,9 +26,9 @@ __global__ void __launch_bounds__(kBlock) loss_gradient_kernel(LossGradient op) 
 
 void Loss::cuda(const Stream& stream) const {
   const unsigned blocks = grid_for(batch.rows * kWarp);
-  const Buffer partials(blocks * sizeof(Tally), Device::cuda);
+  const Buffer partials(blocks * sizeof(LossSums), Device::cuda);
   with_floating_type(batch.dtype, [&]<class T>() {
-    launch(loss_kernel<T>, blocks, kBlock, 0, stream, *this, partials.data<Tally>(), arrival_counters());
+    launch(loss_kernel<T>, blocks, kBlock, 0, stream, *this, partials.data<LossSums>(), arrival_counters());
   });
 }
 

@@ -6,11 +6,11 @@
 namespace wick::kernels {
 
 /// What rows add up to.
-struct Tally {
+struct LossSums {
   double loss;
   int correct, counted;
 
-  WICK_HOST_DEVICE Tally operator+(Tally other) const {
+  WICK_HOST_DEVICE LossSums operator+(LossSums other) const {
     return {loss + other.loss, correct + other.correct, counted + other.counted};
   }
 };
@@ -19,12 +19,12 @@ WICK_HOST_DEVICE bool counts(const Classification& batch, int64_t label) {
   return label != batch.ignored_label && label >= 0 && label < batch.classes;
 }
 
-/// Scores one row, and gives every member of the team its tally.
+/// Scores one row, and gives every member of the team its sums.
 template <class T, class Team>
-WICK_HOST_DEVICE Tally loss_row(const Loss& op, const Team& team, int64_t row) {
+WICK_HOST_DEVICE LossSums loss_row(const Loss& op, const Team& team, int64_t row) {
   const Classification& batch = op.batch;
   const int64_t label = batch.labels[row];
-  Tally tally{};
+  LossSums sums{};
   if (counts(batch, label)) {
     const T* scores = static_cast<const T*>(batch.scores) + row * batch.classes;
     const Normalizer normalize = batch.logits ? Normalizer::of(team, scores) : Normalizer{};
@@ -41,22 +41,22 @@ WICK_HOST_DEVICE Tally loss_row(const Loss& op, const Team& team, int64_t row) {
           std::isnan(own) ? j >= label || !std::isnan(other) : (j < label ? other < own : other <= own);
       return behind ? 0.0F : 1.0F;
     });
-    tally = {loss, rivals == 0 ? 1 : 0, 1};
+    sums = {loss, rivals == 0 ? 1 : 0, 1};
   } else if (label != batch.ignored_label && team.leads()) {
     *op.fault = make_fault(Fault::bad_label, label, batch.classes);
   }
-  if (op.each != nullptr && team.leads()) op.each[row] = static_cast<float>(tally.loss);
-  return tally;
+  if (op.each != nullptr && team.leads()) op.each[row] = static_cast<float>(sums.loss);
+  return sums;
 }
 
-WICK_HOST_DEVICE void finish(const Loss& op, Tally all) {
+WICK_HOST_DEVICE void finish(const Loss& op, LossSums all) {
   const int divisor = op.mean && all.counted > 0 ? all.counted : 1;
   *op.divisor = static_cast<float>(divisor);
   if (op.total != nullptr) *op.total = static_cast<float>(all.loss / divisor);
-  if (op.tally == nullptr) return;
-  op.tally[0] += static_cast<float>(all.loss);
-  op.tally[1] += static_cast<float>(all.correct);
-  op.tally[2] += static_cast<float>(all.counted);
+  if (op.loss_and_correct == nullptr) return;
+  op.loss_and_correct[0] += static_cast<float>(all.loss);
+  op.loss_and_correct[1] += static_cast<float>(all.correct);
+  op.loss_and_correct[2] += static_cast<float>(all.counted);
 }
 
 template <class T, class Team>

@@ -31,7 +31,8 @@ struct Loss {
   float* total;    ///< Their sum divided by `*divisor`, or null.
   bool mean;       ///< Whether that is the number of rows that count, or 1.
   float* divisor;  ///< Written here, for the gradient. Never 0.
-  float* tally;  ///< Null, or three sums to add to: the losses, the rows that are right, the rows that count.
+  /// Null, or three sums to add to: the losses, the rows that are right, the rows that count.
+  float* loss_and_correct;
   FaultWord* fault;  ///< Hears of a label out of range, whose row then doesn't count.
 
   void cpu() const;

@@ -12,7 +12,8 @@ __global__ void report_count_kernel(ReportCount operation) { operation(); }
 
 __global__ void publish_status_kernel(PublishStatus operation) {
   if (threadIdx.x == 0) operation();
-  __syncthreads();  // That read the step's number from one of the bases.
+  operation.move_metrics(static_cast<int>(threadIdx.x), CountAdvance::kMostCounts);
+  __syncthreads();  // Both read the step's number from one of the bases.
   const CountAdvance advance = operation.advance;
   if (advance.bases != nullptr) advance.bases[threadIdx.x] += advance.amounts[threadIdx.x];
 }

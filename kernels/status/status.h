@@ -15,16 +15,14 @@ namespace wick::kernels {
 
 /// What a step has measured. These are all floats, so that one all-reduce sums them over the ranks.
 struct StepSums {
-  static constexpr int kMostMetrics = 16;
-
-  float loss, correct, samples;    ///< The loss function's tally.
-  float faults, stops;             ///< How many ranks have a fault, and how many were asked to stop.
-  float metrics[kMostMetrics][2];  ///< For each of a task's own metrics, its sum and its number of samples.
+  float loss, correct, samples;  ///< As the loss kernel adds them up.
+  float faults, stops;           ///< How many ranks have a fault, and how many were asked to stop.
 };
 
 struct StepStatus {
   StepSums sums;
   float loss_scale;
+  int32_t metric_count;  ///< That of the PublishStatus.
 };
 
 /// Reports a fault if some bad elements were counted, with their number as its value.
@@ -42,7 +40,7 @@ struct ReportCount {
   void cuda(const Stream& stream) const;
 };
 
-/// Adds this rank's two flags to the tally, ahead of the all-reduce.
+/// Adds this rank's two flags to the sums, ahead of the all-reduce.
 struct RaiseFlags {
   static constexpr const char* name = "raise_flags";
 
@@ -72,13 +70,27 @@ struct PublishStatus {
   Count step;
   RaiseFlags flags = {};      ///< With no all-reduce in between, they are raised here. Otherwise, null.
   CountAdvance advance = {};  ///< On a GPU, done last.
+  // The sums of a task's metrics move likewise, to a ring with this many in each slot.
+  int32_t metric_count = 0;
+  float* metrics = nullptr;
+  float* metric_ring = nullptr;
 
+  /// Moves each `stride`th of them.
+  WICK_HOST_DEVICE void move_metrics(int first, int stride) const {
+    for (int index = first; index < metric_count; index += stride) {
+      metric_ring[step.get() % slots * metric_count + index] = metrics[index];
+      metrics[index] = 0;
+    }
+  }
   WICK_HOST_DEVICE void operator()() const {
     if (flags.sums != nullptr) flags();
-    ring[step.get() % slots] = {*sums, loss_scale == nullptr ? 1 : *loss_scale};
+    ring[step.get() % slots] = {*sums, loss_scale == nullptr ? 1 : *loss_scale, metric_count};
     *sums = {};
   }
-  void cpu() const { (*this)(); }
+  void cpu() const {
+    move_metrics(0, 1);
+    (*this)();
+  }
   void cuda(const Stream& stream) const;
 };
 

@@ -1,3 +1,5 @@
+#include <array>
+#include <numeric>
 #include <utility>
 
 #include <wick/kernels/runtime/memory.h>
@@ -15,6 +17,7 @@ TEST_CASE("a step's sums and flags move to its slot of the ring") {
     int32_t stop;
     float scale;
     StepStatus ring[2];
+    std::array<float, 70> metrics, metric_ring[2];
   };
   const bool apart = GENERATE(false, true);
   for (const Device device : test::devices()) {
@@ -26,13 +29,23 @@ TEST_CASE("a step's sums and flags move to its slot of the ring") {
                      .fault = faulted ? make_fault(Fault::bad_label, -1, 10) : 0,
                      .stop = stopped ? 1 : 0,
                      .scale = 512};
+      std::iota(host.metrics.begin(), host.metrics.end(), 1.F);
+      const auto metrics = host.metrics;
       const Buffer buffer(sizeof(Memory), device);
       auto* memory = buffer.data<Memory>();
       copy_bytes(memory, device, &host, Device::cpu, sizeof(Memory));
       RaiseFlags flags{&memory->sums, &memory->fault, &memory->stop};
       if (apart) run(device, std::exchange(flags, {}));
-      run(device,
-          PublishStatus{&memory->sums, stopped ? &memory->scale : nullptr, memory->ring, 2, {step}, flags});
+      run(device, PublishStatus{&memory->sums,
+                                stopped ? &memory->scale : nullptr,
+                                memory->ring,
+                                2,
+                                {step},
+                                flags,
+                                {},
+                                70,
+                                memory->metrics.data(),
+                                memory->metric_ring[0].data()});
       copy_bytes(&host, Device::cpu, memory, device, sizeof(Memory));
 
       const auto values = [](const StepSums& sums) {
@@ -41,6 +54,9 @@ TEST_CASE("a step's sums and flags move to its slot of the ring") {
       const StepStatus& slot = host.ring[step % 2];
       CHECK(values(slot.sums) == std::vector{1.5F, 2.F, 3.F, faulted ? 1.F : 0.F, stopped ? 1.F : 0.F});
       CHECK(slot.loss_scale == (stopped ? 512 : 1));
+      CHECK(slot.metric_count == 70);
+      CHECK(host.metric_ring[step % 2] == metrics);
+      CHECK((host.metrics == std::array<float, 70>{} && host.metric_ring[1 - step % 2] == host.metrics));
       CHECK(values(host.sums) == std::vector<float>(5));
       CHECK(values(host.ring[1 - step % 2].sums) == std::vector<float>(5));
     }

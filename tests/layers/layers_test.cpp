@@ -102,7 +102,7 @@ TEST_CASE("attention's scores are never rounded to 16 bits") {
   CHECK(mixed.item() == Approx(1 / (1 + std::exp(-1))).margin(0.005));
 }
 
-TEST_CASE("a loss takes a probability of 0 or 1, refuses a larger target, and tallies any targets") {
+TEST_CASE("a loss takes a probability of 0 or 1, refuses a larger target, and sums up any targets") {
   const TensorOptions options{.device = EACH_DEVICE()};
   const Tensor p = Tensor::from({0, 1}, {2}, options).requires_grad_();
   const Tensor losses =
@@ -113,10 +113,10 @@ TEST_CASE("a loss takes a probability of 0 or 1, refuses a larger target, and ta
   CHECK_ERROR(nn::mse_loss(p.unsqueeze(1), p), "mse_loss", "[2]", "[2, 1]");
   CHECK(nn::mse_loss(p.slice(0, 0, 0), p.slice(0, 0, 0)).item() == 0);
 
-  const Tensor tally = Tensor::zeros({3}, options);
-  const Tensor loss =
-      nn::cross_entropy(Tensor::eye(3, 3, options), Tensor::eye(3, 3, options).flip(0), {.tally = tally});
-  CHECK(close(tally, {3 * loss.item(), 1, 3}));
+  const Tensor sums = Tensor::zeros({3}, options);
+  const Tensor loss = nn::cross_entropy(Tensor::eye(3, 3, options), Tensor::eye(3, 3, options).flip(0),
+                                        {.loss_and_correct = sums});
+  CHECK(close(sums, {3 * loss.item(), 1, 3}));
 }
 
 TEST_CASE("the initializers give their distributions") {

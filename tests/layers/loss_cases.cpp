@@ -63,7 +63,7 @@ std::vector<Case> softmaxes(bool logarithm) {
   return cases;
 }
 
-/// x[0] holds the scores, x[1] the labels and x[2] the tally.
+/// x[0] holds the scores, x[1] the labels and x[2] loss_and_correct.
 Array loss_reference(Array log_probabilities, Arrays& x, const nn::LossOptions& options) {
   double samples = 0;
   double correct = 0;
@@ -89,7 +89,7 @@ struct Scored {
   Input scores;
   nn::LossOptions options;
   std::vector<double> first_labels;
-  bool tally = true;
+  bool loss_and_correct = true;
 };
 
 std::vector<Case> losses(bool from_logits) {
@@ -129,12 +129,12 @@ std::vector<Case> losses(bool from_logits) {
                                reductions.at(static_cast<size_t>(options.reduction)), options.label_smoothing,
                                options.ignore_index),
         .inputs = {row.scores, labels.as(DType::int64).starting_with(row.first_labels).constant(),
-                   row.tally ? input({3}).as(DType::float32).changed() : Input{}},
+                   row.loss_and_correct ? input({3}).as(DType::float32).changed() : Input{}},
         .run =
             [=](Tensors& x) {
-              nn::LossOptions tallied = options;
-              tallied.tally = x[2];
-              return (from_logits ? nn::cross_entropy : nn::nll_loss)(x[0], x[1], tallied);
+              nn::LossOptions summing = options;
+              summing.loss_and_correct = x[2];
+              return (from_logits ? nn::cross_entropy : nn::nll_loss)(x[0], x[1], summing);
             },
         .reference =
             [=](Arrays& x) {

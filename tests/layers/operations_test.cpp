@@ -176,7 +176,8 @@ TEST_CASE("wrong arguments to losses are named") {
   CHECK_ERROR(nn::cross_entropy(scores, Tensor::zeros({2})), "cross_entropy", "int64", "float32");
   CHECK_ERROR(nn::nll_loss(Tensor::zeros({2}), labels), "nll_loss", "[2]");
   CHECK_ERROR(nn::cross_entropy(scores, labels, {.label_smoothing = 1.5}), "smoothing", "1.5");
-  CHECK_ERROR(nn::cross_entropy(scores, labels, {.tally = Tensor::zeros({2})}), "tally", "[2]");
+  CHECK_ERROR(nn::cross_entropy(scores, labels, {.loss_and_correct = Tensor::zeros({2})}), "loss_and_correct",
+              "[2]");
 }
 
 TEST_CASE("a label out of range is named, and the next loss works") {

@@ -35,13 +35,13 @@ def nll_loss(scores, labels, label_smoothing, ignore_index, reduction):
     return torch.lerp(*losses, label_smoothing) if label_smoothing else losses[0]
 
 
-def loss(function, scores, labels, tally, reduction, smoothing, ignored):
-    """Adds the tally, and wick's rule that the mean of no samples is 0."""
+def loss(function, scores, labels, sums, reduction, smoothing, ignored):
+    """Adds to loss_and_correct, and wick's rule that the mean of no samples is 0."""
     counted = labels != ignored
     options = {"label_smoothing": smoothing, "ignore_index": ignored}
-    if tally is not None:
+    if sums is not None:
         summed = function(scores.detach(), labels, reduction="sum", **options)
-        tally += torch.stack([summed, (counted & (scores.argmax(1) == labels)).sum(), counted.sum()])
+        sums += torch.stack([summed, (counted & (scores.argmax(1) == labels)).sum(), counted.sum()])
     if reduction == "mean" and not counted.any():
         reduction = "sum"
     return function(scores, labels, reduction=reduction, **options)

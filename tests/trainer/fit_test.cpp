@@ -129,7 +129,8 @@ struct Counting : Classification {
   void prepare(Setup& setup) override { count = setup.add_tensor("count", count); }
   Tensor loss(nn::Module& model, const data::Batch& batch, Metrics& metrics) override {
     count.add_(Tensor::full({}, batch.weight, count.options()));
-    return nn::cross_entropy(model(batch.images), batch.labels, {.tally = metrics.tally()});
+    return nn::cross_entropy(model(batch.images), batch.labels,
+                             {.loss_and_correct = metrics.loss_and_correct()});
   }
   Tensor count = Tensor::zeros({});
 };
@@ -163,8 +164,8 @@ TEST_CASE("fit throws for wrong settings and for a task's mistakes") {
   CHECK(with(adding({"a/b", "accuracy"})).test.metrics == MetricValues{{"a/b", 2}, {"accuracy", 2}});
   CHECK_ERROR(with(adding({"a b"})), "\"a b\"");
   std::vector<std::string> many;
-  while (many.size() < 17) many.push_back(std::to_string(many.size()));
-  CHECK_ERROR(with(adding(many)), "at most 16");
+  while (many.size() < 70) many.push_back(std::to_string(many.size()));
+  CHECK(with(adding(many)).test.metrics.size() == 70);
   CHECK_ERROR(with(Scripted([](const Tensor& output, Metrics&) { return output; })), "[8, 3]", "mean()");
   Scripted astray = adding({});
   astray.optimizer = "critic";

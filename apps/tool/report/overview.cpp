@@ -37,8 +37,10 @@ Chart chart_of_scores(const std::vector<ShownRun>& runs, const std::string& titl
   const std::string set = validates ? "On the validation set, or else the test set" : "On the test set";
   Chart chart{title, both ? set + ", and dashed in training" : set, "epoch", unit};
   for (const ShownRun& run : runs) {
-    chart.curves.push_back(curve_of<EpochRecord>(run, [&](auto& epoch) { return value(epoch.test); }));
-    if (both)
+    const bool has_test_set = !run.record.result || run.is_tested();
+    if (has_test_set)
+      chart.curves.push_back(curve_of<EpochRecord>(run, [&](auto& epoch) { return value(epoch.test); }));
+    if (both || !has_test_set)
       chart.curves.push_back(
           curve_of<EpochRecord>(run, [&](auto& epoch) { return value(epoch.train); }, true));
   }
@@ -86,10 +88,11 @@ Html draw_row(const ShownRun& run) {
     if (const auto* epoch = std::get_if<EpochRecord>(&one)) seconds += epoch->train_seconds;
   }
   const Html result = record.result
-                          ? Html(R"(<td class="number"><b>{}</b></td><td class="number">{:.4f}</td>)"
+                          ? Html(R"(<td class="number"><b>{}</b></td><td class="number">{}</td>)"
                                  R"(<td class="number">{}</td><td class="number">{}</td>)",
                                  run.has_accuracy() ? fmt::format("{:.2f}%", run.accuracy()) : "-",
-                                 record.result->test.loss, record.result->epoch, trainer::clock_time(seconds))
+                                 run.is_tested() ? fmt::format("{:.4f}", record.result->test.loss) : "-",
+                                 record.result->epoch, trainer::clock_time(seconds))
                           : Html(R"(<td class="number" colspan="4">no result yet</td>)");
   return Html(
       R"(<tr><td class="run"><span class="dot c{}"></span><a href="#run{}">{}</a></td><td>{}</td>{}<td>{}</td></tr>)"

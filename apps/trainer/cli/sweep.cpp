@@ -14,6 +14,7 @@
 #include <wick/apps/trainer/store/run_folder.h>
 #include <wick/apps/trainer/store/weights.h>
 #include <wick/config.h>
+#include <wick/core/autograd.h>
 #include <wick/data/folders/class_names.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/listing.h>
@@ -104,6 +105,19 @@ bool pairs_wrongly(const std::vector<std::string>& of_weights, const std::vector
   return false;
 }
 
+/// Passes an empty batch through, which checks every shape before anything is written.
+void check_fits_images(nn::Module& model, const Run& run) {
+  Shape shape = run.train_set.shape();
+  shape[0] = 0;
+  const NoGrad no_grad;
+  try {
+    model.eval()(Tensor::empty(shape));
+  } catch (const Error& error) {
+    fail("{} can't take the {}x{}x{} images of {}: {}", run.recipe.name, shape[1], shape[2], shape[3],
+         run.data_name, error.what());
+  }
+}
+
 void load_weights(nn::Module& model, const StoredRun& run) {
   // A checkpoint would replace them.
   if (run.settings.weights.empty() || (run.settings.resume && holds_a_checkpoint(run.folder))) return;
@@ -133,7 +147,10 @@ void load_weights(nn::Module& model, const StoredRun& run) {
 
 /// Joins the loop to the run's folder, the terminal and the program's own observer.
 FitResult train_one(const StoredRun& run, const Control& control) {
-  TrainState state(run, [&](nn::Module& model) { load_weights(model, run); });
+  TrainState state(run, [&](nn::Module& model) {
+    if (!run.recipe.task && run.train_set.tensors().empty()) check_fits_images(model, run);
+    load_weights(model, run);
+  });
   const bool writes = !run.folder.empty();
   const auto on_rank_0 = [&](const std::function<void()>& work) {
     dist::fail_together(*run.job.ranks, [&] {
@@ -186,13 +203,15 @@ void check_recipe(const Recipe& recipe, const Settings& settings) {
           "--dataset can't be used, since this program has a data set of its own");
   require(recipe.dataset || recipe.framing || !settings.dataset.empty(),
           "name a --dataset, since the recipe has neither its own nor a framing for an image folder");
-  require(!recipe.task || recipe.label_smoothing == 0,
-          "the recipe's label_smoothing is for classification, but it has a task of its own");
   const ClassificationOptions& classes = recipe.classification;
   require(!recipe.task || (classes.class_weights.empty() && !classes.balance_classes && !classes.views.flip &&
-                           !classes.views.shift),
+                           !classes.views.shift && classes.label_smoothing == 0),
           "the recipe has options for classification, but a task of its own");
   require(recipe.patience >= 0, "the recipe's patience can't be negative");
+  require(recipe.has_test_set || !reads_folder(settings, recipe),
+          "an image folder always has a test set, but the recipe says that it has none");
+  require(recipe.has_test_set || (!recipe.keep_best && recipe.patience == 0 && recipe.goal.metric.empty()),
+          "keep_best, patience and a goal need a test set, but the recipe has none");
   const Lines& lines = recipe.lines;
   for (const std::string& pattern : {lines.start, lines.step, lines.epoch, lines.end}) fill(pattern, {});
 }
@@ -268,7 +287,7 @@ FitResult sweep(Invocation job, Recipe recipe, const Control& control) {
     if (control.after_run) control.after_run(result);
     scores.push_back(result.test);
     if (std::ssize(scores) < settings.runs) continue;
-    if (settings.runs > 1) print_mean(scores);
+    if (settings.runs > 1 && recipe.has_test_set) print_mean(scores);
     scores.clear();
   }
   return result;

@@ -69,9 +69,11 @@ void Reporter::end_epoch(const RunProgress& progress, const Score& test) {
   fields_.train_loss = train.loss;
   fields_.train_metrics = list_of(train.metrics);
   print(run_.recipe.lines.epoch);
+  const std::string held_out =
+      test.total == 0 ? "" : fmt::format("; {} {}", fields_.held_out, score_text(test));
   if (run_.recipe.task && run_.recipe.lines.epoch.empty())
-    say(fmt::format("Epoch {}/{}: training {}; {} {}", fields_.epoch, fields_.epochs, score_text(train),
-                    fields_.held_out, score_text(test)));
+    say(fmt::format("Epoch {}/{}: training {}{}", fields_.epoch, fields_.epochs, score_text(train),
+                    held_out));
 }
 
 void Reporter::paused(const RunProgress& progress) {
@@ -83,6 +85,7 @@ void Reporter::result(const RunProgress& progress, const Score& test, bool finis
   update(test);
   if (!finished) return;
   print(run_.recipe.lines.end);
+  if (test.total == 0) return say(fmt::format("Finished; the weights are in {}", run_.folder));
   const std::string score = test.correct
                                 ? fmt::format("{}/{} test {} right ({:.2f}%)", *test.correct, test.total,
                                               fields_.sample_noun, percent(*test.correct, test.total))

@@ -226,8 +226,9 @@ RunData read_run_data(const Invocation& job, Recipe& recipe, const data::Fingerp
     dist::fail_together(*job.ranks, [&] { sets = read_folder(job, recipe, trained, is_new); });
   } else {
     const data::Dataset train = read_split(job, recipe, data::Split::train);
-    sets = {.train = train, .test = read_split(job, recipe, data::Split::test)};
-    sets->test_part = part_read(settings, data::Split::test, sets->test);
+    sets = {.train = train,
+            .test = recipe.has_test_set ? read_split(job, recipe, data::Split::test) : train.first(0)};
+    if (recipe.has_test_set) sets->test_part = part_read(settings, data::Split::test, sets->test);
     note_part(part_read(settings, data::Split::train, train), sets->notes);
     note_part(sets->test_part, sets->notes);
   }

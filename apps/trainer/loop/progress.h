@@ -1,9 +1,10 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include <wick/apps/trainer/score.h>
 
@@ -14,11 +15,18 @@ struct Totals {
   struct Metric {
     double sum = 0, samples = 0;
   };
+  /// A metric that is a function of its sums.
+  struct Function {
+    std::vector<double> sums;
+    double value = 0;  ///< A checkpoint has this, but not the function.
+    std::function<double(const std::vector<double>&)> function;
+  };
 
   double loss = 0;
   int64_t correct = 0, samples = 0;
   bool unclassified = false;  ///< Whether the task counts no right answers, so that `correct` means nothing.
   std::map<std::string, Metric> metrics;
+  std::map<std::string, Function> functions;
 
   void add(const Totals& more) {
     loss += more.loss;
@@ -29,18 +37,20 @@ struct Totals {
       metrics[name].sum += metric.sum;
       metrics[name].samples += metric.samples;
     }
+    for (const auto& [name, metric] : more.functions) {
+      Function& own = functions[name];
+      own.sums.resize(metric.sums.size());
+      for (size_t i = 0; i < own.sums.size(); ++i) own.sums[i] += metric.sums[i];
+      own.value = metric.function(own.sums);
+    }
   }
 
   Score score() const {
     Score score{.loss = loss / static_cast<double>(samples), .total = samples};
     if (!unclassified) score.correct = correct;
     for (const auto& [name, metric] : metrics) score.metrics[name] = metric.sum / metric.samples;
+    for (const auto& [name, metric] : functions) score.metrics[name] = metric.value;
     return score;
-  }
-
-  /// For the same samples: more right answers, or as many and a lower loss.
-  bool is_better_than(const Totals& other) const {
-    return correct != other.correct ? correct > other.correct : loss < other.loss || std::isnan(other.loss);
   }
 };
 

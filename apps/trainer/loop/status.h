@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <vector>
 
 #include <wick/apps/trainer/job.h>
@@ -21,14 +22,17 @@ class StatusChannel {
   /// How many steps may be on their way.
   int64_t capacity() const { return device_ == Device::cuda ? 2 : 1; }
 
-  /// The last thing in a step, and captured with it.
-  void publish();
+  /// The last thing in a step, and captured with it. The sums of any `metrics` are as many on all ranks.
+  void publish(const Tensor& metrics = {});
 
   /// The first thing after a step, be it eager or replayed.
   void mark_sent();
 
+  struct Received : kernels::StepStatus {
+    std::vector<double> metrics;
+  };
   /// Waits, under the deadline, for the oldest step on its way. Throws on all ranks if any had a fault.
-  kernels::StepStatus receive();
+  Received receive();
 
  private:
   /// The memory that both the host and the device use.
@@ -37,13 +41,23 @@ class StatusChannel {
     volatile int32_t stop;
   };
 
+  /// Memory that both can reach.
+  struct Shared {
+    Shared(size_t bytes, Device device);
+
+    PinnedBuffer pinned;
+    Buffer unpinned;
+    void* data;
+  };
+
   std::shared_ptr<dist::Communicator> ranks_;
   Device device_;
   Tensor sums_, loss_scale_;
   std::function<bool()> stop_requested_;
-  PinnedBuffer pinned_;
-  Buffer unpinned_;
+  Shared memory_;
   Mailbox* mailbox_;
+  /// By the size of their slots. A captured step keeps to its ring when later steps need a larger one.
+  std::map<int64_t, Shared> metric_rings_;
   std::vector<Event> arrivals_;  ///< One per slot; none on the CPU.
   Counter sent_;
   int64_t received_ = 0;

@@ -52,7 +52,7 @@ void Stepper::start(int64_t steps, const std::function<void()>& after_batch) {
     }
     graph_->replay();
   } else {
-    if (run_.recipe.task) seed_host_draws_for(run_, steps + 1);
+    seed_host_draws_for(run_, steps + 1);
     const int64_t draws = generator().host_draws;
     compute(next, after_batch);
     draws_on_host_ = draws_on_host_ || generator().host_draws != draws;
@@ -72,10 +72,17 @@ void Stepper::compute(const Plan& plan, const std::function<void()>& after_batch
     if (index > 2 && run_.job.device == Device::cuda && !loader_.capturable()) wait_for_gpu(*run_.job.ranks);
     learn_from(loader_.next(plan.samples), last);
     if (last && state_.average) state_.average->update();
-    if (last) metrics_.pool_counted_means(*run_.job.ranks);
-    if (last) status_.publish();
+    if (last) publish();
     if (after_batch) after_batch();
   }
+}
+
+void Stepper::publish() {
+  // Ranks with different metrics could otherwise start all-reduces of different sizes.
+  const Tensor& sums = metrics_.metric_sums();
+  if (!compared_sums_ || !compared_sums_->is(sums)) metrics_.require_same_names(*run_.job.ranks);
+  compared_sums_ = sums;
+  status_.publish(sums);
 }
 
 void Stepper::learn_from(const data::Batch& batch, bool ends_step) {
@@ -112,15 +119,13 @@ void Stepper::minimize(const Tensor& loss, const Optimizations& chosen, const da
           "bfloat16, or don't accumulate");
     take_scale();
   }
-  const bool has_other_leaves =
-      state_.optimizations.size() > 1 || state_.models.size() > 1 || !state_.tensors.empty();
-  autograd::BackwardOptions options{.zero_gradients = batch.size() == 0 && run_.recipe.task,
-                                    .share = batch.weight};
+  autograd::BackwardOptions options{.zero_gradients = batch.size() == 0, .share = batch.weight};
   std::vector<std::shared_ptr<void>> pauses;
   for (TrainState::Optimization* each : chosen) {
     if (accumulating_.insert(each).second) each->optimizer.zero_grad();
     pauses.emplace_back(new auto(each->replicas->no_sync(!ends_step)));
-    if (has_other_leaves) std::ranges::copy(each->optimizer.parameters(), std::back_inserter(options.inputs));
+    if (state_.has_added_parts())
+      std::ranges::copy(each->optimizer.parameters(), std::back_inserter(options.inputs));
   }
   {
     const Range range("backward", run_.job.device);
@@ -153,15 +158,15 @@ Tensor Stepper::loss_gradient(double weight) {
 }
 
 StepResult Stepper::take_result() {
-  const auto [sums, loss_scale] = status_.receive();
+  const StatusChannel::Received status = status_.receive();
   const int64_t position = positions_.front();
   positions_.pop_front();
   try {
-    state_.scaler.check_scale(loss_scale);
+    state_.scaler.check_scale(status.loss_scale);
   } catch (const Error& error) {
     throw dist::SharedError(error.what());  // All ranks have the same scale.
   }
-  return {position, metrics_.totals(sums), sums.stops > 0};
+  return {position, metrics_.totals(status.sums, status.metrics), status.sums.stops > 0};
 }
 
 }  // namespace wick::trainer

@@ -55,6 +55,7 @@ class Stepper {
 
   Plan plan(bool first, int64_t samples_left) const;
   void compute(const Plan& plan, const std::function<void()>& after_batch);
+  void publish();
   using Optimizations = std::vector<TrainState::Optimization*>;
 
   void learn_from(const data::Batch& batch, bool ends_step);
@@ -75,6 +76,7 @@ class Stepper {
   int full_steps_ = 0;             ///< Eager ones, counted up to the capture.
   bool draws_on_host_ = false;     ///< Whether a step has called rand() or randn(), which a graph can't.
   std::map<double, Tensor> weights_;
+  std::optional<Tensor> compared_sums_;  ///< The metrics' sums when the ranks last compared their names.
 
   // Of the step that is being computed.
   Tensor scale_;

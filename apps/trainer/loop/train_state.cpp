@@ -21,19 +21,6 @@ namespace {
 
 using nn::with_prefix;
 
-/// Passes an empty batch through, which checks every shape before anything is written.
-void check_fits_images(nn::Module& model, const Run& run) {
-  Shape shape = run.train_set.shape();
-  shape[0] = 0;
-  const NoGrad no_grad;
-  try {
-    model.eval()(Tensor::empty(shape));
-  } catch (const Error& error) {
-    fail("{} can't take the {}x{}x{} images of {}: {}", run.recipe.name, shape[1], shape[2], shape[3],
-         run.data_name, error.what());
-  }
-}
-
 /// Moves a new model to the device, and applies the choices that hold for all of a run's models.
 void adapt(nn::Module& model, const Run& run) {
   model.to(run.job.device);
@@ -47,7 +34,6 @@ void adapt(nn::Module& model, const Run& run) {
 std::shared_ptr<nn::Module> make_model(const Run& run, const std::function<void(nn::Module&)>& load_weights) {
   const Recipe& recipe = run.recipe;
   std::shared_ptr<nn::Module> model = recipe.model(static_cast<int>(run.train_set.classes().size())).module;
-  if (!recipe.task && run.train_set.tensors().empty()) check_fits_images(*model, run);
   if (run.job.leads()) load_weights(*model);
   adapt(*model, run);
   for (const auto& [name, parameter] : model->named_parameters()) {
@@ -128,14 +114,13 @@ TrainState::TrainState(const Run& given_run, const std::function<void(nn::Module
   dist::fail_together(*run.job.ranks, [&] {
     manual_seed(run.settings.seed);
     models.push_back({kMain, make_model(run, load_weights)});
-    task = recipe.task ? recipe.task.make()
-                       : std::make_shared<Classification>(recipe.label_smoothing, recipe.classification);
+    task = recipe.make_task();
     task->prepare(*this);
     add_main_optimizer();
   });
   replicate();
   // Their state may have been made from weights that only rank 0 has loaded.
-  if (recipe.task || recipe.make_optimizer) broadcast();
+  if (has_added_parts() || recipe.make_optimizer) broadcast();
   if (recipe.average_decay != 0)
     average = optim::WeightAverage(evaluated_weights(), {.decay = recipe.average_decay, .unbiased = true});
   if (recipe.keep_best) best_ = evaluated_weights();
@@ -225,6 +210,10 @@ void TrainState::replicate() {
     each.replicas = std::make_unique<dist::DistributedDataParallel>(named, std::exchange(buffers, {}),
                                                                     run.job.ranks, options);
   }
+}
+
+bool TrainState::has_added_parts() const {
+  return models.size() > 1 || !tensors.empty() || optimizations.back().name != kMain;
 }
 
 void TrainState::train(bool on) const {

@@ -56,6 +56,9 @@ struct TrainState final : Setup {
   optim::Optimizer& add_optimizer(const std::string& name, optim::Optimizer optimizer) override;
   void add_scheduler(const std::string& name, optim::Scheduler scheduler, Every every) override;
 
+  /// Whether the task has added a model, a tensor or an optimizer.
+  bool has_added_parts() const;
+
   /// Sets the models' mode. A frozen body's BatchNorms stay in evaluation mode.
   void train(bool on = true) const;
   void step_schedulers(Every every);

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cmath>
+#include <optional>
 
 #include <wick/apps/trainer/loop/epoch_profile.h>
 #include <wick/apps/trainer/loop/evaluation.h>
@@ -28,6 +29,23 @@ data::Loader training_loader(const Run& run) {
            .device = run.job.device,
            .dtype = run.job.precision,
            .workers = static_cast<int>(settings.workers)}};
+}
+
+/// The number that a goal names, if the score has it.
+std::optional<double> value_for(const Goal& goal, const Score& score) {
+  if (goal.metric == "loss") return score.loss;
+  if (score.metrics.contains(goal.metric)) return score.metrics.at(goal.metric);
+  return goal.metric == "accuracy" ? score.accuracy() : std::nullopt;
+}
+
+/// For scores of the same samples. NaN is worse than any number.
+bool is_better(const Score& score, const Score& best, const Goal& goal) {
+  if (goal.metric.empty())
+    return score.correct != best.correct ? score.correct > best.correct
+                                         : is_better(score, best, lowest("loss"));
+  const double own = value_for(goal, score).value_or(NAN);
+  const double other = value_for(goal, best).value_or(NAN);
+  return std::isnan(other) || (goal.is_highest ? own > other : own < other);
 }
 
 /// Every rank goes through this in step: it branches only on what all ranks know.
@@ -102,7 +120,7 @@ class Training {
       }
     }
     catch_up();
-    if (run_.recipe.task) stepper_.metrics().require_same_names(*run_.job.ranks);
+    stepper_.metrics().require_same_names(*run_.job.ranks);
   }
 
   void catch_up() {
@@ -126,7 +144,15 @@ class Training {
   Score score_epoch() {
     const Totals test = evaluate(run_, state_);
     Score score = test.score();
-    if (progress_.best.step == 0 || test.is_better_than(progress_.best.test)) {
+    const Goal& goal = run_.recipe.goal;
+    if (!goal.metric.empty() && !value_for(goal, score)) {
+      checkpoint();  // With the right name, a resume goes on from here.
+      std::string names = score.correct ? "loss, accuracy" : "loss";
+      for (const auto& [name, value] : score.metrics) names += ", " + name;
+      throw dist::SharedError(
+          fmt::format("the recipe's goal is \"{}\", but the evaluation has only {}", goal.metric, names));
+    }
+    if (progress_.best.step == 0 || is_better(score, progress_.best.test.score(), goal)) {
       progress_.best = {progress_.epochs_begun(), progress_.step, test};
       state_.keep_as_best();
     }

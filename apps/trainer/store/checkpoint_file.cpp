@@ -1,4 +1,7 @@
+#include <fmt/format.h>
+
 #include <charconv>
+#include <sstream>
 
 #include <wick/apps/trainer/store/checkpoint_file.h>
 #include <wick/data/checksum.h>
@@ -42,6 +45,8 @@ void each_number(AnyProgress& progress, bool has_best, Visit visit) {
       visit(fmt::format("{}sum.{}", prefix, name), metric.sum);
       visit(fmt::format("{}samples.{}", prefix, name), metric.samples);
     }
+    for (auto& [name, metric] : totals.functions)
+      visit(fmt::format("{}value.{}", prefix, name), metric.value);
   });
 }
 
@@ -62,6 +67,8 @@ data::Metadata to_metadata(const RunProgress& progress) {
               [&](const std::string& key, auto number) { metadata[key] = fmt::format("{}", number); });
   each_totals(progress, has_best, [&](const std::string& prefix, const Totals& totals) {
     if (totals.unclassified) metadata[prefix + "unclassified"] = "1";
+    for (const auto& [name, metric] : totals.functions)
+      metadata[fmt::format("{}sums.{}", prefix, name)] = fmt::format("{}", fmt::join(metric.sums, ","));
   });
   return metadata;
 }
@@ -85,21 +92,29 @@ RunProgress parse_progress(const std::string& path, data::Metadata metadata) {
   check(metadata["format"] == kFormat && metadata["version"] == kVersion,
         "{} has the format \"{}\", version {}, but this wick reads only version {} of \"{}\"", path,
         metadata["format"], metadata["version"], kVersion, kFormat);
+  const auto parse = [&](const std::string& key, const std::string& text, bool has_sign, auto& number) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    check(error == std::errc{} && end == text.data() + text.size() && (has_sign || !(number < 0)),
+          "{} has a bad {}: \"{}\"", path, key, text);
+  };
   RunProgress progress;
   const bool has_best = metadata.contains("best.step");
   each_totals(progress, has_best, [&](const std::string& prefix, Totals& totals) {
     totals.unclassified = metadata.contains(prefix + "unclassified");
     const std::string sums = prefix + "sum.";
+    const std::string lists = prefix + "sums.";
     for (const auto& [key, value] : metadata) {
       if (key.starts_with(sums)) totals.metrics[key.substr(sums.size())];
+      if (!key.starts_with(lists)) continue;
+      std::vector<double>& numbers = totals.functions[key.substr(lists.size())].sums;
+      std::istringstream list(value);
+      for (std::string text; std::getline(list, text, ',');) parse(key, text, true, numbers.emplace_back());
     }
   });
   each_number(progress, has_best, [&](const std::string& key, auto& number) {
-    const bool has_sign = key.ends_with(".loss") || key.find(".sum.") != std::string::npos;
-    const std::string& text = metadata[key];
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    check(error == std::errc{} && end == text.data() + text.size() && (has_sign || !(number < 0)),
-          "{} has a bad {}: \"{}\"", path, key, text);
+    const bool has_sign = key.ends_with(".loss") || key.find(".sum.") != std::string::npos ||
+                          key.find(".value.") != std::string::npos;
+    parse(key, metadata[key], has_sign, number);
   });
   return progress;
 }

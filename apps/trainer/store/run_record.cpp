@@ -58,7 +58,7 @@ std::vector<FlagValue> settings_in(const Json& settings) {
 Score result_in(const std::string& path, const Json& result) {
   try {
     Score score = read_score(result, "test");
-    check(score.total > 0, "it is of no test samples");
+    check(score.total > 0 || !score.correct, "it is of no test samples");
     return score;
   } catch (const Error& error) {
     fail("{} has a bad result: {}", path, error.what());

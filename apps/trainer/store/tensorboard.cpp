@@ -67,7 +67,7 @@ std::string scalars(const std::string& group, double loss, std::optional<double>
 }
 
 std::string scalars(const std::string& group, const Score& score) {
-  return scalars(group, score.loss, score.accuracy(), score.metrics);
+  return score.total == 0 ? "" : scalars(group, score.loss, score.accuracy(), score.metrics);
 }
 
 double now() {
