@@ -158,7 +158,7 @@ void scale_gradients(const Accumulation& accumulation, const Tensor& factor) {
   for (const auto& [arena, ends] : slices) {
     for (auto slice = ends.begin(); slice != ends.end();) {
       auto [begin, end] = std::pair<int64_t, int64_t>(*slice);
-      while (++slice != ends.end() && slice->first == end) end = slice->second;
+      for (++slice; slice != ends.end() && slice->first == end; ++slice) end = slice->second;
       gradients.push_back(arena->gradients().slice(0, begin, end));
     }
   }

@@ -15,8 +15,8 @@ struct Tagging : Task {
   Tensor loss(nn::Module& model, const data::Batch& batch, Metrics& metrics) override {
     const Tensor scores = model(batch["x"]).transpose(1, 2);
     const Tensor weight = Tensor::arange(1, 13, 3, {.device = scores.device()});
-    const Tensor ignoring = nn::cross_entropy(scores, batch["tags"]);
-    const Tensor weighing = nn::cross_entropy(scores, batch["tags"], {.weight = weight});
+    Tensor ignoring = nn::cross_entropy(scores, batch["tags"]);
+    Tensor weighing = nn::cross_entropy(scores, batch["tags"], {.weight = weight});
     metrics.add("ignoring", ignoring.detach());
     metrics.add("blend", 2 * weighing - ignoring + scores.mean());
     switch (kind) {
