@@ -56,6 +56,7 @@ Tensor restrided(const Tensor& tensor, Shape shape, Shape strides, int64_t offse
 }
 
 Tensor borrow(const Tensor& tensor) {
+  if (storage_of(tensor).exposed) return tensor.detach().clone();  // It may change without notice.
   Tensor view = alias_of(tensor);
   std::shared_ptr<Storage>& storage = TensorImpl::shared(view)->storage;
   untyped_address_of(view);
@@ -92,7 +93,13 @@ void* untyped_address_of(const Tensor& tensor) {
   Storage& storage = *impl.storage;
   if (storage.unfinished) {
     const KernelScope scope;
-    take_over_work(tensor)->store(tensor);
+    const std::shared_ptr<const Unfinished> work = take_over_work(tensor);
+    try {
+      work->store(tensor);
+    } catch (const OutOfMemory&) {
+      storage.unfinished = work;
+      throw;
+    }
   }
   if (storage.data != nullptr) return static_cast<char*>(storage.data) + impl.offset * size_of(impl.dtype);
   check(storage.bytes == 0, "the tensor {} was made while a function was traced, and has no values",

@@ -11,6 +11,8 @@ namespace wick {
 
 Tensor Tensor::wrap(void* data, const Shape& shape, const TensorOptions& options,
                     std::shared_ptr<void> owner) {
+  check(!thread_modes.traces,
+        "wrap: a graph would outlive memory that its function wraps; wrap it outside the function");
   Tensor tensor = planned(shape, options);
   check(data != nullptr || count_elements(shape) == 0, "wrap: the address is null");
   check(reinterpret_cast<uintptr_t>(data) % size_of(options.dtype) == 0,
@@ -24,9 +26,13 @@ Tensor Tensor::wrap(void* data, const Shape& shape, const TensorOptions& options
 }
 
 Tensor Tensor::from(const std::vector<double>& values, const Shape& shape, const TensorOptions& options) {
-  const ModeScope scope;
-  if (std::exchange(thread_modes.traces, false))
-    thread_modes.listener = nullptr;  // It is a graph's constant.
+  if (thread_modes.traces) {  // It is a graph's constant, of which each run gets a copy that it may change.
+    const Tensor constant = [&] {
+      const KernelScope untraced;
+      return from(values, shape, options);
+    }();
+    return constant.clone();
+  }
   const bool is_mask = options.dtype == DType::boolean;
   const Tensor staged = empty(shape, {.dtype = options.dtype});
   check(std::ssize(values) == staged.numel(), "from: the shape {} needs {} values, but {} were given", shape,

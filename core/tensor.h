@@ -333,8 +333,25 @@ class Tensor {
   /// Calls the hook with this tensor's whole gradient, in each backward that reaches it.
   void register_hook(GradientHook hook) const;
 
- private:
-  friend struct TensorImpl;
+  // A temporary would live to the end of its expression, and so would have to be stored. The element-wise
+  // functions let go of one at once, so that it can be fused away.
+#define WICK_RELEASING(function)                                     \
+  template <class... Arguments>                                      \
+  Tensor function(Arguments&&... arguments)&& {                      \
+    const Tensor released = std::move(*this);                        \
+    return released.function(std::forward<Arguments>(arguments)...); \
+  }
+  // clang-format off
+  WICK_RELEASING(exp) WICK_RELEASING(log) WICK_RELEASING(sqrt) WICK_RELEASING(abs) WICK_RELEASING(square)
+  WICK_RELEASING(rsqrt) WICK_RELEASING(log1p) WICK_RELEASING(expm1) WICK_RELEASING(sin) WICK_RELEASING(cos)
+  WICK_RELEASING(tanh) WICK_RELEASING(sigmoid) WICK_RELEASING(erf) WICK_RELEASING(relu) WICK_RELEASING(gelu)
+  WICK_RELEASING(silu) WICK_RELEASING(sign) WICK_RELEASING(floor) WICK_RELEASING(ceil) WICK_RELEASING(round)
+  WICK_RELEASING(reciprocal) WICK_RELEASING(pow) WICK_RELEASING(lerp) WICK_RELEASING(clamp)
+  WICK_RELEASING(clamp_min) WICK_RELEASING(clamp_max) WICK_RELEASING(masked_fill) WICK_RELEASING(to)
+  // clang-format on
+#undef WICK_RELEASING
+
+                             private : friend struct TensorImpl;
   /// Throws if the tensor is undefined.
   TensorImpl& impl() const;
   void* address() const;
@@ -373,25 +390,25 @@ struct ValuesAndIndices {
 
 // These broadcast and promote dtypes as PyTorch does; dividing integers gives float32. The sum of two masks
 // is their "or". Their difference, which PyTorch refuses, is int64.
-Tensor operator+(const Tensor& left, const Tensor& right);
-Tensor operator-(const Tensor& left, const Tensor& right);
-Tensor operator*(const Tensor& left, const Tensor& right);
-Tensor operator/(const Tensor& left, const Tensor& right);
-Tensor operator+(const Tensor& left, const Operand& right);
-Tensor operator-(const Tensor& left, const Operand& right);
-Tensor operator*(const Tensor& left, const Operand& right);
-Tensor operator/(const Tensor& left, const Operand& right);
-Tensor operator+(const Operand& left, const Tensor& right);
-Tensor operator-(const Operand& left, const Tensor& right);
-Tensor operator*(const Operand& left, const Tensor& right);
-Tensor operator/(const Operand& left, const Tensor& right);
-Tensor operator-(const Tensor& tensor);
+Tensor operator+(Tensor left, Tensor right);
+Tensor operator-(Tensor left, Tensor right);
+Tensor operator*(Tensor left, Tensor right);
+Tensor operator/(Tensor left, Tensor right);
+Tensor operator+(Tensor left, Operand right);
+Tensor operator-(Tensor left, Operand right);
+Tensor operator*(Tensor left, Operand right);
+Tensor operator/(Tensor left, Operand right);
+Tensor operator+(Operand left, Tensor right);
+Tensor operator-(Operand left, Tensor right);
+Tensor operator*(Operand left, Tensor right);
+Tensor operator/(Operand left, Tensor right);
+Tensor operator-(Tensor tensor);
 
 /// A NaN on either side comes through.
-Tensor maximum(const Operand& left, const Operand& right);
-Tensor minimum(const Operand& left, const Operand& right);
+Tensor maximum(Operand left, Operand right);
+Tensor minimum(Operand left, Operand right);
 /// `chosen` where the mask holds, and `other` elsewhere. The mask is boolean or uint8.
-Tensor where(const Tensor& mask, const Operand& chosen, const Operand& other);
+Tensor where(Tensor mask, Operand chosen, Operand other);
 
 /// The product of vectors, matrices or broadcast batches of matrices, as `torch.matmul`.
 Tensor matmul(const Tensor& left, const Tensor& right);

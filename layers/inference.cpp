@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <wick/core/autocast.h>
+#include <wick/core/graph/digest.h>
 #include <wick/core/graph/graph_body.h>
 #include <wick/core/graph/modes.h>
 #include <wick/core/graph/replay.h>
@@ -33,6 +34,7 @@ struct Replay {
   std::weak_ptr<void> model;
   InputKind kind;
   Tensor input, output;
+  bool has_run = false;
   /// A frozen model never changes, so its graph needs no checks. Empty if the model can't be captured.
   std::optional<Replayer> replayer{ReplayOptions{.warm_up_steps = 1, .check_every = 0}};
 };
@@ -84,6 +86,8 @@ class Loan {
     }
   }
 
+  static inline std::recursive_mutex lending;  ///< Several frozen models may borrow one.
+  std::scoped_lock<std::recursive_mutex> lock_{lending};
   std::vector<std::pair<Module*, bool>> modes_;
   std::vector<std::pair<Tensor, Tensor>> pairs_;
 };
@@ -91,32 +95,58 @@ class Loan {
 }  // namespace
 
 struct InferenceModel::State {
-  /// The graph for a kind of input. It is empty if the model can't be traced, as when it reads a result.
-  std::optional<Graph> graph_for(const Tensor& input) {
-    const std::scoped_lock lock(mutex);
+  /// What is known of one kind of input.
+  struct Plan {
+    InputKind kind;
+    std::optional<Graph> graph;
+    int eager_calls = 0;
+    bool is_traceable = false;  ///< Whether the last of those did nothing that a graph would leave out.
+  };
+
+  Plan& plan_for(const Tensor& input) {
     const InputKind kind(input);
-    const auto make = [&]() -> std::pair<InputKind, std::optional<Graph>> {
-      const Loan loan(*model, {});
-      const auto predict = [&](const Tensor& x) {
-        const NoGrad no_grad;
-        return (*model)(x);
-      };
-      try {
-        return {kind, freeze_with(trace(predict, {input}, {.free_batch = false}), weights, constants)};
-      } catch (const Error&) {  // If it is a fault, calling the model reports it.
-        return {kind, std::nullopt};
-      }
-    };
     return most_recent(
-               graphs, kMostGraphs, [&](const auto& known) { return known.first == kind; }, make)
-        .second;
+        plans, kMostGraphs, [&](const Plan& known) { return known.kind == kind; },
+        [&] { return Plan{kind}; });
   }
 
-  Tensor run(const std::optional<Graph>& graph, const Tensor& input) {
+  /// The model's first call is a real one, in which it may set things up. A later one is traced.
+  Tensor run(const Tensor& input) {
+    std::unique_lock lock(mutex);
+    Plan& plan = plan_for(input);
+    if (std::exchange(plan.is_traceable, false)) plan.graph = try_to_trace(input);
+    const std::optional<Graph> graph = plan.graph;
+    const bool is_watched = !graph && ++plan.eager_calls <= 2 && thread_modes.listener == nullptr;
+    lock.unlock();
     if (graph) return (*graph)(input);
+    if (!is_watched) return call_model(input);
+    Tensor output;
+    const Digest digest = digest_of([&] {
+      const Tensor result = call_model(input);
+      output = alias_of(result);
+    });
+    lock.lock();
+    plan_for(input).is_traceable = digest.host_work == nullptr && !digest.keeps_results;
+    return output;
+  }
+
+  std::optional<Graph> try_to_trace(const Tensor& input) const {
+    std::optional<Loan> loan;
+    if (!is_own) loan.emplace(*model, std::vector<std::pair<Tensor, Tensor>>());
+    const auto predict = [&](const Tensor& x) {
+      const NoGrad no_grad;
+      return (*model)(x);
+    };
+    try {
+      return freeze_with(trace(predict, {input}, {.free_batch = false}), weights, constants);
+    } catch (const Error&) {  // It reads a value, or has a kernel of its own.
+      return std::nullopt;
+    }
+  }
+
+  Tensor call_model(const Tensor& input) const {
     const ConstantsScope scope(constants.get());
     if (is_own) return (*model)(input);
-    const std::scoped_lock lock(mutex);
     std::vector<std::pair<Tensor, Tensor>> pairs;
     for (const Tensor& original : originals)
       pairs.emplace_back(original, alias_of(weights.at(TensorImpl::shared(original).get())));
@@ -131,7 +161,7 @@ struct InferenceModel::State {
   std::unordered_map<const TensorImpl*, Tensor> weights;
   std::shared_ptr<Constants> constants = std::make_shared<Constants>();
   std::mutex mutex;
-  std::list<std::pair<InputKind, std::optional<Graph>>> graphs;
+  std::list<Plan> plans;
 };
 
 InferenceModel optimize_for_inference(std::shared_ptr<Module> model, const InferenceOptions& options) {
@@ -140,9 +170,12 @@ InferenceModel optimize_for_inference(std::shared_ptr<Module> model, const Infer
   auto state = std::make_shared<InferenceModel::State>();
   state->model = std::move(model);
   state->replays = options.graphs;
+  bool is_copied = options.copy_weights;
+  // A copy would keep a hook that the program has removed.
+  state->model->apply([&](const Module& layer) { is_copied = is_copied && !layer.has_hooks(); });
   try {
-    if (options.copy_weights) (state->model = deep_copy(state->model))->eval();
-    state->is_own = options.copy_weights;
+    if (is_copied) (state->model = deep_copy(state->model))->eval();
+    state->is_own = is_copied;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a model that can't be copied is borrowed.
   }
   state->originals = tensors_of(*state->model);
@@ -157,10 +190,9 @@ InferenceModel optimize_for_inference(std::shared_ptr<Module> model, const Infer
 
 Tensor InferenceModel::operator()(const Tensor& input) const {
   const NoGrad no_grad;
-  const std::optional<Graph> graph = state_->graph_for(input);
   if (!state_->replays || input.device() != Device::cuda || input.numel() == 0 || context().capturing() ||
       thread_modes.listener != nullptr)
-    return state_->run(graph, input);
+    return state_->run(input);
 
   auto& replays = context().state<std::list<Replay>>();
   std::erase_if(replays, [](const Replay& replay) { return replay.model.expired(); });
@@ -169,17 +201,18 @@ Tensor InferenceModel::operator()(const Tensor& input) const {
       replays, kMostReplays,
       [&](const Replay& known) { return known.model.lock() == state_ && known.kind == kind; },
       [&] { return Replay{state_, kind, Tensor::empty(input.shape(), input.options())}; });
+  if (!std::exchange(replay.has_run, true)) return state_->run(input);
   if (replay.replayer) {
     replay.input.copy_(input);
     try {
-      replay.replayer->run([&] { replay.output = state_->run(graph, replay.input); });
+      replay.replayer->run([&] { replay.output = state_->run(replay.input); });
       return replay.output.clone();
     } catch (const Error&) {
       if (!replay.replayer->has_graph())
         replay.replayer.reset();  // If it is a fault, the eager call reports it.
     }
   }
-  return state_->run(graph, input);
+  return state_->run(input);
 }
 
 }  // namespace wick::nn

@@ -42,7 +42,7 @@ struct WeightAverage::State {
     std::vector<void*> now;
     now.reserve(weights.size());
     for (const NamedTensor& weight : weights) now.push_back(address_of(weight.tensor));
-    for (const NamedTensor& average : averages) now.push_back(average.tensor.data());
+    for (const NamedTensor& average : averages) now.push_back(address_of(average.tensor));
     if (now == addresses) return;
     check(!context().capturing(), "WeightAverage: an update can be captured only after an eager one");
     std::vector<AveragedRun> table;

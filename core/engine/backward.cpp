@@ -138,7 +138,11 @@ class Pass final : public Gradients {
 
   void count_uses(const Node& root) {
     std::vector nodes{&root};
+    // No node leads to one that is later than itself.
+    uint64_t oldest = results_.empty() ? 0 : UINT64_MAX;
+    for (const auto& [node, result] : results_) oldest = std::min(oldest, node->number);
     for (size_t i = 0; i < nodes.size(); ++i) {
+      if (nodes[i]->number < oldest) continue;
       check(!nodes[i]->freed() || results_.contains(nodes[i]),
             "backward: the graph was freed, at {}, by an earlier backward; run forward again, or give that "
             "one retain_graph",
@@ -195,6 +199,11 @@ class Pass final : public Gradients {
     } else {
       if (node.outputs == 1) pending.of_outputs.push_back(std::move(pending.sum));
       const BackwardOfOutputs freed = options_.retain_graph ? nullptr : std::exchange(node.backward, nullptr);
+      for (const auto& input :
+           inputs_) {  // Another thread may have yet to read a gradient that this will change.
+        if (input && input->leaf && input->leaf->gradient.defined())
+          finish_work_on(storage_of(input->leaf->gradient), false);
+      }
       std::optional<KernelScope> scope;
       if (node.builtin) scope.emplace(options_.create_graph);
       if (std::ranges::any_of(pending.of_outputs, &Tensor::defined))

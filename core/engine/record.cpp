@@ -139,6 +139,7 @@ BackwardOfOutputs of_one_output(Backward backward) {
 std::vector<Tensor> record_outputs(const char* name, std::vector<Tensor> outputs,
                                    const std::vector<Tensor>& inputs, BackwardOfOutputs backward) {
   check(!outputs.empty(), "{}: there is no output to record", name);
+  if (thread_modes.listener != nullptr) thread_modes.listener->add_own_function();
   if (thread_modes.traces) {
     for (Tensor& output : outputs) {
       Tensors operands{output};

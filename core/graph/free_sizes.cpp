@@ -144,12 +144,25 @@ class Trials {
     return false;
   }
 
-  /// Goes outward through some sizes, and returns the last that works. It looks for the exact end of the
-  /// range.
-  int64_t reach(const SizeRange& free, int64_t good, const std::vector<int64_t>& sizes) {
-    for (int64_t size : sizes) {
-      if (size == good) continue;
-      if (add({{&free, size}})) {
+  /// Goes up or down from the example's size, and returns the end of the range that works.
+  int64_t reach(const SizeRange& free, int64_t given, int direction) {
+    // Behind strides of up to 32, each size takes several values in a row, and so every remainder that
+    // matters.
+    constexpr int64_t near[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96};
+    int64_t good = given;
+    for (const int64_t distance : near) {
+      const int64_t size = std::max<int64_t>(given + direction * distance, 1);
+      if (size == good || add({{&free, size}})) {
+        good = size;
+        continue;
+      }
+      // What fails so near may come and go, so every size up to it is tried.
+      for (good = given; add({{&free, good + direction}});) good += direction;
+      return good;
+    }
+    for (int64_t size : direction > 0 ? Shape{8 * given + 101, 64 * given + 512, 1024 * given + 65536}
+                                      : Shape{(good + 1) / 2, 1}) {
+      if (size == good || add({{&free, size}})) {
         good = size;
         continue;
       }
@@ -172,24 +185,29 @@ class Trials {
 
 void free_the_sizes(GraphBody& graph, const std::function<GraphBody(const std::vector<Shape>&)>& trace_at) {
   Trials trials(graph, trace_at);
-  std::vector<std::pair<const SizeRange*, int64_t>> together;
   for (SizeRange& free : graph.free_sizes) {
     const int64_t given = free.least;
     const auto before = std::ssize(trials.traces);
-    // The sizes are of several remainders, and go on to far beyond any that a program would use.
-    free.most = trials.reach(
-        free, given,
-        {given + 1, given + 2, 2 * given + 3, 8 * given + 5, 64 * given + 64, 1024 * given + 65536});
-    if (given > 1) free.least = trials.reach(free, given, {given - 1, (given + 1) / 2, 1});
+    free.most = trials.reach(free, given, 1);
+    if (given > 1) free.least = trials.reach(free, given, -1);
     // Any two points lie on a line, and three may by chance.
     if (std::ssize(trials.traces) < before + 3) {
       trials.traces.erase(trials.traces.begin() + before, trials.traces.end());
       free.least = free.most = given;
-    } else {
-      together.emplace_back(
-          &free, free.most > given ? std::min(free.most, given + 1 + std::ssize(together)) : free.least);
     }
   }
+  // What a function does may also depend on how two sizes compare.
+  for (const SizeRange& high : graph.free_sizes) {
+    for (const SizeRange& low : graph.free_sizes) {
+      if (&high == &low || high.least == high.most || low.least == low.most) continue;
+      check(trials.add({{&high, high.most}, {&low, low.least}}),
+            "trace: the sizes \"{}\" and \"{}\" are free only one at a time; fix one of them", high.name,
+            low.name);
+    }
+  }
+  std::vector<std::pair<const SizeRange*, int64_t>> together;
+  for (const SizeRange& free : graph.free_sizes)
+    together.emplace_back(&free, std::min(free.most, free.least + 200 + std::ssize(together)));
   check(together.size() < 2 || trials.add(together),
         "trace: the free sizes are so only one at a time; fix one of them");
 

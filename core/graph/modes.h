@@ -14,6 +14,8 @@ class RecordListener {
   virtual void add(const Record& record) = 0;
   /// Hears of work that no record stands for, such as "runs a hook".
   virtual void add_host_work(const char* what) = 0;
+  /// Hears of a call of autograd::record().
+  virtual void add_own_function() {}
 };
 
 struct ThreadModes {

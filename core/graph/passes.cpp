@@ -5,6 +5,7 @@
 #include <wick/core/graph/modes.h>
 #include <wick/core/ops/copy.h>
 #include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/deferred.h>
 
 namespace wick {
 namespace {
@@ -42,21 +43,27 @@ void fold_constants(GraphBody& graph, std::vector<bool> is_constant) {
   });
 }
 
-/// Drops the steps and the weights that no result depends on.
-void drop_unused(GraphBody& graph) {
+}  // namespace
+
+void drop_unused(GraphBody& graph, bool keeps_changes_to_inputs) {
   std::vector<bool> is_used(graph.values.size());
-  for (const int output : graph.outputs) is_used[output] = true;
+  const auto use = [&](int value) {
+    if (value >= 0) is_used[value] = is_used[graph.values[value].base] = true;
+  };
+  std::ranges::for_each(graph.outputs, use);
+  for (int input = 0; keeps_changes_to_inputs && input < graph.inputs; ++input) use(input);
   std::vector<GraphStep> kept;
   for (auto step = graph.steps.rbegin(); step != graph.steps.rend(); ++step) {
     bool is_needed = std::ranges::any_of(step->outputs, [&](int output) { return is_used[output]; });
-    for (size_t i = 0; i < step->inputs.size(); ++i)
-      is_needed = is_needed || (step->inputs[i] >= 0 && step->operation->changes(i));
-    if (!is_needed) continue;
-    for (const int input : step->inputs) {
-      if (input >= 0) is_used[input] = true;
+    for (size_t i = 0; i < step->inputs.size(); ++i) {
+      const int input = step->inputs[i];
+      is_needed =
+          is_needed || (input >= 0 && step->operation->changes(i) && is_used[graph.values[input].base]);
     }
+    if (!is_needed) continue;
+    std::ranges::for_each(step->inputs, use);
     for (const SizeRule& rule : step->rules) {
-      for (const auto& [value, dim] : rule.sizes) is_used[value] = true;
+      for (const auto& [value, dim] : rule.sizes) use(value);
     }
     kept.push_back(std::move(*step));
   }
@@ -66,15 +73,14 @@ void drop_unused(GraphBody& graph) {
   }
 }
 
-}  // namespace
-
 void add_constant(Constants& constants, const Tensor& tensor) {
   if (tensor.is_contiguous(tensor.options().layout)) constants.add(address_of(tensor), tensor.nbytes());
 }
 
 Graph freeze_with(const Graph& graph, const std::unordered_map<const TensorImpl*, Tensor>& replacements,
                   std::shared_ptr<Constants> constants) {
-  const NoGrad no_grad;
+  finish_deferred_work();
+  const KernelScope untraced;
   auto frozen = std::make_shared<GraphBody>(graph.body());
   const std::vector<bool> changed = changed_values(*frozen);
   std::vector<bool> is_constant(changed.size());
@@ -87,7 +93,7 @@ Graph freeze_with(const Graph& graph, const std::unordered_map<const TensorImpl*
     if (is_constant[number]) value.weight = found->second;
   }
   fold_constants(*frozen, is_constant);
-  drop_unused(*frozen);
+  drop_unused(*frozen, true);
   // A caller may change a result in place, so none shares a weight's memory.
   for (int& output : frozen->outputs) {
     if (!frozen->values[frozen->values[output].base].weight.defined()) continue;
@@ -99,7 +105,8 @@ Graph freeze_with(const Graph& graph, const std::unordered_map<const TensorImpl*
     output = value.base = copy;
   }
   frozen->constants = std::move(constants);
-  synchronize(frozen->values[frozen->outputs[0]].device);  // Other threads' streams will read the constants.
+  // Other threads' streams will read the constants.
+  if (std::ranges::count(frozen->values, Device::cuda, &GraphValue::device) > 0) synchronize(Device::cuda);
   return Graph(std::move(frozen));
 }
 
@@ -126,6 +133,10 @@ Graph Graph::to(Device device) const {
     if (value.device != home) continue;
     value.device = device;
     if (!value.weight.defined()) continue;
+    check(&moved->values[value.base] == &value || body_->constants,
+          "to: the graph's weight {} is a view of another, and their copies would come apart; make it inside "
+          "the function",
+          value.name);
     const Tensor copy = device == home ? value.weight.detach().clone() : value.weight.detach().to(device);
     value.weight = value.weight.requires_grad() ? copy.requires_grad_() : copy;
   }

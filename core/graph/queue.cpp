@@ -45,11 +45,16 @@ class Queue {
   }
 
   ~Queue() {
+    {
+      const std::scoped_lock own(mutex_);
+      drop_unwanted(true);
+    }
     finish_deferred_work_quietly();
     const std::scoped_lock lock(all_queues().mutex);
     std::erase(all_queues().queues, this);
-    abandon(
-        std::make_exception_ptr(OutOfMemory("memory ran out before this tensor's thread had computed it")));
+    while (!records_.empty())
+      abandon_front(
+          std::make_exception_ptr(OutOfMemory("memory ran out before this tensor's thread had computed it")));
     set_deferred_work(nullptr);
     own_queue = nullptr;
     thread_modes.defers = false;
@@ -109,7 +114,7 @@ class Queue {
 
   void run_until(size_t left) {
     const KernelScope scope;
-    if (std::exchange(lacked_memory_, false)) drop_unwanted();
+    if (std::exchange(lacked_memory_, false)) drop_unwanted(false);
     try {
       for (; records_.size() > left; records_.pop_front()) {
         fuse_front(records_);
@@ -119,7 +124,7 @@ class Queue {
       lacked_memory_ = true;  // The records stay, since the program may free tensors and go on.
       throw;
     } catch (...) {
-      abandon(std::current_exception());
+      abandon_front(std::current_exception());
       throw;
     }
     empty_ = records_.empty();
@@ -127,24 +132,33 @@ class Queue {
   }
 
   /// Forgets the records whose results nobody can read any more.
-  void drop_unwanted() {
+  void drop_unwanted(bool keeps_changes) {
     const auto is_unwanted = [](const Tensor& output) { return TensorImpl::shared(output).use_count() == 1; };
     for (size_t i = records_.size(); i-- > 0;) {
-      if (std::ranges::all_of(records_[i].outputs, is_unwanted))
+      bool is_needed = false;
+      for (size_t input = 0; input < records_[i].inputs.size(); ++input)
+        is_needed = is_needed || (keeps_changes && records_[i].operation->changes(input));
+      if (!is_needed && std::ranges::all_of(records_[i].outputs, is_unwanted))
         records_.erase(records_.begin() + static_cast<ptrdiff_t>(i));
     }
   }
 
-  /// The results that are left will never have values, and throw this when they are used.
-  void abandon(const std::exception_ptr& failure) {
-    for (const Record& record : records_) {
+  /// Drops the first record and all that depend on it. Their results throw the failure when they are used.
+  void abandon_front(const std::exception_ptr& failure) {
+    const auto has_failed = [](const Tensor& input) { return input.defined() && storage_of(input).failure; };
+    Records kept;
+    for (Record& record : records_) {
+      if (&record != &records_.front() && std::ranges::none_of(record.inputs, has_failed)) {
+        kept.push_back(std::move(record));
+        continue;
+      }
       for (const Tensor& output : record.outputs) {
         storage_of(output).failure = failure;
         ++storage_of(output).queued_writes;
       }
     }
-    records_.clear();
-    empty_ = true;
+    records_ = std::move(kept);
+    empty_ = records_.empty();
   }
 
   std::mutex mutex_;

@@ -8,16 +8,17 @@
 #include <string>
 
 #include <wick/core/captured_step.h>
+#include <wick/core/graph/digest.h>
 
 namespace wick {
 
 struct ReplayOptions {
   int warm_up_steps = 2;  ///< Real steps, in which plans, workspaces and NCCL's connections come to exist.
-  /// How many replays may go by between checks that the step is still the same. With 0, only check_next() has
-  /// it checked.
-  int64_t check_every = 100;
-  /// The part of the step whose host code might change, such as its forward pass. A check traces this, which
-  /// gives the GPU no work. Without it, or if it can't be traced, a check is a whole eager step.
+  /// After so many replays, a step runs eagerly and is compared with the captured one. With 0, only
+  /// check_next() has that done.
+  int64_t check_every = 1000;
+  /// For a step that may change at any time: the part that might, such as its forward pass. It is traced
+  /// before every replay, which gives the GPU no work.
   std::function<void()> changeable_part;
   /// For several ranks, which must replay together: a collective that returns whether all have given it true.
   std::function<bool(bool)> all_agree;
@@ -35,17 +36,18 @@ class Replayer {
   /// Runs the step, or replays it. Every call must be given the same step, on tensors of the same shapes.
   void run(const std::function<void()>& step);
 
-  /// Has the next step checked. Call it after any code that may have changed what the step does.
+  /// Has the next step checked. Call it, on all ranks, after any code that may have changed what the step
+  /// does.
   void check_next() { is_suspect_ = true; }
 
   bool has_graph() const { return graph_.has_value(); }
 
  private:
-  /// A digest of what some code did. It is empty if no graph could repeat that.
-  using Digest = std::optional<uint64_t>;
+  void run_eagerly(const std::function<void()>& step);
+  void capture(const std::function<void()>& step);
+  std::optional<Digest> trace_changeable_part() const;
+  bool is_changeable_part_unchanged() const;
 
-  Digest watch(const std::function<void()>& code);
-  Digest trace_changeable_part() const;
   bool agree(bool own) const { return options_.all_agree ? options_.all_agree(own) : own; }
   void drop_graph();
   void start_over();
@@ -53,11 +55,12 @@ class Replayer {
 
   ReplayOptions options_;
   std::optional<CapturedStep> graph_;
-  Digest last_step_, changeable_part_;
-  int eager_steps_ = 0;    ///< In a row, since anything changed.
+  Digest last_step_;
+  std::optional<Digest> changeable_part_;  ///< As it was at the capture.
+  int eager_steps_ = 0;                    ///< In a row, since anything changed.
   int quick_changes_ = 0;  ///< The changes in a row that came before a graph had paid for itself.
   int64_t replays_ = 0;
-  bool is_suspect_ = false, keeps_results_ = false;
+  bool is_suspect_ = false;
   std::string reason_;
 };
 

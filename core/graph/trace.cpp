@@ -44,24 +44,53 @@ class Tracer final : public RecordListener {
   std::unordered_map<const Storage*, int> bases_;
 };
 
-/// Planned tensors that are like the examples, but for their shapes.
-Tensors stand_ins(const Tensors& examples, const std::vector<Shape>& shapes) {
-  Tensors inputs;
-  for (size_t i = 0; i < examples.size(); ++i) {
-    const Tensor& example = examples[i];
-    inputs.push_back(shapes.empty() ? planned_like(example, example.dtype())
-                                    : planned(shapes[i], example.options()));
+/// Gives values to the results that the function has kept, such as a table that it makes at its first call,
+/// by running the steps that lead to them. Returns one of them, if there are any.
+Tensor fill_kept_results(const Tracer& tracer, const std::function<Tensors()>& make_inputs) {
+  auto graph = std::make_shared<GraphBody>(tracer.graph);
+  graph->outputs.clear();
+  for (int number = 0; number < std::ssize(tracer.tensors); ++number) {
+    if (!graph->values[number].weight.defined() && TensorImpl::shared(tracer.tensors[number]).use_count() > 1)
+      graph->outputs.push_back(number);
   }
-  return inputs;
+  if (graph->outputs.empty()) return {};
+  drop_unused(*graph, false);
+  const NoGrad no_grad;
+  const Tensors values = Graph(graph).run(make_inputs());
+  for (size_t i = 0; i < values.size(); ++i) take_memory(tracer.tensors[graph->outputs[i]], values[i]);
+  return values[0];
 }
 
-/// Gives values to the tensors that the function has kept, by running the graph up to them.
-void fill_kept(GraphBody graph, const Tensors& examples, const std::vector<std::pair<int, Tensor>>& kept) {
-  graph.outputs.clear();
-  for (const auto& [number, tensor] : kept) graph.outputs.push_back(number);
-  const NoGrad no_grad;
-  const Tensors values = Graph(std::make_shared<GraphBody>(std::move(graph))).run(examples);
-  for (size_t i = 0; i < kept.size(); ++i) take_memory(kept[i].second, values[i]);
+/// Traces at the examples' sizes or, if there are any, at these shapes.
+GraphBody trace_once(const TensorFunction& function, const Tensors& examples,
+                     const std::vector<Shape>& shapes, Tensor& kept) {
+  const auto inputs_from = [&](Tensor (*make)(const Shape&, const TensorOptions&)) {
+    Tensors inputs;
+    for (size_t i = 0; i < shapes.size(); ++i) inputs.push_back(make(shapes[i], examples[i].options()));
+    return inputs;
+  };
+  const auto real_inputs = [&] { return shapes.empty() ? examples : inputs_from(Tensor::zeros); };
+  finish_deferred_work();
+  Tracer tracer;
+  try {
+    const ModeScope modes;
+    thread_modes.traces = thread_modes.records_gradients = true;
+    thread_modes.listener = &tracer;
+    Tensors inputs = inputs_from(planned);
+    for (size_t i = 0; shapes.empty() && i < examples.size(); ++i)
+      inputs.push_back(planned_like(examples[i], examples[i].dtype()));
+    for (const Tensor& input : inputs) tracer.number_of(input, false);
+    tracer.graph.inputs = static_cast<int>(inputs.size());
+    for (const Tensor& output : function(inputs)) {
+      check(output.defined(), "trace: the function returned an undefined tensor");
+      tracer.graph.outputs.push_back(tracer.number_of(output));
+    }
+  } catch (...) {
+    fill_kept_results(tracer, real_inputs);
+    throw;
+  }
+  kept = fill_kept_results(tracer, real_inputs);
+  return std::move(tracer.graph);
 }
 
 void name_values(GraphBody& graph, const TraceOptions& options) {
@@ -106,46 +135,17 @@ std::vector<SizeRange> wanted_free_sizes(const Tensors& examples, const TraceOpt
 
 }  // namespace
 
-GraphBody trace_once(const TensorFunction& function, const Tensors& examples,
-                     std::vector<std::pair<int, Tensor>>& kept) {
-  finish_deferred_work();
-  Tracer tracer;
-  {
-    const ModeScope modes;
-    thread_modes.traces = thread_modes.records_gradients = true;
-    thread_modes.listener = &tracer;
-    const Tensors inputs = stand_ins(examples, {});
-    for (const Tensor& input : inputs) tracer.number_of(input, false);
-    tracer.graph.inputs = static_cast<int>(inputs.size());
-    for (const Tensor& output : function(inputs)) {
-      check(output.defined(), "trace: the function returned an undefined tensor");
-      tracer.graph.outputs.push_back(tracer.number_of(output));
-    }
-  }
-  for (int number = 0; number < std::ssize(tracer.tensors); ++number) {
-    const Tensor& tensor = tracer.tensors[number];
-    if (!tracer.graph.values[number].weight.defined() && TensorImpl::shared(tensor).use_count() > 1)
-      kept.emplace_back(number, tensor);
-  }
-  return std::move(tracer.graph);
-}
-
 Graph trace(const TensorFunction& function, const Tensors& examples, const TraceOptions& options) {
   check(!examples.empty(), "trace: the function needs at least one input");
   const auto trace_at = [&](const std::vector<Shape>& shapes) {
-    const Tensors inputs = shapes.empty() ? examples : stand_ins(examples, shapes);
-    // A table that the function makes on its first call is a weight from then on.
-    for (int attempt = 0;; ++attempt) {
-      std::vector<std::pair<int, Tensor>> kept;
-      GraphBody graph = trace_once(function, inputs, kept);
-      if (kept.empty()) return graph;
-      Tensors values = examples;
-      for (size_t i = 0; i < shapes.size(); ++i) values[i] = Tensor::zeros(shapes[i], examples[i].options());
-      fill_kept(std::move(graph), values, kept);
-      check(attempt == 0 && shapes.empty(),
-            "trace: the function keeps a tensor {} after each call, which a graph can't; return it instead",
-            kept[0].second.shape());
-    }
+    Tensor kept;
+    GraphBody traced = trace_once(function, examples, shapes, kept);
+    // A table that the function makes at its first call is a weight from then on.
+    if (kept.defined() && shapes.empty()) traced = trace_once(function, examples, shapes, kept);
+    if (kept.defined())
+      fail("trace: the function keeps a tensor {} after each call, which a graph can't; return it instead",
+           kept.shape());
+    return traced;
   };
   auto graph = std::make_shared<GraphBody>(trace_at({}));
   check(!graph->outputs.empty(), "trace: the function returned no tensor");

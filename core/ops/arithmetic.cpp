@@ -4,17 +4,26 @@
 namespace wick {
 namespace {
 
-Tensor add(const Operand& left, const Operand& right) {
-  return apply_keeping_masks(addition_formula(), {left, right});
+/// Moves operands into a list. A temporary among them then has no other handle, and can be fused away.
+Operands pair_of(Operand left, Operand right) {
+  Operands operands;
+  operands.reserve(2);
+  operands.push_back(std::move(left));
+  operands.push_back(std::move(right));
+  return operands;
 }
-Tensor subtract(const Operand& left, const Operand& right) {
-  return formula("subtract", [](Input a, Input b) { return a - b; })(left, right);
+
+Tensor add(Operands operands) { return apply_keeping_masks(addition_formula(), std::move(operands)); }
+Tensor subtract(Operands operands) {
+  return std::move(
+      formula("subtract", [](Input a, Input b) { return a - b; }).results(std::move(operands))[0]);
 }
-Tensor multiply(const Operand& left, const Operand& right) {
-  return apply_keeping_masks(formula("multiply", [](Input a, Input b) { return a * b; }), {left, right});
+Tensor multiply(Operands operands) {
+  return apply_keeping_masks(formula("multiply", [](Input a, Input b) { return a * b; }),
+                             std::move(operands));
 }
-Tensor divide(const Operand& left, const Operand& right) {
-  return formula("divide", [](Input a, Input b) { return a / b; })(left, right);
+Tensor divide(Operands operands) {
+  return std::move(formula("divide", [](Input a, Input b) { return a / b; }).results(std::move(operands))[0]);
 }
 
 }  // namespace
@@ -23,28 +32,28 @@ const Formula& addition_formula() {
   return formula("add", [](Input a, Input b) { return a + b; });
 }
 
-Tensor operator+(const Tensor& left, const Tensor& right) { return add(left, right); }
-Tensor operator-(const Tensor& left, const Tensor& right) { return subtract(left, right); }
-Tensor operator*(const Tensor& left, const Tensor& right) { return multiply(left, right); }
-Tensor operator/(const Tensor& left, const Tensor& right) { return divide(left, right); }
-Tensor operator+(const Tensor& left, const Operand& right) { return add(left, right); }
-Tensor operator-(const Tensor& left, const Operand& right) { return subtract(left, right); }
-Tensor operator*(const Tensor& left, const Operand& right) { return multiply(left, right); }
-Tensor operator/(const Tensor& left, const Operand& right) { return divide(left, right); }
-Tensor operator+(const Operand& left, const Tensor& right) { return add(left, right); }
-Tensor operator-(const Operand& left, const Tensor& right) { return subtract(left, right); }
-Tensor operator*(const Operand& left, const Tensor& right) { return multiply(left, right); }
-Tensor operator/(const Operand& left, const Tensor& right) { return divide(left, right); }
-Tensor operator-(const Tensor& tensor) { return multiply(tensor, -1); }
+Tensor operator+(Tensor left, Tensor right) { return add(pair_of(std::move(left), std::move(right))); }
+Tensor operator-(Tensor left, Tensor right) { return subtract(pair_of(std::move(left), std::move(right))); }
+Tensor operator*(Tensor left, Tensor right) { return multiply(pair_of(std::move(left), std::move(right))); }
+Tensor operator/(Tensor left, Tensor right) { return divide(pair_of(std::move(left), std::move(right))); }
+Tensor operator+(Tensor left, Operand right) { return add(pair_of(std::move(left), std::move(right))); }
+Tensor operator-(Tensor left, Operand right) { return subtract(pair_of(std::move(left), std::move(right))); }
+Tensor operator*(Tensor left, Operand right) { return multiply(pair_of(std::move(left), std::move(right))); }
+Tensor operator/(Tensor left, Operand right) { return divide(pair_of(std::move(left), std::move(right))); }
+Tensor operator+(Operand left, Tensor right) { return add(pair_of(std::move(left), std::move(right))); }
+Tensor operator-(Operand left, Tensor right) { return subtract(pair_of(std::move(left), std::move(right))); }
+Tensor operator*(Operand left, Tensor right) { return multiply(pair_of(std::move(left), std::move(right))); }
+Tensor operator/(Operand left, Tensor right) { return divide(pair_of(std::move(left), std::move(right))); }
+Tensor operator-(Tensor tensor) { return multiply(pair_of(std::move(tensor), -1)); }
 
-Tensor maximum(const Operand& left, const Operand& right) {
+Tensor maximum(Operand left, Operand right) {
   return apply_keeping_masks(formula("maximum", [](Input a, Input b) { return maximum(a, b); }),
-                             {left, right});
+                             pair_of(std::move(left), std::move(right)));
 }
 
-Tensor minimum(const Operand& left, const Operand& right) {
+Tensor minimum(Operand left, Operand right) {
   return apply_keeping_masks(formula("minimum", [](Input a, Input b) { return minimum(a, b); }),
-                             {left, right});
+                             pair_of(std::move(left), std::move(right)));
 }
 
 Tensor Tensor::lerp(const Operand& end, const Operand& weight) const {

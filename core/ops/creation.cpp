@@ -1,5 +1,6 @@
 // Tensors that are made from no other's values.
 #include <cmath>
+#include <string_view>
 
 #include <wick/core/generator.h>
 #include <wick/core/graph/modes.h>
@@ -7,6 +8,7 @@
 #include <wick/core/shape.h>
 #include <wick/kernels/generate/generate.h>
 #include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/deferred.h>
 #include <wick/kernels/runtime/run.h>
 
 namespace wick {
@@ -21,6 +23,7 @@ struct Full {
 
   void list(Attributes& attributes) {
     if (value) attributes("value", *value);
+    if (name == std::string_view("full_like")) return;
     attributes("shape", shape)("dtype", options.dtype)("device", options.device)(
         "channels_last", options.layout == Layout::channels_last);
   }
@@ -95,7 +98,14 @@ kernels::DropoutMask with_next_call(kernels::DropoutMask mask, const Shape& shap
 Tensor Tensor::empty(const Shape& shape, const TensorOptions& options) {
   // Unless a graph needs to hear of it, there is nothing to order with other operations.
   if (thread_modes.traces) return as_leaf(call(Full{"empty", {}, shape, options}), options);
-  return as_leaf(allocate(planned(shape, options)), options);
+  Tensor tensor = planned(shape, options);
+  try {
+    allocate(tensor);
+  } catch (const OutOfMemory&) {
+    finish_deferred_work();  // That may free the operands.
+    allocate(tensor);
+  }
+  return as_leaf(std::move(tensor), options);
 }
 
 Tensor Tensor::full(const Shape& shape, double value, const TensorOptions& options) {

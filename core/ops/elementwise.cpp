@@ -142,7 +142,13 @@ bool Elementwise::may_wait(const Record& record) const {
   // A split step reads from the nodes how losses are combined, so that stays unfused.
   const auto has_gradient = [](const Tensor& input) { return input.defined() && input.requires_grad(); };
   if (record.outputs[0].numel() == 1 && std::ranges::count_if(record.inputs, has_gradient) > 1) return false;
-  return is_exact && record.outputs.size() == 1 && is_worth_deferring(record.outputs[0]);
+  if (!is_exact || record.outputs.size() != 1 || !is_worth_deferring(record.outputs[0])) return false;
+  if (record.is_differentiable()) {  // A gradient that is too large for a kernel throws at the call.
+    std::vector<bool> wanted(record.inputs.size());
+    std::ranges::transform(record.inputs, wanted.begin(), has_gradient);
+    formula->gradient_for(wanted, {true});
+  }
+  return true;
 }
 
 void Elementwise::compute(const Record& record) const {

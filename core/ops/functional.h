@@ -17,8 +17,7 @@
 namespace wick::nn {
 
 /// The weight is [out_channels, in_channels / groups, height, width].
-Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
-              const ConvOptions& options = {});
+Tensor conv2d(Tensor input, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {});
 
 /// The input is [N, C, L], and the weight [out_channels, in_channels / groups, length].
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
@@ -39,8 +38,7 @@ Tensor sigmoid(Tensor input);
 Tensor tanh(Tensor input);
 Tensor hardswish(Tensor input);
 Tensor hardsigmoid(Tensor input);
-Tensor leaky_relu(Tensor input);
-Tensor leaky_relu(const Tensor& input, double negative_slope);
+Tensor leaky_relu(Tensor input, double negative_slope = kNegativeSlope);
 Tensor softplus(Tensor input, double beta = 1, double threshold = 20);
 
 /// Zeroes each element with the given probability, to the nearest 2^-16, and scales up the rest.

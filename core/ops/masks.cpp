@@ -84,9 +84,10 @@ Tensor Tensor::isfinite() const {
   return compare("isfinite", *this, INFINITY, [](Input a, Input most) { return (a < most) * (-a < most); });
 }
 
-Tensor where(const Tensor& mask, const Operand& chosen, const Operand& other) {
-  return apply_keeping_masks(formula("where", [](Input c, Input a, Input b) { return where(c, a, b); }),
-                             {checked_mask("where", mask), chosen, other});
+Tensor where(Tensor mask, Operand chosen, Operand other) {
+  return apply_keeping_masks(
+      formula("where", [](Input c, Input a, Input b) { return where(c, a, b); }),
+      {checked_mask("where", std::exchange(mask, {})), std::move(chosen), std::move(other)});
 }
 
 Tensor Tensor::masked_fill(const Tensor& mask, const Operand& value) const {

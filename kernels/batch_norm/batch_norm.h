@@ -69,7 +69,7 @@ struct BatchNormPasses {
 };
 
 /// The reduction takes each channel's moments. With `moments` it leaves them there, for other ranks; without,
-/// it goes on as BatchNormSettle does. The map writes the output.
+/// it goes on as FinalizeStatistics does. The map writes the output.
 struct BatchNormForward {
   static constexpr const char* name = "batch_norm";
   BatchNormTerms terms;
@@ -87,8 +87,8 @@ struct BatchNormForward {
 
 /// Writes the terms' statistics: from [ranks, channels] moments, which also update the running statistics, or
 /// without ranks from those.
-struct BatchNormSettle {
-  static constexpr const char* name = "batch_norm_settle";
+struct FinalizeStatistics {
+  static constexpr const char* name = "finalize_statistics";
   BatchNormTerms terms;
   RunningStatistics running;
   const Moments* moments;

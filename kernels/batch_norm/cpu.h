@@ -13,10 +13,10 @@ namespace wick::kernels {
 /// Stores the terms' input, and does the operation's reduction.
 std::unique_ptr<PixelSink> measuring_sink(const BatchNormForward& op);
 
-/// The output, once the statistics are settled.
+/// The output, once the statistics are final.
 std::unique_ptr<PixelSource> normalizing_source(const BatchNormTerms& terms);
 
-/// Takes the input, and leaves the output in its place. The statistics must be settled, and the dtype
+/// Takes the input, and leaves the output in its place. The statistics must be final, and the dtype
 /// float32.
 std::unique_ptr<PixelSink> normalizing_sink(const BatchNormTerms& terms);
 

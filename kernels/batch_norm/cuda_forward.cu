@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(kBlock, kColumnBlocks)
   if (op.passes.map) normalize<T, N, Form>(op, column);
 }
 
-__global__ void __launch_bounds__(kBlock) settle_kernel(BatchNormSettle op) {
+__global__ void __launch_bounds__(kBlock) finalize_statistics_kernel(FinalizeStatistics op) {
   grid_stride(op.terms.channels, [&](int64_t channel) { finish(op, channel); });
 }
 
@@ -111,8 +111,8 @@ void BatchNormForward::cuda(const Stream& stream) const {
   if (passes.map && terms.pool.on) launch_pooled(*this, stream);
 }
 
-void BatchNormSettle::cuda(const Stream& stream) const {
-  launch(settle_kernel, grid_for(terms.channels), kBlock, 0, stream, *this);
+void FinalizeStatistics::cuda(const Stream& stream) const {
+  launch(finalize_statistics_kernel, grid_for(terms.channels), kBlock, 0, stream, *this);
 }
 
 }  // namespace wick::kernels

@@ -44,8 +44,8 @@ WICK_HOST_DEVICE float cancelled_bias(const RunningStatistics& running, int64_t 
 }
 
 /// Turns the whole batch's moments for a channel into its statistics, and updates the running ones.
-WICK_HOST_DEVICE void settle(const BatchNormTerms& terms, const RunningStatistics& running, int64_t channel,
-                             Moments all) {
+WICK_HOST_DEVICE void finalize_statistics(const BatchNormTerms& terms, const RunningStatistics& running,
+                                          int64_t channel, Moments all) {
   terms.mean[channel] = all.mean;
   terms.inverse_deviation[channel] = 1 / sqrtf((all.count > 0 ? all.squares / all.count : 0) + running.eps);
   if (channel == 0) {
@@ -63,11 +63,11 @@ WICK_HOST_DEVICE void settle(const BatchNormTerms& terms, const RunningStatistic
 
 WICK_HOST_DEVICE void finish(const BatchNormForward& op, int64_t channel, Moments own) {
   own.mean += origin(op.terms, channel);
-  if (op.moments == nullptr) return settle(op.terms, op.running, channel, own);
+  if (op.moments == nullptr) return finalize_statistics(op.terms, op.running, channel, own);
   op.moments[channel] = own;
 }
 
-WICK_HOST_DEVICE void finish(const BatchNormSettle& op, int64_t channel) {
+WICK_HOST_DEVICE void finish(const FinalizeStatistics& op, int64_t channel) {
   if (op.ranks == 0) {
     op.terms.mean[channel] = op.running.mean[channel] - cancelled_bias(op.running, channel);
     op.terms.inverse_deviation[channel] = 1 / sqrtf(op.running.variance[channel] + op.running.eps);
@@ -76,7 +76,7 @@ WICK_HOST_DEVICE void finish(const BatchNormSettle& op, int64_t channel) {
   Moments all{};
   for (int rank = 0; rank < op.ranks; ++rank)
     all = MergeMoments{}(all, op.moments[rank * op.terms.channels + channel]);
-  settle(op.terms, op.running, channel, all);
+  finalize_statistics(op.terms, op.running, channel, all);
 }
 
 WICK_HOST_DEVICE float channel_scale(const BatchNormTerms& terms, int64_t channel) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/deferred.h>
 #include <wick/kernels/runtime/parallel.h>
 
 namespace wick {
@@ -51,11 +52,15 @@ kernels::Isa allowed_isa() {
 
 // A forked child has only the thread that forked, but GNU OpenMP would go on waiting for that thread's team.
 // So the team is ended before each fork, and parent and child each start a new one when they need it. LLVM's
-// OpenMP sees to this itself.
+// OpenMP sees to this itself. Deferred work runs first, or both processes would do it.
+void prepare_for_fork() {
+  finish_deferred_work_quietly();
 #ifndef __clang__
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+  omp_pause_resource_all(omp_pause_soft);
 #endif
+}
+
+[[maybe_unused]] const int kForkHandler = pthread_atfork(prepare_for_fork, nullptr, nullptr);
 
 }  // namespace
 

@@ -60,7 +60,7 @@ TEST_CASE("a thread forgets the plans that it used least recently, but none that
     const Tensor weight = Tensor::ones({1, 1, 1, 1}, {.device = Device::cuda});
     const Tensor pixels = Tensor::ones({cudnn::kMostPlans + 3}, {.device = Device::cuda});
     const auto convolve = [&](int64_t width) {
-      nn::conv2d(pixels.slice(0, 0, width).view({1, 1, 1, width}), weight);
+      nn::conv2d(pixels.slice(0, 0, width).view({1, 1, 1, width}), weight).data();
     };
     convolve(1);
     const GpuGraph graph([&] { convolve(2); });

@@ -231,7 +231,7 @@ TEST_CASE("plans are timed only once the all-reduces before them have ended", "[
   job->start_all_reduce(Tensor::wrap(count.data<float>(), {1}, {.device = Device::cuda}),
                         dist::Reduction::sum);
   math_settings().benchmark = true;
-  nn::conv2d(pixels, pixels);
+  nn::conv2d(pixels, pixels).data();
   CHECK(*count.data<float>() == static_cast<float>(job->size()));
   math_settings() = settings;
   job->synchronize(Device::cuda);

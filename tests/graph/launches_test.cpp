@@ -142,6 +142,7 @@ TEST_CASE("a run of element-wise operations is one pass each way") {
         Names{"map"});
   const Tensor gradient = Tensor::ones_like(z);
   CHECK(kernels_of([&] { autograd::grad(z, {x, y}, {gradient}); }) == Names{"map"});
+  CHECK(kernels_of([&] { (-(x * y + 1).abs().log1p() / 2).exp().sum().item(); }) == Names{"map", "reduce"});
   // One that is too long for a kernel takes a few.
   const Names long_run = kernels_of([&] {
     z = x;
@@ -178,6 +179,34 @@ TEST_CASE("an input that only fusion keeps for backward may still be changed") {
   x.zero_();
   y.sum().backward();
   CHECK(equal(weight.grad(), Tensor::full({4096}, 6, options)));
+}
+
+TEST_CASE("a fused conversion to 16 bits doesn't round the slope before it") {
+  const Tensor x = Tensor::full({4096}, 4, {.device = EACH_DEVICE(), .requires_grad = true});
+  x.tanh().to(DType::bfloat16).sum().backward();
+  CHECK(x.grad().mean().item() == Approx(0.00134095).epsilon(1e-3));
+}
+
+TEST_CASE("an average of a model's state leaves its layers fused") {
+  nn::Sequential model{nn::Conv2d(8, 8, 1), nn::BatchNorm2d(8), nn::ReLU()};
+  const Tensor x = seeded({2, 8, 4, 4}, 1, {.layout = Layout::channels_last});
+  const Names before = kernels_of([&] { model(x); });
+  optim::WeightAverage average(model.state_dict());
+  average.update();
+  CHECK(kernels_of([&] { model(x); }) == before);
+}
+
+TEST_CASE("a fused layer that ran out of memory is right when it runs again") {
+  const bool has_norm = GENERATE(true, false);
+  nn::Sequential model{nn::Conv2d(8, 8, 1),
+                       has_norm ? nn::Sequential::Entry(nn::BatchNorm2d(8)) : nn::GELU()};
+  const Tensor x = seeded({8, 8, 32, 32}, 1, {.layout = Layout::channels_last});
+  const Tensor expected = model(x).detach();
+  set_memory_limit(Device::cpu, memory_allocated(Device::cpu) + x.nbytes() * 3 / 2);
+  const Tensor output = model(x);
+  CHECK_THROWS_AS(synchronize(Device::cpu), OutOfMemory);
+  set_memory_limit(Device::cpu);
+  CHECK(equal(output, expected));
 }
 
 TEST_CASE("a result that can't fit fails at its call, and deferred ones wait for memory to be freed") {

@@ -43,7 +43,8 @@ class Program {
       failure = error.what();
     }
     for (const Tensor& watched : watched_)
-      gradients.push_back(watched.grad().defined() ? watched.grad() : Tensor::zeros_like(watched));
+      gradients.push_back(watched.grad().defined() ? watched.grad()
+                                                   : Tensor::zeros({0}));  // None is not zero.
     gradients.insert(gradients.end(), hooked_->begin(), hooked_->end());
   }
 
@@ -105,7 +106,7 @@ class Program {
       case 5: return x * other.tanh();
       case 6: return x / (other.square() + 1);
       case 7: return x.sin();
-      case 8: return where(x.gt(0.1), x, other);
+      case 8: return dice_.one_in(2) ? where(x.gt(0.1), x, other) : x * other.gt(0);
       case 9: return x.clamp(-1, 1);
       case 10:
         return is_narrow_ ? x.to(dice_.among({DType::float16, DType::bfloat16, DType::float32})) : x.abs();

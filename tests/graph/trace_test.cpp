@@ -112,6 +112,15 @@ TEST_CASE("a size is free only as far as tracing has shown") {
   CHECK(branches(Tensor::ones({700})).sum().item() == 2100);
   CHECK_ERROR(branches(Tensor::ones({701})), "1 to 700");
 
+  const auto pooled = [](const Tensor& x) {
+    return nn::max_pool2d(nn::avg_pool2d(x, 4), 2, {.ceil_mode = true});
+  };
+  const Graph windows = trace(pooled, {Tensor::zeros({1, 1, 32, 8})}, {.free_sizes = {{"height", 0, 2}}});
+  CHECK_ERROR(windows(Tensor::ones({1, 1, 36, 8})), "32 to 35");
+  const auto by_longer = [](const Tensor& x) { return x / std::max(x.size(0), x.size(1)); };
+  CHECK_ERROR(trace(by_longer, {Tensor::zeros({8, 16})}, {.free_sizes = {{"h"}, {"w", 0, 1}}}),
+              "one at a time");
+
   const auto by_root = [](const Tensor& x) { return x / std::sqrt(static_cast<double>(x.size(0))); };
   CHECK_ERROR(trace(by_root, {Tensor::zeros({4})})(Tensor::ones({5})), "float32[4]");
   CHECK_ERROR(trace(by_root, {Tensor::zeros({4})}, {.free_sizes = {{"n"}}}), "\"n\" can't be free");
@@ -133,6 +142,13 @@ TEST_CASE("what a graph can't hold is refused, with the cure") {
   nn::ReLU watched;
   watched.register_forward_pre_hook([](Tensor& /*input*/) {});
   CHECK_ERROR(trace(watched, {x}), "hook");
+
+  std::vector<float> memory(4);
+  CHECK_ERROR(trace([&](const Tensor& in) { return in * Tensor::wrap(memory.data(), {4}); }, {x}),
+              "wrap it outside");
+  const Graph adds =
+      trace([](const Tensor& in) { return Tensor::from({1}, {}).add_(in.detach().numel()) * 1; }, {x});
+  CHECK((adds(x).item() == 5 && adds(x).item() == 5));
 
   Tensor last;
   CHECK_ERROR(trace([&](const Tensor& in) { return last = in * 2; }, {x}), "keeps a tensor");

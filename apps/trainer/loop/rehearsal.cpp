@@ -20,7 +20,8 @@ class RehearsedMetrics final : public Metrics {
   explicit RehearsedMetrics(Device device) : device_(device) {}
 
   void add(const std::string& name, const Tensor& values) override { issue(Use{"metric " + name}, {values}); }
-  Tensor tally() override { return Tensor::empty({3}, {.device = device_}); }
+  void add(const std::string& name, const MetricSums& metric) override { add(name, metric.sums); }
+  Tensor loss_and_correct() override { return Tensor::empty({3}, {.device = device_}); }
 
  private:
   Device device_;
@@ -45,9 +46,8 @@ void Rehearsal::remember(const data::Batch& batch) { batch_ = planned_batch(batc
 
 void Rehearsal::run(const Run& run, TrainState& state) const {
   Task& task = *state.task;
-  const auto disconnect = [](Task* connected) { connected->minimize_ = nullptr; };
-  const std::unique_ptr<Task, decltype(disconnect)> connection(&task);
-  task.minimize_ = [](const Tensor& loss, const std::string& name) { issue(Use{"loss of " + name}, {loss}); };
+  const TaskConnection connection(
+      task, [](const Tensor& loss, const std::string& name) { issue(Use{"loss of " + name}, {loss}); });
   const Autocast autocast(run.job.precision);
   RehearsedMetrics metrics(run.job.device);
   issue(Use{"loss"}, {task.loss(state.model(), planned_batch(batch_), metrics)});

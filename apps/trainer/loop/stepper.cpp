@@ -20,7 +20,7 @@ void wait_for_gpu(const dist::Communicator& ranks) {
 
 }  // namespace
 
-Stepper::Stepper(const Run& run, TrainState& state, data::Loader& loader,
+Stepper::Stepper(const Run& run, TrainState& state, data::Loader& loader, bool has_callback,
                  std::function<void(const std::string&)> on_eager)
     : run_(run),
       state_(state),
@@ -28,7 +28,8 @@ Stepper::Stepper(const Run& run, TrainState& state, data::Loader& loader,
       metrics_(run.job.device),
       status_(run.job, metrics_.sums(), state.scaler.enabled() ? state.scaler.current_scale() : Tensor(),
               run.stop_requested),
-      replayer_({.changeable_part = [this] { rehearsal_.run(run_, state_); },
+      replayer_({.changeable_part =
+                     has_callback ? std::function([this] { rehearsal_.run(run_, state_); }) : nullptr,
                  .all_agree = [this](bool own) { return dist::on_all_ranks(*run_.job.ranks, own); },
                  .on_eager = std::move(on_eager)}) {}
 
@@ -47,7 +48,7 @@ void Stepper::start(int64_t steps, const std::function<void()>& after_batch) {
                           !run_.settings.detect_anomaly && loader_.capturable() &&
                           next == plan(false, kUnlimited);
   const auto step = [&] {
-    if (run_.recipe.task) seed_host_draws_for(run_, steps + 1);
+    seed_host_draws_for(run_, steps + 1);
     compute(next, after_batch);
   };
   capturable && !after_batch ? replayer_.run(step) : step();
@@ -67,10 +68,17 @@ void Stepper::compute(const Plan& plan, const std::function<void()>& after_batch
     if (thread_modes.listener != nullptr) rehearsal_.remember(batch);
     learn_from(batch, last);
     if (last && state_.average) state_.average->update();
-    if (last) metrics_.pool_counted_means(*run_.job.ranks);
-    if (last) status_.publish();
+    if (last) publish();
     if (after_batch) after_batch();
   }
+}
+
+void Stepper::publish() {
+  // Ranks with different metrics could otherwise start all-reduces of different sizes.
+  const Tensor& sums = metrics_.metric_sums();
+  if (!compared_sums_ || !compared_sums_->is(sums)) metrics_.require_same_names(*run_.job.ranks);
+  compared_sums_ = sums;
+  status_.publish(sums);
 }
 
 void Stepper::learn_from(const data::Batch& batch, bool ends_step) {
@@ -79,9 +87,7 @@ void Stepper::learn_from(const data::Batch& batch, bool ends_step) {
   Optimizations remaining;
   for (auto& each : state_.optimizations) remaining.push_back(&each);
   Task& task = *state_.task;
-  const auto disconnect = [](Task* connected) { connected->minimize_ = nullptr; };
-  const std::unique_ptr<Task, decltype(disconnect)> connection(&task);
-  task.minimize_ = [&](const Tensor& loss, const std::string& name) {
+  const TaskConnection connection(task, [&](const Tensor& loss, const std::string& name) {
     const auto named = std::ranges::find(state_.optimizations, name, &TrainState::Optimization::name);
     check(named != state_.optimizations.end(), "minimize: the task has no optimizer called \"{}\"", name);
     check(loss.numel() == 1, "minimize: the loss must be one number, but is {}; take its mean()",
@@ -89,7 +95,7 @@ void Stepper::learn_from(const data::Batch& batch, bool ends_step) {
     std::erase(remaining, &*named);
     metrics_.before_backward(loss);
     minimize(loss, {&*named}, batch, ends_step);
-  };
+  });
   Tensor loss;
   {
     const Range range("forward", run_.job.device);
@@ -113,15 +119,13 @@ void Stepper::minimize(const Tensor& loss, const Optimizations& chosen, const da
           "bfloat16, or don't accumulate");
     take_scale();
   }
-  const bool has_other_leaves =
-      state_.optimizations.size() > 1 || state_.models.size() > 1 || !state_.tensors.empty();
-  autograd::PassOptions options{.zero_gradients = batch.size() == 0 && run_.recipe.task,
-                                .share = batch.weight};
+  autograd::PassOptions options{.zero_gradients = batch.size() == 0, .share = batch.weight};
   std::vector<std::shared_ptr<void>> pauses;
   for (TrainState::Optimization* each : chosen) {
     if (accumulating_.insert(each).second) each->optimizer.zero_grad();
     pauses.emplace_back(new auto(each->replicas->no_sync(!ends_step)));
-    if (has_other_leaves) std::ranges::copy(each->optimizer.parameters(), std::back_inserter(options.inputs));
+    if (state_.has_added_parts())
+      std::ranges::copy(each->optimizer.parameters(), std::back_inserter(options.inputs));
   }
   {
     const Range range("backward", run_.job.device);
@@ -154,15 +158,15 @@ Tensor Stepper::loss_gradient(double weight) {
 }
 
 StepResult Stepper::take_result() {
-  const auto [sums, loss_scale] = status_.receive();
+  const StatusChannel::Received status = status_.receive();
   const int64_t position = positions_.front();
   positions_.pop_front();
   try {
-    state_.scaler.check_scale(loss_scale);
+    state_.scaler.check_scale(status.loss_scale);
   } catch (const Error& error) {
     throw dist::SharedError(error.what());  // All ranks have the same scale.
   }
-  return {position, metrics_.totals(sums), sums.stops > 0};
+  return {position, metrics_.totals(status.sums, status.metrics), status.sums.stops > 0};
 }
 
 }  // namespace wick::trainer

@@ -26,7 +26,8 @@ struct StepResult {
 /// while the next one runs.
 class Stepper {
  public:
-  Stepper(const Run& run, TrainState& state, data::Loader& loader,
+  /// `has_callback` says whether users' code runs after each step, on any rank.
+  Stepper(const Run& run, TrainState& state, data::Loader& loader, bool has_callback,
           std::function<void(const std::string&)> on_eager);
 
   /// Starts the run's next update, which follows `steps` others, on the loader's next batches.
@@ -54,6 +55,7 @@ class Stepper {
 
   Plan plan(bool first, int64_t samples_left) const;
   void compute(const Plan& plan, const std::function<void()>& after_batch);
+  void publish();
   using Optimizations = std::vector<TrainState::Optimization*>;
 
   void learn_from(const data::Batch& batch, bool ends_step);
@@ -73,6 +75,7 @@ class Stepper {
   RegistrationCheck registration_;
   std::deque<int64_t> positions_;  ///< In the epoch, of the steps that the GPU hasn't finished yet.
   std::map<double, Tensor> weights_;
+  std::optional<Tensor> compared_sums_;  ///< The metrics' sums when the ranks last compared their names.
 
   // Of the step that is being computed.
   Tensor scale_;

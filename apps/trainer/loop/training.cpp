@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <optional>
 
 #include <wick/apps/trainer/loop/epoch_profile.h>
 #include <wick/apps/trainer/loop/evaluation.h>
@@ -31,6 +32,29 @@ data::Loader training_loader(const Run& run) {
            .workers = static_cast<int>(settings.workers)}};
 }
 
+/// The number that a goal names, if the score has it.
+std::optional<double> value_for(const Goal& goal, const Score& score) {
+  if (goal.metric == "loss") return score.loss;
+  if (score.metrics.contains(goal.metric)) return score.metrics.at(goal.metric);
+  return goal.metric == "accuracy" ? score.accuracy() : std::nullopt;
+}
+
+/// For scores of the same samples. NaN is worse than any number.
+bool is_better(const Score& score, const Score& best, const Goal& goal) {
+  if (goal.metric.empty())
+    return score.correct != best.correct ? score.correct > best.correct
+                                         : is_better(score, best, lowest("loss"));
+  const double own = value_for(goal, score).value_or(NAN);
+  const double other = value_for(goal, best).value_or(NAN);
+  return std::isnan(other) || (goal.is_highest ? own > other : own < other);
+}
+
+/// Whether users' code runs after each of a GPU's steps, on any rank.
+bool has_callback(const Run& run, const std::vector<Observer*>& observers) {
+  return run.job.device == Device::cuda &&
+         !dist::on_all_ranks(*run.job.ranks, std::ranges::none_of(observers, &Observer::runs_users_code));
+}
+
 /// Every rank goes through this in step: it branches only on what all ranks know.
 class Training {
  public:
@@ -40,15 +64,12 @@ class Training {
         state_(state),
         observers_(observers),
         loader_(training_loader(run_)),
-        stepper_(run_, state_, loader_,
+        stepper_(run_, state_, loader_, has_callback(run_, observers),
                  [this](const std::string& reason) {
                    for (Observer* observer : observers_) observer->stays_eager(reason);
                  }),
         progress_(std::move(start)) {
     set_dropout_calls(progress_.dropout_calls);
-    has_callback_ =
-        run_.job.device == Device::cuda &&
-        !dist::on_all_ranks(*run_.job.ranks, std::ranges::none_of(observers, &Observer::runs_users_code));
   }
 
   Outcome go() {
@@ -110,7 +131,7 @@ class Training {
       }
     }
     catch_up();
-    if (run_.recipe.task) stepper_.metrics().require_same_names(*run_.job.ranks);
+    stepper_.metrics().require_same_names(*run_.job.ranks);
   }
 
   void catch_up() {
@@ -126,7 +147,6 @@ class Training {
     progress_.totals.add(result.totals);
     progress_.epoch_seconds += tick();
     for (Observer* observer : observers_) observer->end_step(progress_, result.totals.score());
-    if (has_callback_) stepper_.check_next_step();
     if (progress_.nonfinite_steps >= kMostNonfiniteSteps) throw dist::SharedError(divergence("the loss"));
     // Several ranks learn of a request with the next step's status.
     if (run_.job.ranks->size() == 1) heed_requests();
@@ -135,7 +155,15 @@ class Training {
   Score score_epoch() {
     const Totals test = evaluate(run_, state_);
     Score score = test.score();
-    if (progress_.best.step == 0 || test.is_better_than(progress_.best.test)) {
+    const Goal& goal = run_.recipe.goal;
+    if (!goal.metric.empty() && !value_for(goal, score)) {
+      checkpoint();  // With the right name, a resume goes on from here.
+      std::string names = score.correct ? "loss, accuracy" : "loss";
+      for (const auto& [name, value] : score.metrics) names += ", " + name;
+      throw dist::SharedError(
+          fmt::format("the recipe's goal is \"{}\", but the evaluation has only {}", goal.metric, names));
+    }
+    if (progress_.best.step == 0 || is_better(score, progress_.best.test.score(), goal)) {
       progress_.best = {progress_.epochs_begun(), progress_.step, test};
       state_.keep_as_best();
     }
@@ -195,7 +223,6 @@ class Training {
   RunProgress progress_;
   Score test_;
   bool stop_ = false;
-  bool has_callback_ = false;  ///< On any rank.
   Clock::time_point last_tick_ = Clock::now();
 };
 

@@ -81,7 +81,7 @@ RunRecord record_in(const Json& json) {
   if (const Json& result = json.at("result"); !result.is_null()) {
     record.result = {member<int64_t>(result, "epoch"), member<int64_t>(result, "step"),
                      read_score(result, "test")};
-    check(record.result->test.total > 0, "its result is of no test samples");
+    check(record.result->test.total > 0 || !record.result->test.correct, "its result is of no test samples");
   }
   return record;
 }
