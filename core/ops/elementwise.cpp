@@ -145,7 +145,7 @@ bool Elementwise::may_wait(const Record& record) const {
   if (!is_exact || record.outputs.size() != 1 || !is_worth_deferring(record.outputs[0])) return false;
   if (record.is_differentiable()) {  // A gradient that is too large for a kernel throws at the call.
     std::vector<bool> wanted(record.inputs.size());
-    std::ranges::transform(record.inputs, wanted.begin(), has_gradient);
+    for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = has_gradient(record.inputs[i]);
     formula->gradient_for(wanted, {true});
   }
   return true;

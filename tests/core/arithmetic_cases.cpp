@@ -71,7 +71,7 @@ Array combine(Arrays& x, BinaryFormula formula) {
 }
 
 /// A function of two broadcast tensors, of which the second has values from `low` to 2.
-std::vector<Case> binary(const std::string& pytorch, Tensor (*run)(const Tensor&, const Tensor&),
+std::vector<Case> binary(const std::string& pytorch, const std::function<Tensor(const Tensor&, const Tensor&)>& run,
                          BinaryFormula formula, DTypeRule dtype = same_dtype, double low = -2) {
   std::vector<std::vector<Input>> table = pairs();
   table.push_back({input({}), input({3, 7})});
@@ -185,18 +185,18 @@ std::vector<Case> matmuls() {
 
 std::vector<Operation> arithmetic_operations() {
   return {
-      {"add", binary("x[0] + x[1]", wick::operator+, operator+)},
-      {"subtract", binary("x[0] - x[1]", wick::operator-, operator-)},
-      {"multiply", binary("x[0] * x[1]", wick::operator*, operator*)},
-      {"divide", binary("x[0] / x[1]", wick::operator/, operator/, floating_dtype, 0.25)},
+      {"add", binary("x[0] + x[1]", std::plus<>(), operator+)},
+      {"subtract", binary("x[0] - x[1]", std::minus<>(), operator-)},
+      {"multiply", binary("x[0] * x[1]", std::multiplies<>(), operator*)},
+      {"divide", binary("x[0] / x[1]", std::divides<>(), operator/, floating_dtype, 0.25)},
       {"numbers", with_numbers()},
       {"eq", eq()},
       {"negate", unary(
                      "-x[0]", [](auto& x) { return -x; }, [](auto& x) { return 0 - x; })},
-      {"abs", unary("x[0].abs()", &Tensor::abs, magnitude)},
-      {"exp", unary("x[0].exp()", &Tensor::exp, exp, floating_dtype)},
-      {"log", unary("x[0].log()", &Tensor::log, log, floating_dtype, 0.125)},
-      {"sqrt", unary("x[0].sqrt()", &Tensor::sqrt, sqrt, floating_dtype, 0.125)},
+      {"abs", unary("x[0].abs()", [](auto& x) { return x.abs(); }, magnitude)},
+      {"exp", unary("x[0].exp()", [](auto& x) { return x.exp(); }, exp, floating_dtype)},
+      {"log", unary("x[0].log()", [](auto& x) { return x.log(); }, log, floating_dtype, 0.125)},
+      {"sqrt", unary("x[0].sqrt()", [](auto& x) { return x.sqrt(); }, sqrt, floating_dtype, 0.125)},
       {"matmul", matmuls()},
       {"add_", in_place(
                    "x[0].add_(x[1])", [](Tensors& x) { return x[0].add_(x[1]); }, operator+)},
