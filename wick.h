@@ -18,6 +18,7 @@
 #include <wick/data/checksum.h>
 #include <wick/data/images/folder.h>
 #include <wick/data/images/grid.h>
+#include <wick/data/lazy_dataset.h>
 #include <wick/data/loader.h>
 #include <wick/data/weights.h>
 #include <wick/dist/data_parallel.h>

@@ -26,8 +26,9 @@ wick_unit(wick training_kernels "^kernels/(batch|optimizer)/")
 wick_unit(wick other_kernels "^kernels/")
 wick_unit(wick models "^layers/(models/|summary)" LEVEL -O1)
 wick_unit(wick layers "^layers/" LEVEL -O1)
-wick_unit(wick training "^optim/" "^dist/(bucketer|data_parallel)" "^data/(loader|pipeline|sampler)"
-  "^data/images/(batch_stream|framed|trivial_augment|workers)" "^data/formats/(cifar_batch|csv|text_lines)")
+wick_unit(wick training "^optim/" "^dist/(bucketer|data_parallel)" "^data/(batch_stream|loader|pipeline|sampler|workers)"
+  "^data/images/(framed|trivial_augment)" "^data/formats/(cifar_batch|csv|text_lines)")
+wick_unit(wick lazy_sets "^data/(collate|lazy_dataset|sample_transform)")
 wick_unit(wick data_sets "^data/(dataset|folders/|images/folder)"
   "^data/formats/(cifar|idx|mnist|published|search|text_file)" LEVEL -O1)
 wick_unit(wick decoding "^data/(images/|formats/stored_tensor)")

@@ -3,6 +3,7 @@
 #include <wick/data/checksum.h>
 #include <wick/data/dataset.h>
 #include <wick/data/images/framed.h>
+#include <wick/data/lazy_samples.h>
 #include <wick/kernels/batch/batch.h>
 #include <wick/kernels/runtime/check.h>
 
@@ -58,6 +59,7 @@ Dataset::Dataset(std::shared_ptr<const Originals> originals, const Tensor& image
   check(!is_floating(labels.dtype()) && labels.shape() == Shape{count},
         "data set: the labels are {} {}, but must be {} integers, one for each image", labels.dtype(),
         labels.shape(), count);
+  size_ = count;
   labels_ = labels.to(DType::int64).contiguous().to(streams() ? labels.device() : images.device());
   classes_ = checked_classes(labels_, std::move(classes_));
 }
@@ -75,6 +77,7 @@ Dataset tensor_dataset(const NamedTensors& tensors, std::vector<std::string> cla
     set.tensors_.push_back({name, tensor.detach().contiguous(tensor.options().layout)});
     if (name == "labels" && holds_class_numbers(tensor)) set.labels_ = set.tensors_.back().tensor;
   }
+  set.size_ = tensors[0].tensor.size(0);
   check(set.labels_.defined() || classes.empty(),
         "tensor_dataset: classes need a tensor called \"labels\", with an int64 from 0 up for each sample");
   if (set.labels_.defined()) set.classes_ = checked_classes(set.labels_, std::move(classes));
@@ -82,14 +85,18 @@ Dataset tensor_dataset(const NamedTensors& tensors, std::vector<std::string> cla
 }
 
 Shape Dataset::shape() const {
-  if (!tensors_.empty()) return tensors_[0].tensor.shape();
+  if (!tensors_.empty()) {
+    Shape shape = tensors_[0].tensor.shape();
+    shape[0] = size_;
+    return shape;
+  }
   if (!streams()) return images_.shape();
   const Framing& framing = originals_->framing;
   return {size(), framing.channels, framing.size, framing.size};
 }
 
 uint32_t Dataset::checksum() const {
-  if (!tensors_.empty()) return data::checksum(tensors_);
+  if (!tensors_.empty()) return data::checksum(tensors_, lazy_ ? lazy_->options.checksum : 0);
   if (streams()) return data::checksum(labels_, originals_->checksum);
   // Viewed in the order in which they are stored, the images need no copy.
   return data::checksum(labels_, data::checksum(images_.permute({0, 2, 3, 1})));
@@ -106,6 +113,7 @@ Dataset Dataset::to(Device device) const {
 Dataset Dataset::first(int64_t count) const {
   check(count >= 0, "data set: cannot keep {} samples", count);
   Dataset part = *this;
+  part.size_ = std::min(count, size_);
   for (NamedTensor& each : part.tensors_) each.tensor = each.tensor.slice(0, 0, count);
   if (images_.defined()) part.images_ = images_.slice(0, 0, count);
   if (labels_.defined()) part.labels_ = labels_.slice(0, 0, count);

@@ -1,7 +1,8 @@
 #include <wick/core/counter.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/data/batch_order.h>
-#include <wick/data/images/batch_stream.h>
+#include <wick/data/batch_stream.h>
+#include <wick/data/lazy_samples.h>
 #include <wick/data/loader.h>
 #include <wick/kernels/batch/batch.h>
 #include <wick/kernels/runtime/check.h>
@@ -27,13 +28,9 @@ Tensor gather(const Tensor& stored, const kernels::BatchOrder& order) {
 }  // namespace
 
 const Tensor& Batch::operator[](std::string_view name) const {
-  if (tensors.empty() && (name == "images" || name == "labels")) return name == "images" ? images : labels;
-  std::string names = tensors.empty() ? "images, labels" : "";
-  for (const NamedTensor& each : tensors) {
-    if (each.name == name) return each.tensor;
-    names += (names.empty() ? "" : ", ") + each.name;
-  }
-  fail("the batch has no \"{}\", only {}", name, names);
+  if (!tensors.empty()) return tensor_named(tensors, name);
+  check(name == "images" || name == "labels", "there is no \"{}\", only images, labels", name);
+  return name == "images" ? images : labels;
 }
 
 struct Loader::State {
@@ -42,17 +39,20 @@ struct Loader::State {
   Counter epoch;
   Counter position;
   StepDivider steps;
-  NamedTensors tensors;  // If there are any, the rest isn't used.
+  NamedTensors tensors;  // Those of a set that holds any.
+  std::unique_ptr<BatchStream> stream;
+  bool of_images = false;  // Otherwise the rest isn't used.
 
   Tensor images;  // Undefined if there is a stream.
   Tensor labels;
-  std::unique_ptr<BatchStream> stream;
   AssembleBatch kernel;  // With the arguments that all batches share.
 
   void prepare_images(const Dataset& dataset, const LoaderOptions& options);
+  NamedTensors next_tensors(kernels::BatchOrder batch) const;
 };
 
 void Loader::State::prepare_images(const Dataset& dataset, const LoaderOptions& options) {
+  of_images = true;
   labels = dataset.labels().to(options.device);
   const Shape shape = dataset.shape();
   const Pipeline pipeline(options.transform, {static_cast<int>(shape[2]), static_cast<int>(shape[3])},
@@ -69,12 +69,20 @@ void Loader::State::prepare_images(const Dataset& dataset, const LoaderOptions& 
   }
 }
 
+NamedTensors Loader::State::next_tensors(kernels::BatchOrder batch) const {
+  NamedTensors drawn = stream ? stream->take_tensors(position.value()) : NamedTensors();
+  batch.start = position.take(batch.global_samples);
+  for (const auto& [name, stored] : tensors) drawn.push_back({name, gather(stored, batch)});
+  return drawn;
+}
+
 Loader::Loader(const Dataset& dataset, const LoaderOptions& options) {
   check(is_floating(options.dtype), "loader: images can be float32, float16 or bfloat16, not {}",
         options.dtype);
+  const Sampler sampler(dataset.size(), options.sampling);
   state_ = std::make_unique<State>(State{
-      .sampler = Sampler(dataset.size(), options.sampling),
-      .order = Tensor::empty({dataset.size()}, {.dtype = DType::int64, .device = options.device}),
+      .sampler = sampler,
+      .order = Tensor::empty({sampler.visits()}, {.dtype = DType::int64, .device = options.device}),
       .epoch = Counter(),
       .position = Counter(),
   });
@@ -82,9 +90,16 @@ Loader::Loader(const Dataset& dataset, const LoaderOptions& options) {
     state_->prepare_images(dataset, options);
   } else {
     const Transform& transform = options.transform;
-    check(transform.augment.empty() && transform.mean == Transform().mean && transform.std == Transform().std,
-          "loader: a transform is for a set of images, but this is a set of tensors");
-    state_->tensors = dataset.to(options.device).tensors();
+    check((dataset.lazy() && !dataset.lazy()->options.image.empty()) ||
+              (transform.augment.empty() && transform.mean == Transform().mean &&
+               transform.std == Transform().std),
+          "loader: a transform is for a set of images, or a lazy one whose options name an image, but this "
+          "is a set of tensors");
+    if (dataset.lazy()) {
+      state_->stream = std::make_unique<BatchStream>(dataset, sampler, options);
+    } else {
+      state_->tensors = dataset.to(options.device).tensors();
+    }
   }
   begin_epoch(0);
 }
@@ -123,15 +138,15 @@ Batch Loader::next(int64_t step_samples) {
         step_samples, batch_samples);
 
   const Device device = state_->order.device();
-  kernels::BatchOrder order = order_of_batch(sampler(), state_->order.data<int64_t>(), state_->order.numel(),
-                                             position(), state_->kernel.order.mixes);
+  const kernels::BatchOrder order =
+      order_of_batch(sampler(), state_->order.data<int64_t>(), state_->order.numel(), position(),
+                     state_->kernel.order.mixes);
   const StepDivider::Sizes sizes{sampler().sampling().ranks, order.samples, batch_samples, step_samples};
   Batch batch;
-  if (!state_->tensors.empty()) {
-    order.start = state_->position.take(batch_samples);
-    for (const auto& [name, stored] : state_->tensors) {
-      batch.tensors.push_back({name, gather(stored, order)});
-      if (name == "labels") batch.labels = batch.tensors.back().tensor;
+  if (!state_->of_images) {
+    batch.tensors = state_->next_tensors(order);
+    for (const auto& [name, tensor] : batch.tensors) {
+      if (name == "labels") batch.labels = tensor;
     }
     batch.images = batch.tensors[0].tensor;
     batch.weight = state_->steps.next(sizes);
@@ -144,7 +159,8 @@ Batch Loader::next(int64_t step_samples) {
                                {.dtype = kernel.dtype, .device = device, .layout = Layout::channels_last});
   batch.labels = order.mixes ? Tensor::empty({order.samples, kernel.classes}, {.device = device})
                              : Tensor::empty({order.samples}, {.dtype = DType::int64, .device = device});
-  kernel.stored_images = state_->stream ? state_->stream->take(position()) : state_->images.data<uint8_t>();
+  kernel.stored_images =
+      state_->stream ? state_->stream->take_images(position()) : state_->images.data<uint8_t>();
   kernel.images = address_of(batch.images);
   kernel.labels = address_of(batch.labels);
   kernel.epoch = state_->epoch.take(0);

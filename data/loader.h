@@ -23,7 +23,8 @@ struct Batch {
   /// over the whole step: ranks * N / the step's global samples. Give it to backward() as it is, not as a
   /// double, so that ignored labels and class weights are counted over the whole step too.
   StepShare weight;
-  NamedTensors tensors = {};  ///< From a set of tensors: the batch's part of each.
+  NamedTensors tensors =
+      {};  ///< From a set of tensors: the batch's part of each, or what a lazy set collates.
 
   int64_t size() const { return images.size(0); }
   /// One of `tensors`. From a set of images, "images" or "labels". Throws if there is none of that name.
@@ -35,12 +36,13 @@ struct LoaderOptions {
   Transform transform;
   Device device = Device::cpu;
   DType dtype = DType::float32;  ///< Of the images: float32, float16 or bfloat16. Other tensors keep theirs.
-  /// Threads that decode ahead while the loader streams. With none, next() does. The batches are the same.
+  /// Threads that read ahead while the loader streams. With none, samples are read one at a time during
+  /// next(). The batches are the same.
   int workers = 4;
 };
 
 /// Draws batches from a data set that it keeps on the device, with one kernel for its images or for each of
-/// its tensors. It streams the images instead if the set does, or if the transform has a
+/// its tensors. It streams instead if the set does or is lazy, or if the transform has a
 /// random_resized_crop() or a trivial_augment().
 ///
 ///     for (const auto& batch : loader.epoch(e)) { ... }
@@ -67,7 +69,7 @@ class Loader {
   // One step at a time.
 
   /// Goes to any position of an epoch, even one reached with another batch size or number of ranks. Steps
-  /// captured earlier go on from there.
+  /// captured earlier go on from there. Only an order in buckets of lengths needs the same global batch.
   void begin_epoch(int64_t number, int64_t position = 0);
 
   int64_t position() const;
@@ -79,7 +81,7 @@ class Loader {
   /// Draws the next batch; throws when done(). A step that accumulates several batches asks for their
   /// global_samples() first, and passes that each time. By default the batch is a step by itself.
   ///
-  /// If it is captured, each replay draws the next batch of the same size. If a streamed file is bad, it
+  /// If it is captured, each replay draws the next batch of the same size. If a streamed sample is bad, it
   /// throws and stays where it was.
   Batch next(int64_t step_samples = 0);
 

@@ -147,13 +147,14 @@ void Pipeline::add_warp(const char* name, const Augmentation& step) {
   warps.steps[warps.end++] = step;
 }
 
+Box Pipeline::drawn_box(int height, int width, const kernels::SampleDraws& draws) const {
+  return random_box(height, width, crop.value().least_area, draws.seed, draws.epoch, draws.position);
+}
+
 Image Pipeline::cut_from(const Originals& originals, const kernels::SampleDraws& draws) const {
-  const Augmentation& step = crop.value();
-  const ChooseBox choose = [&](int height, int width) {
-    return random_box(height, width, step.least_area, draws.seed, draws.epoch, draws.position);
-  };
+  const ChooseBox choose = [&](int height, int width) { return drawn_box(height, width, draws); };
   const Image part = with_channels(read_original_part(originals, draws.index, choose), kernel.channels);
-  return resized_crop(part, {0, 0, part.height, part.width}, step.size);
+  return resized_crop(part, {0, 0, part.height, part.width}, crop.value().size);
 }
 
 Image Pipeline::on_host(Image image, const kernels::SampleDraws& draws) const {

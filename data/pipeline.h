@@ -15,6 +15,8 @@ struct Pipeline {
 
   bool has_host_steps() const { return crop || trivial; }
 
+  /// The part of a picture of this size that the resized crop takes.
+  Box drawn_box(int height, int width, const kernels::SampleDraws& draws) const;
   /// Reads a sample, and makes the resized crop that takes the place of its framing.
   Image cut_from(const Originals& originals, const kernels::SampleDraws& draws) const;
   /// Makes the host's other steps.

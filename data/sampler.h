@@ -3,7 +3,22 @@
 #include <cstdint>
 #include <vector>
 
+#include <wick/core/tensor.h>
+
 namespace wick::data {
+
+/// Which samples an epoch visits, and which of them share a batch. By default it visits each once.
+struct Selection {
+  /// One for each sample. With them an epoch is drawn at random, as by PyTorch's WeightedRandomSampler.
+  Tensor weights;
+  bool replacement = true;  ///< Whether a weighted epoch may draw a sample again.
+  int64_t samples = 0;      ///< How many a weighted epoch draws. 0 stands for the data set's size.
+  /// One for each sample. With them a global batch holds samples of about one length, which saves padding.
+  Tensor lengths;
+};
+
+/// Weights with which all the classes among these int64 labels [N] are drawn equally often.
+Tensor balancing_weights(const Tensor& labels);
 
 struct Sampling {
   int64_t batch_size = 1;  ///< Per rank.
@@ -17,9 +32,10 @@ struct Sampling {
   bool pad = false;
   /// Leaves out the samples after the last full global batch.
   bool drop_last = false;
+  Selection selection = {};
 };
 
-/// Decides which samples a rank sees, in the order of PyTorch's DistributedSampler.
+/// Decides which samples a rank sees, by default in the order of PyTorch's DistributedSampler.
 ///
 /// A *position* counts the samples of all ranks since the epoch began. A global batch is the next
 /// `ranks * batch_size` positions, dealt to the ranks in turn. So all ranks have equally many batches, and
@@ -30,7 +46,10 @@ class Sampler {
 
   const Sampling& sampling() const { return sampling_; }
 
-  /// The number of positions in an epoch: the data set's size, with any padding, and less what is dropped.
+  /// The size of order(): the data set's, unless a weighted epoch draws another number.
+  int64_t visits() const { return visits_; }
+
+  /// The number of positions in an epoch: the visits, with any padding, and less what is dropped.
   int64_t length() const { return length_; }
 
   /// The data set's indices as an epoch visits them. Position p holds `order[p % order.size()]`.
@@ -47,7 +66,7 @@ class Sampler {
 
  private:
   Sampling sampling_;
-  int64_t dataset_size_, length_;
+  int64_t dataset_size_, visits_, length_;
 };
 
 }  // namespace wick::data

@@ -1,7 +1,7 @@
 #include <charconv>
 
 #include <wick/data/folders/fingerprints.h>
-#include <wick/data/images/workers.h>
+#include <wick/data/workers.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::data {

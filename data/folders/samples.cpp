@@ -5,7 +5,7 @@
 #include <wick/data/folders/samples.h>
 #include <wick/data/images/checks.h>
 #include <wick/data/images/image_file.h>
-#include <wick/data/images/workers.h>
+#include <wick/data/workers.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::data {
@@ -13,10 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Sample = FolderSamples::Sample;
-
 /// Decodes every file, since a set's size must be known before its first batch.
-void skip_bad_files(std::vector<Sample>& samples, const FolderOptions& options) {
+void skip_bad_files(std::vector<FolderSamples::Sample>& samples, const FolderOptions& options) {
   Names errors(samples.size());
   for_each_index(std::ssize(samples), options.decoding.workers, [&](int64_t index) {
     try {
@@ -31,7 +29,7 @@ void skip_bad_files(std::vector<Sample>& samples, const FolderOptions& options) 
   for (const std::string& error : errors) {
     if (!error.empty()) options.skip(error);
   }
-  std::erase_if(samples, [](const Sample& sample) { return sample.path.empty(); });
+  std::erase_if(samples, [](const FolderSamples::Sample& sample) { return sample.path.empty(); });
 }
 
 }  // namespace
@@ -40,10 +38,10 @@ Dataset dataset_of(FolderSamples files, const FolderOptions& options) {
   check_framing(options.framing);
   if (options.skip) skip_bad_files(files.samples, options);
   const Tensor labels = Tensor::empty({std::ssize(files.samples)}, {.dtype = DType::int64});
-  std::ranges::transform(files.samples, labels.data<int64_t>(), &Sample::label);
+  std::ranges::transform(files.samples, labels.data<int64_t>(), &FolderSamples::Sample::label);
   Originals originals = {.framing = options.framing};
   const size_t root_length = (fs::path(files.root) / "").native().size();
-  for (Sample& sample : files.samples) {
+  for (FolderSamples::Sample& sample : files.samples) {
     std::error_code left_to_the_reader;
     const auto bytes = fs::file_size(sample.path, left_to_the_reader);
     originals.checksum =

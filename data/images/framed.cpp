@@ -6,8 +6,9 @@
 #include <wick/data/images/checks.h>
 #include <wick/data/images/framed.h>
 #include <wick/data/images/originals.h>
-#include <wick/data/images/workers.h>
+#include <wick/data/lazy_samples.h>
 #include <wick/data/loader.h>
+#include <wick/data/workers.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::data {
@@ -114,6 +115,12 @@ std::function<Image(int64_t index)> framed_reader(const Dataset& dataset) {
 }
 
 Dataset reframe(const Dataset& dataset, const Framing& framing, const Decoding& decoding) {
+  if (dataset.lazy()) {
+    LazyOptions options = dataset.lazy()->options;
+    options.framing = framing;
+    return lazy_dataset(std::max<int64_t>(dataset.size(), 1), dataset.lazy()->read, options)
+        .first(dataset.size());
+  }
   check_holds_images(dataset);
   check_framing(framing);
   const bool as_it_is =

@@ -42,6 +42,7 @@ Dataset framed_dataset(Originals originals, const Tensor& labels, std::vector<st
                        const Decoding& decoding = {});
 
 /// The same samples at another size or with other channels, such as CIFAR-10 for a model of 224×224.
+/// A lazy set gets this framing in place of its own.
 Dataset reframe(const Dataset& dataset, const Framing& framing, const Decoding& decoding = {});
 
 /// One sample as a model sees it, before augmentation and normalization. The set may be held or streamed.

@@ -32,28 +32,22 @@ double cubic(double distance) {
   return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * -0.5 : 0;
 }
 
-/// The input's pixels from `start` on, `length` of them, are stretched to `stretched`. Gives the taps of the
-/// middle `kept` of those. Each is a triangle that reaches to its neighbours' centres, or, when enlarging,
-/// one input pixel either way. A cubic reaches twice as far.
-Taps taps(int start, int length, int64_t stretched, int kept, const Framing& framing = {}) {
-  const bool bicubic = framing.bicubic;
-  const double scale = length / static_cast<double>(stretched);
-  const double unit = std::max(scale, 1.0);
+/// Each tap is a triangle that reaches to its neighbours' centres, or, when enlarging, one input pixel either
+/// way. A cubic reaches twice as far.
+Taps taps(const Stretch& axis, bool bicubic) {
+  const double unit = std::max(axis.scale(), 1.0);
   const double reach = bicubic ? 2 * unit : unit;
-  // torchvision rounds a tie to even, as Python does.
-  const double margin =
-      std::nearbyint(static_cast<double>(stretched - kept) / 2 - (framing.rounds_down ? 0.25 : 0));
-  Taps result(kept);
+  Taps result(axis.kept);
   std::vector<double> shares;
-  for (int i = 0; i < kept; ++i) {
-    const double centre = (margin + i + 0.5) * scale;
+  for (int i = 0; i < axis.kept; ++i) {
+    const double centre = (static_cast<double>(axis.margin + i) + 0.5) * axis.scale();
     const int first = std::max(static_cast<int>(std::floor(centre - reach + 0.5)), 0);
-    const int end = std::min(static_cast<int>(std::floor(centre + reach + 0.5)), length);
+    const int end = std::min(static_cast<int>(std::floor(centre + reach + 0.5)), axis.length);
     shares.clear();
     for (int x = first; x < end; ++x)
       shares.push_back((bicubic ? cubic : triangle)(std::abs((x - centre + 0.5) * (1 / unit))));
     const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-    result[i] = {start + first, std::vector<int>(shares.size())};
+    result[i] = {axis.start + first, std::vector<int>(shares.size())};
     std::ranges::transform(shares, result[i].weights.begin(), [&](double share) {
       return static_cast<int>(std::round(share / total * (1 << kPlaces)));
     });
@@ -102,15 +96,38 @@ Image resample(const Image& image, const Taps& rows, const Taps& columns) {
 
 }  // namespace
 
+std::vector<int> Stretch::nearest() const {
+  std::vector<int> pixels(kept);
+  // In integers, a centre on the edge between two pixels always takes the later one.
+  for (int i = 0; i < kept; ++i)
+    pixels[i] = start + static_cast<int>((2 * (margin + i) + 1) * length / (2 * stretched));
+  return pixels;
+}
+
+Resizing resizing_of(int height, int width, const Framing& framing) {
+  const auto axis = [&](int side) {
+    const int64_t shorter = std::max(framing.resize, framing.size);
+    const int64_t stretched = framing.stretch ? shorter : shorter * side / std::min(height, width);
+    // torchvision rounds a tie to even, as Python does.
+    const double margin =
+        std::nearbyint(static_cast<double>(stretched - framing.size) / 2 - (framing.rounds_down ? 0.25 : 0));
+    return Stretch{0, side, stretched, static_cast<int64_t>(margin), framing.size};
+  };
+  return {axis(height), axis(width), framing.bicubic};
+}
+
+Resizing resizing_of(const Box& box, int size) {
+  return {{box.top, box.height, size, 0, size}, {box.left, box.width, size, 0, size}};
+}
+
+Image resized(const Image& image, const Resizing& resizing) {
+  return resample(image, taps(resizing.rows, resizing.bicubic), taps(resizing.columns, resizing.bicubic));
+}
+
 Image frame(Image image, const Framing& framing) {
   check_framing(framing);
   image = with_channels(std::move(image), framing.channels);
-  const auto axis = [&](int side) {
-    const int64_t shorter = std::max(framing.resize, framing.size);
-    return taps(0, side, framing.stretch ? shorter : shorter * side / std::min(image.height, image.width),
-                framing.size, framing);
-  };
-  return resample(image, axis(image.height), axis(image.width));
+  return resized(image, resizing_of(image.height, image.width, framing));
 }
 
 Image with_channels(Image image, int channels) {
@@ -150,7 +167,7 @@ Image resized_crop(const Image& image, const Box& box, int size) {
             box.width >= 1 && box.width <= image.width - box.left,
         "resized_crop: a box of {}x{} at ({}, {}) is not inside a picture of {}x{}", box.width, box.height,
         box.left, box.top, image.width, image.height);
-  return resample(image, taps(box.top, box.height, size, size), taps(box.left, box.width, size, size));
+  return resized(image, resizing_of(box, size));
 }
 
 Box random_box(int height, int width, double least_area, uint64_t seed, int64_t epoch, int64_t position) {

@@ -19,7 +19,8 @@ enum class Part : uint8_t {
   trivial = 15,
   colors = 16,
   erasing = 32,
-  mixture = 64
+  mixture = 64,
+  own = 128  ///< The seeds of a lazy set's own functions.
 };
 
 /// The cosine of an angle in units of 180°. A GPU's cos() keeps a table in local memory for huge angles, and

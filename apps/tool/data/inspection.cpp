@@ -8,7 +8,7 @@
 #include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/checksum.h>
 #include <wick/data/images/resize.h>
-#include <wick/data/images/workers.h>
+#include <wick/data/workers.h>
 
 namespace wick::tool {
 namespace {

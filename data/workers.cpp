@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <wick/data/images/workers.h>
+#include <wick/data/workers.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::data {
@@ -29,7 +29,14 @@ void Workers::finish() {
   std::unique_lock lock(mutex_);
   Job& job = jobs_.front();
   while (job.open()) make_call(job, lock);
-  idle_.wait(lock, [&] { return job.running == 0; });
+  lock.unlock();
+  wait();
+}
+
+void Workers::wait() {
+  std::unique_lock lock(mutex_);
+  const Job& job = jobs_.front();
+  idle_.wait(lock, [&] { return !job.open() && job.running == 0; });
   const std::exception_ptr error = job.error;
   jobs_.pop_front();
   if (error) std::rethrow_exception(error);

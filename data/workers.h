@@ -27,6 +27,8 @@ class Workers {
   /// Helps with the oldest job until it is done. Of the calls that failed, throws the error of the lowest,
   /// so that it doesn't depend on timing.
   void finish();
+  /// The same without helping, so there must be threads.
+  void wait();
 
   /// Drops all jobs, and waits for the calls that are running.
   void cancel();
