@@ -31,10 +31,11 @@ class InferenceModel {
 };
 
 /// Freezes a model on its device, and leaves it as it is: it may go on training, without effect on the
-/// result. The first call with an input of a new shape traces the model and freezes that graph.
+/// result. The second call with an input of one shape traces the model and freezes that graph.
 ///
-/// A model that deep_copy() refuses, or whose weights aren't copied, is borrowed for each such call, and for
-/// every call if it can't be traced. No other thread may then use it, and its layers must stay.
+/// A model that has hooks, that deep_copy() refuses or whose weights aren't copied is borrowed for those two
+/// calls, and for every call if it can't be traced. No other thread may then use it, and its layers must
+/// stay.
 InferenceModel optimize_for_inference(std::shared_ptr<Module> model, const InferenceOptions& options = {});
 
 template <std::derived_from<Module> Model>

@@ -93,7 +93,8 @@ std::shared_ptr<FormulaState> compose(const Records& records, const std::vector<
       arguments.push_back(source < 0 ? results[-1 - source] : detail::input_element(source));
     const Element result = detail::substitute(terms[group[member]].formula->outputs[0], arguments);
     // A result that is left out is still rounded as if it had been stored.
-    const bool is_last = member + 1 == group.size();
+    // So is a last conversion's, or backward would read the slope before it from the rounded values.
+    const bool is_last = member + 1 == group.size() && records[group[member]].as<ops::Copy>() == nullptr;
     results.push_back(is_last ? result
                               : detail::rounded_to(records[group[member]].outputs[0].dtype(), result));
   }
@@ -118,9 +119,22 @@ bool replace_group(Records& records, const std::vector<Term>& terms, const std::
   Wiring wiring = wire(records, terms, group);
   Record& root = records[group.back()];
   const bool is_differentiable = root.is_differentiable();
-  std::vector<bool> wanted;
-  for (const Tensor& input : wiring.inputs)
-    wanted.push_back(is_differentiable && input.defined() && input.requires_grad());
+  // An operand that reaches the result only through a mask is no part of the graph.
+  std::vector<bool> wanted(wiring.inputs.size());
+  std::vector<bool> is_reached(group.size());
+  is_reached.back() = true;
+  for (size_t member = group.size(); member-- > 0;) {
+    if (!is_reached[member] || !records[group[member]].is_differentiable()) continue;
+    for (const int source : wiring.sources[member]) {
+      if (source < 0) is_reached[-1 - source] = true;
+      if (source >= 0)
+        wanted[source] = wiring.inputs[source].defined() && wiring.inputs[source].requires_grad();
+    }
+  }
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (Tensor& input = wiring.inputs[i]; !wanted[i] && input.defined() && input.requires_grad())
+      input = alias_of(input);
+  }
   std::vector<uint64_t> structure(wanted.begin(), wanted.end());
   for (size_t member = 0; member < group.size(); ++member) {
     structure.push_back(terms[group[member]].formula->hash);

@@ -58,10 +58,8 @@ struct GraphBody {
   std::shared_ptr<Constants> constants;
 };
 
-/// Traces a function once, at these inputs' sizes. If the function has kept any of its results, which have no
-/// values, they are listed in `kept` with their numbers.
-GraphBody trace_once(const TensorFunction& function, const Tensors& examples,
-                     std::vector<std::pair<int, Tensor>>& kept);
+/// Drops the steps and the weights that no result depends on.
+void drop_unused(GraphBody& graph, bool keeps_changes_to_inputs);
 
 /// Finds the range over which each of the graph's free sizes is free, and the rules of the numbers that vary.
 /// `trace_at` traces the function again at other shapes.

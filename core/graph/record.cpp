@@ -68,7 +68,18 @@ void execute(Record& record) {
     if (record.inputs[i].defined() && operation.changes(i)) record.inputs[i].mark_changed();
   }
   if (!is_view(record)) {
-    operation.compute(record);
+    // If memory runs out, the record runs again, and must then find the work that it had taken over.
+    std::vector<std::pair<Storage*, std::shared_ptr<const Unfinished>>> unfinished;
+    for (const Tensor& input : record.inputs) {
+      if (input.defined() && storage_of(input).unfinished)
+        unfinished.emplace_back(&storage_of(input), storage_of(input).unfinished);
+    }
+    try {
+      operation.compute(record);
+    } catch (const OutOfMemory&) {
+      for (auto& [storage, work] : unfinished) storage->unfinished = std::move(work);
+      throw;
+    }
     for (const Tensor& output : record.outputs) {
       if (!storage_of(output).unfinished) allocate(output);
     }

@@ -24,7 +24,7 @@ struct Unfinished {
   std::function<std::unique_ptr<kernels::PixelSource>()> source;
   /// That convolution's backward then stores their gradient through this sink.
   std::function<std::unique_ptr<kernels::PixelSink>(void* gradient)> gradient_sink;
-  /// A BatchNorm on a GPU has settled its statistics, and another can apply it to its residual.
+  /// A BatchNorm on a GPU has finalized its statistics, and another can apply it to its residual.
   std::function<kernels::BatchNormTerms()> norm;
   /// A LayerNorm can add these two, and store the sum.
   std::vector<Tensor> addends;

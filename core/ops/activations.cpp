@@ -20,10 +20,8 @@ Tensor hardsigmoid(Tensor input) {
   return epilogue(std::move(input), {.activation = Activation::hardsigmoid});
 }
 
-Tensor leaky_relu(Tensor input) { return epilogue(std::move(input), {.activation = Activation::leaky_relu}); }
-
-Tensor leaky_relu(const Tensor& input, double negative_slope) {
-  return epilogue(input, {.activation = Activation::leaky_relu, .negative_slope = negative_slope});
+Tensor leaky_relu(Tensor input, double negative_slope) {
+  return epilogue(std::move(input), {.activation = Activation::leaky_relu, .negative_slope = negative_slope});
 }
 
 Tensor softplus(Tensor input, double beta, double threshold) {
@@ -44,7 +42,7 @@ Element activated(Activation activation, Input x, Input negative_slope) {
   const Element hard_gate = where(x <= -3, 0, where(x >= 3, 1, (x + 3) * (1.0 / 6)));
   switch (activation) {
     case Activation::none: return x;
-    case Activation::relu: return where(x <= 0, 0, x);
+    case Activation::relu: return detail::Expression{detail::Op::relu, {x}}.into_element();
     case Activation::relu6: return where(x <= 0, 0, where(x >= 6, 6, x));
     case Activation::gelu: return x * (0.5 + 0.5 * erf(x * (1 / std::numbers::sqrt2)));
     case Activation::gelu_tanh: return x * sigmoid(x * (1.595769122 + 1.595769122 * 0.044715 * x * x));

@@ -75,7 +75,7 @@ void finalize_for_evaluation(NormTerms& terms, const kernels::RunningStatistics&
                            reinterpret_cast<intptr_t>(running.cancelled_bias),
                            std::bit_cast<int32_t>(running.eps)};
   terms.statistics = *Constants::derive(is_constant ? running.mean : nullptr, key, [&] {
-    kernels::run(device, kernels::BatchNormSettle{terms.pointers(), running, nullptr, 0});
+    kernels::run(device, kernels::FinalizeStatistics{terms.pointers(), running, nullptr, 0});
     if (is_constant) synchronize(device);  // Other threads' streams will read them.
     return terms.statistics;
   });
@@ -97,8 +97,8 @@ bool measure(const kernels::BatchNormForward& last, Device device, Ranks* ranks,
   const Tensor all = Tensor::empty({ranks->size(), last.terms.channels, floats}, {.device = device});
   take_moments(own.data<kernels::Moments>());
   ranks->all_gather(own, all, {});
-  kernels::run(device, kernels::BatchNormSettle{last.terms, last.running, all.data<kernels::Moments>(),
-                                                ranks->size()});
+  kernels::run(device, kernels::FinalizeStatistics{last.terms, last.running, all.data<kernels::Moments>(),
+                                                   ranks->size()});
   if (device == Device::cpu) throw_if_faulted(device);
   return false;
 }

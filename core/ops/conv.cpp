@@ -220,11 +220,11 @@ autograd::Backward Convolution::derivative(const Record& record) const {
 
 namespace wick::nn {
 
-Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+Tensor conv2d(Tensor input, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   if (input.dim() == 3) return conv2d(input.unsqueeze(0), weight, bias, options).squeeze(0);
   check_images("conv2d", input);
   const Convolution op{"conv2d", Convolution::kOutput, options, product_dtype("conv2d", input, weight)};
-  Tensor output = call(op, input, weight, Tensor());
+  Tensor output = call(op, std::move(input), weight, Tensor());
   check_per_channel(op.name, "bias", bias, output, output.size(1));
   return epilogue(std::move(output), {.bias = bias});
 }

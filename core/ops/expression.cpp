@@ -48,6 +48,7 @@ std::vector<Element> chain(Op op, const std::vector<Element>& x, const Element& 
     case Op::maximum: return {unless(x[0] < x[1]), unless(x[0] > x[1])};
     case Op::minimum: return {unless(x[0] > x[1]), unless(x[0] < x[1])};
     case Op::where: return {0, where(x[0], g, 0), where(x[0], 0, g)};
+    case Op::relu: return {where(y <= 0, 0, g)};
     case Op::abs: return {g * sign(x[0])};
     case Op::exp: return {g * y};
     case Op::log: return {g / x[0]};
@@ -95,6 +96,7 @@ bool is_fractional(const Expression& expression) {
     case Op::cos:
     case Op::floor:
     case Op::round:
+    case Op::relu:
     case Op::to_float16:
     case Op::to_bfloat16:
     case Op::erf: return true;

@@ -138,7 +138,7 @@ void BatchNormForward::cpu() const {
   if (passes.map) store_all(NormalizingSource(terms), terms.rows, {terms.dtype, output});
 }
 
-void BatchNormSettle::cpu() const {
+void FinalizeStatistics::cpu() const {
   for (int64_t channel = 0; channel < terms.channels; ++channel) finish(*this, channel);
 }
 

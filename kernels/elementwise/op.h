@@ -34,6 +34,7 @@ enum class Op : uint8_t {
   cos,
   floor,
   round,
+  relu,
   to_float16,  ///< These two round as storing in that dtype would.
   to_bfloat16,
 };

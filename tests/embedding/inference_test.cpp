@@ -89,6 +89,29 @@ struct BlockAndHead : nn::Module {
   Activation activation;
 };
 
+TEST_CASE("a frozen model may set itself up at its first call, keep state, and wrap memory") {
+  struct Lazy : nn::Module {
+    Tensor forward(Tensor input) override {
+      if (!std::exchange(is_ready, true)) table.fill_(3);
+      return input * table;
+    }
+    Tensor table = Tensor::zeros({2});
+    bool is_ready = false;
+  };
+  const auto sum = std::make_shared<Tensor>(Tensor::zeros({2}));
+  const nn::Lambda adds("Adds", [sum](const Tensor& x) { return *sum = *sum + x; });
+  const nn::Lambda wraps("Wraps", [](const Tensor& x) {
+    std::vector<float> factors(2, 2);
+    return x * Tensor::wrap(factors.data(), {2});
+  });
+  const nn::InferenceModel models[] = {nn::optimize_for_inference(Lazy()), nn::optimize_for_inference(adds),
+                                       nn::optimize_for_inference(wraps)};
+  for (int call = 1; call <= 4; ++call) {
+    const double expected[] = {3, static_cast<double>(call), 2};
+    for (const int i : {0, 1, 2}) CHECK(models[i](Tensor::ones({2})).mean().item() == expected[i]);
+  }
+}
+
 TEST_CASE("frozen convolutions and products match plain ones on random shapes") {
   for (uint32_t trial = 0; trial < 40; ++trial) {
     uint32_t drawn = 0;
@@ -133,9 +156,10 @@ TEST_CASE("frozen convolutions and products match plain ones on random shapes") 
 TEST_CASE("a frozen model's steady call is one graph launch, unless it reads a result or has a hook") {
   Guest guest(Device::cuda, 0);
   const Tensor images = seeded({2, 3, 8, 8}, 1, {.device = Device::cuda});
-  const auto launches_of_third_call = [&](const nn::InferenceModel& frozen) {
+  const auto launches_of_steady_call = [&](const nn::InferenceModel& frozen) {
     const Tensor first = frozen(images);
     const Tensor second = frozen(-images);
+    frozen(images);
     const cudasim::Counters before = cudasim::counters();
     const Tensor third = frozen(images);
     const cudasim::Counters spent = cudasim::counters() - before;
@@ -143,14 +167,14 @@ TEST_CASE("a frozen model's steady call is one graph launch, unless it reads a r
     CHECK_FALSE(equal(second, first));
     return spent.graph_launches;
   };
-  CHECK(launches_of_third_call(nn::optimize_for_inference(guest.model)) == 1);
-  CHECK(launches_of_third_call(nn::optimize_for_inference(guest.model, {.graphs = false})) == 0);
+  CHECK(launches_of_steady_call(nn::optimize_for_inference(guest.model)) == 1);
+  CHECK(launches_of_steady_call(nn::optimize_for_inference(guest.model, {.graphs = false})) == 0);
   const nn::Lambda reads("Reads", [](const Tensor& x) { return x + x.max().item(); });
-  CHECK(launches_of_third_call(nn::optimize_for_inference(reads)) == 0);
+  CHECK(launches_of_steady_call(nn::optimize_for_inference(reads)) == 0);
   int calls = 0;
   guest.model.register_forward_pre_hook([&](Tensor&) { ++calls; });
-  CHECK(launches_of_third_call(nn::optimize_for_inference(guest.model)) == 0);
-  CHECK(calls == 3);
+  CHECK(launches_of_steady_call(nn::optimize_for_inference(guest.model)) == 0);
+  CHECK(calls == 4);
 }
 #endif
 

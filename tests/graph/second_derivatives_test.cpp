@@ -112,6 +112,12 @@ TEST_CASE("a leaf's gradient keeps its graph under create_graph, and an optimize
   CHECK(x.item() == -24);
 }
 
+TEST_CASE("a second derivative needs no part of the graph behind its inputs") {
+  const Tensor hidden = seeded({2}, 1, {.requires_grad = true}) * 2 + 1;
+  hidden.sum().backward();
+  CHECK(autograd::grad(nn::gelu(hidden).sum(), {hidden}, {.create_graph = true})[0].requires_grad());
+}
+
 TEST_CASE("an operation with no second derivative throws") {
   const Tensor x = seeded({2}, 1, {.requires_grad = true});
   const Tensor y =
