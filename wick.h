@@ -31,6 +31,7 @@
 #include <wick/layers/layers.h>
 #include <wick/layers/models/catalog.h>
 #include <wick/layers/models/models.h>
+#include <wick/layers/models/unet.h>
 #include <wick/layers/module_list.h>
 #include <wick/layers/network.h>
 #include <wick/layers/resize.h>

@@ -3,6 +3,7 @@
 
 #include <wick/apps/predict/predict.h>
 #include <wick/apps/trainer/pretrained.h>
+#include <wick/layers/models/unet.h>
 #include <wick/wick.h>
 
 struct WickPredictor {
@@ -42,16 +43,30 @@ WickStatus status_of(const Work& work) noexcept {
   }
 }
 
+Tensor logits_of(const WickPredictor& predictor, const std::function<data::Image(int64_t)>& read) {
+  const data::Dataset picture = data::framed_dataset({read, predictor.pretrained.framing},
+                                                     Tensor::zeros({1}, {DType::int64}), {}, {.workers = 0});
+  data::Loader loader(picture, {.transform = predictor.pretrained.transform, .device = predictor.device});
+  return predictor.model(loader.next().images);
+}
+
+std::function<data::Image(int64_t)> reader_of(const unsigned char* pixels, int height, int width,
+                                              int channels) {
+  expect(pixels != nullptr && height > 0 && width > 0 && channels >= 1 && channels <= 4,
+         "a picture needs pixels, a height and a width above 0, and 1 to 4 channels");
+  return [=](int64_t) {
+    return data::Image{
+        height, width, channels, {pixels, pixels + static_cast<size_t>(height) * width * channels}};
+  };
+}
+
 void classify(const WickPredictor* predictor, const std::function<data::Image(int64_t)>& read,
               float* probabilities, int count) {
   expect(predictor != nullptr && probabilities != nullptr,
          "the predictor or the array of probabilities is null");
   expect(count == wick_class_count(predictor), "the count of probabilities isn't wick_class_count()");
-  const data::Dataset picture = data::framed_dataset({read, predictor->pretrained.framing},
-                                                     Tensor::zeros({1}, {DType::int64}), {}, {.workers = 0});
-  data::Loader loader(picture, {.transform = predictor->pretrained.transform, .device = predictor->device});
-  Tensor::wrap(probabilities, {1, count})
-      .copy_(predictor->pretrained.scores(predictor->model(loader.next().images)));
+  expect(!predictor->pretrained.segments, "the model segments pictures, so call wick_segment_pixels()");
+  Tensor::wrap(probabilities, {1, count}).copy_(predictor->pretrained.scores(logits_of(*predictor, read)));
 }
 
 }  // namespace
@@ -96,13 +111,17 @@ WickStatus wick_predict_file(const WickPredictor* predictor, const char* path, f
 
 WickStatus wick_predict_pixels(const WickPredictor* predictor, const unsigned char* pixels, int height,
                                int width, int channels, float* probabilities, int count) {
+  return status_of(
+      [&] { classify(predictor, reader_of(pixels, height, width, channels), probabilities, count); });
+}
+
+WickStatus wick_segment_pixels(const WickPredictor* predictor, const unsigned char* pixels, int height,
+                               int width, int channels, unsigned char* mask) {
   return status_of([&] {
-    expect(pixels != nullptr && height > 0 && width > 0 && channels >= 1 && channels <= 4,
-           "a picture needs pixels, a height and a width above 0, and 1 to 4 channels");
-    const auto read = [&](int64_t) {
-      return data::Image{
-          height, width, channels, {pixels, pixels + static_cast<size_t>(height) * width * channels}};
-    };
-    classify(predictor, read, probabilities, count);
+    expect(predictor != nullptr && mask != nullptr, "the predictor or the mask is null");
+    expect(predictor->pretrained.segments, "the model doesn't segment pictures");
+    const Tensor logits = logits_of(*predictor, reader_of(pixels, height, width, channels));
+    Tensor::wrap(mask, {height, width}, {.dtype = DType::uint8})
+        .copy_(models::predicted_mask(logits[0], height, width));
   });
 }

@@ -1,4 +1,4 @@
-// Classifies pictures from C, and so from any language. Link wick::predict, or ask pkg-config for
+// Classifies or segments pictures from C, and so from any language. Link wick::predict, or ask pkg-config for
 // wick-predict.
 //
 // No function throws or ends the program. Threads may share a predictor.
@@ -39,6 +39,11 @@ WickStatus wick_predict_file(const WickPredictor* predictor, const char* path, f
 /// The pixels lie row after row, without gaps. Each has 1 to 4 bytes: grey or RGB, perhaps followed by alpha.
 WickStatus wick_predict_pixels(const WickPredictor* predictor, const unsigned char* pixels, int height,
                                int width, int channels, float* probabilities, int count);
+
+/// For a segmentation model, which the two above refuse. It writes the index of each pixel's class, so `mask`
+/// must have room for height × width bytes.
+WickStatus wick_segment_pixels(const WickPredictor* predictor, const unsigned char* pixels, int height,
+                               int width, int channels, unsigned char* mask);
 
 #ifdef __cplusplus
 }

@@ -9,9 +9,9 @@
 #include <wick/apps/trainer/datasets/shared_download.h>
 #include <wick/core/autograd.h>
 #include <wick/data/formats/text_file.h>
+#include <wick/data/loader.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/inference.h>
-#include <wick/layers/models/catalog.h>
 
 namespace wick::tool {
 namespace {
@@ -27,17 +27,14 @@ std::vector<std::string> read_names(const std::string& path) {
   return names;
 }
 
+}  // namespace
+
 double log_sum_exp(std::span<const double> logits) {
   const double highest = std::ranges::max(logits);
   double sum = 0;
-  for (const double logit : logits) {
-    check(std::isfinite(logit), "the model gives a score of {}; its weights may have diverged", logit);
-    sum += std::exp(logit - highest);
-  }
+  for (const double logit : logits) sum += std::exp(logit - highest);
   return highest + std::log(sum);
 }
-
-}  // namespace
 
 std::vector<trainer::Flag> ClassifierFlags::flags(trainer::Settings& settings) {
   return trainer::join_flags(
@@ -52,7 +49,7 @@ std::vector<trainer::Flag> ClassifierFlags::flags(trainer::Settings& settings) {
 }
 
 Classifier::Classifier(const ClassifierFlags& flags, const trainer::Invocation& job)
-    : source_(flags.path), views_(flags.views.chosen()) {
+    : source_(flags.path), device_(job.device) {
   trainer::require(!flags.path.empty(), "name a run's folder or a weights file");
   const trainer::Weights weights(
       trainer::download_on_each_host(*job.ranks, flags.path, job.settings.no_download));
@@ -60,10 +57,11 @@ Classifier::Classifier(const ClassifierFlags& flags, const trainer::Invocation& 
   trainer::require(!card_.model.empty() || !flags.model.model.empty(),
                    weights.path + " doesn't say which model it is for; add --model");
   card_ = flags.model.complete(card_);
+  views_ = flags.views.chosen(card_);
 
   if (!flags.classes_file.empty()) {
     card_.classes = read_names(flags.classes_file);
-    const int64_t classes = weights.classes_of(models::architecture(card_.model).head);
+    const int64_t classes = weights.classes_of(last_layer_of(card_));
     check(classes == 0 || std::ssize(card_.classes) == classes, "{} names {} classes, but the model has {}",
           flags.classes_file, card_.classes.size(), classes);
   }
@@ -73,24 +71,27 @@ Classifier::Classifier(const ClassifierFlags& flags, const trainer::Invocation& 
   network_.emplace(card_.model, nn::optimize_for_inference(network, {.copy_weights = false}));
 }
 
-void Classifier::score(const Tensor& images, const std::function<void(const Logits&)>& use) {
+Tensor Classifier::outputs(const Tensor& images) {
   const NoGrad no_grad;
-  const std::vector<double> logits = logits_over_views(*network_, images, views_).to_vector();
-  for (size_t first = 0; first < logits.size(); first += card_.classes.size()) {
-    const std::span<const double> row = std::span(logits).subspan(first, card_.classes.size());
-    use({row, log_sum_exp(row)});
-  }
+  Tensor result = logits_over_views(*network_, images, views_).to(Device::cpu);
+  const double sum = result.sum().item();
+  check(std::isfinite(sum), "the model gives a score of {}; its weights may have diverged", sum);
+  return result;
 }
 
-std::vector<Ranking> Classifier::operator()(const Tensor& images) {
-  std::vector<Ranking> rankings;
-  score(images, [&](const Logits& logits) {
-    Ranking& ranking = rankings.emplace_back();
-    for (const double logit : logits.values)
-      ranking.push_back({std::ssize(ranking), logit - logits.log_sum, logit});
-    std::ranges::stable_sort(ranking, std::greater(), &Guess::log_probability);
-  });
-  return rankings;
+void Classifier::run_share(const data::Dataset& set, const trainer::Invocation& job, int64_t batch_size,
+                           const std::function<void(int64_t index, const Tensor& output)>& use) {
+  const dist::Communicator& ranks = *job.ranks;
+  data::Loader loader(set,
+                      {.sampling = {.batch_size = batch_size, .rank = ranks.rank(), .ranks = ranks.size()},
+                       .transform = normalization(),
+                       .device = device_,
+                       .workers = static_cast<int>(job.settings.workers)});
+  int64_t index = ranks.rank();
+  for (const data::Batch& batch : loader.epoch(0)) {
+    const Tensor all = outputs(batch.images);
+    for (int64_t row = 0; row < all.size(0); ++row, index += ranks.size()) use(index, all[row]);
+  }
 }
 
 }  // namespace wick::tool

@@ -9,6 +9,7 @@
 #include <wick/apps/tool/model_flags.h>
 #include <wick/apps/trainer/settings.h>
 #include <wick/apps/trainer/support/invocation.h>
+#include <wick/data/dataset.h>
 #include <wick/data/transform.h>
 #include <wick/layers/layers.h>
 
@@ -27,20 +28,8 @@ struct ClassifierFlags {
   bool json = false;
 };
 
-struct Guess {
-  int64_t index;
-  double log_probability;  ///< Under a softmax.
-  double logit;
-};
-
-/// All classes, the likeliest first.
-using Ranking = std::vector<Guess>;
-
-/// One picture's, in the order of the classes.
-struct Logits {
-  std::span<const double> values;
-  double log_sum;  ///< A logit minus this is its class's log-probability.
-};
+/// A logit minus this is its class's log-probability.
+double log_sum_exp(std::span<const double> logits);
 
 /// A trained model, ready for pictures.
 class Classifier {
@@ -58,14 +47,17 @@ class Classifier {
   /// The run's folder, the file or the published model that it came from.
   const std::string& source() const { return source_; }
 
-  // These two take a batch that is framed and normalized.
+  Device device() const { return device_; }
 
-  /// Calls `use` with each picture's logits.
-  void score(const Tensor& images, const std::function<void(const Logits&)>& use);
-  std::vector<Ranking> operator()(const Tensor& images);
+  /// For a batch that is framed and normalized. The result is on the CPU, and finite.
+  Tensor outputs(const Tensor& images);
+  /// Calls `use` with the output for each of this rank's samples. Rank r has r, r + ranks, and so on.
+  void run_share(const data::Dataset& set, const trainer::Invocation& job, int64_t batch_size,
+                 const std::function<void(int64_t index, const Tensor& output)>& use);
 
  private:
   std::string source_;
+  Device device_;
   trainer::ModelCard stored_card_, card_;
   bool knows_names_;
   trainer::TestTimeAugmentation views_;

@@ -9,7 +9,6 @@
 #include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/folders/class_names.h>
 #include <wick/data/formats/published.h>
-#include <wick/data/loader.h>
 #include <wick/dist/exchange.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/listing.h>
@@ -70,16 +69,16 @@ void match_classes(const trainer::Invocation& job, const Classifier& classifier,
   }
 }
 
-/// Among equal scores the earlier class comes first, as in a Ranking. Nothing is sorted, since a model may
+/// Among equal scores the earlier class comes first, as in a prediction. Nothing is sorted, since a model may
 /// have very many classes.
-void score(const Logits& logits, Prediction& prediction) {
-  const std::span<const double> all = logits.values;
+void score(const std::vector<double>& all, Prediction& prediction) {
+  const double log_sum = log_sum_exp(all);
   const auto own = all.begin() + prediction.label;
   prediction.guess = std::ranges::max_element(all) - all.begin();
   prediction.place = std::count_if(all.begin(), own, [&](double other) { return other >= *own; }) +
                      std::count_if(own, all.end(), [&](double other) { return other > *own; });
-  prediction.confidence = std::exp(all[prediction.guess] - logits.log_sum);
-  prediction.loss = logits.log_sum - *own;
+  prediction.confidence = std::exp(all[prediction.guess] - log_sum);
+  prediction.loss = log_sum - *own;
 }
 
 /// Rank r has judged the samples r, r + ranks, and so on.
@@ -116,8 +115,8 @@ EvalResult evaluate(const trainer::Invocation& job, Classifier& classifier, int6
   const trainer::ModelCard& card = classifier.card();
   trainer::require(card.scoring != trainer::Scoring::none &&
                        (card.scoring == trainer::Scoring::softmax || card.classes.size() > 1),
-                   "the model estimates numbers or has only one label, so it has no accuracy; wick predict "
-                   "gives its scores");
+                   "the model estimates numbers or has only one label, so it has no accuracy; score it on a "
+                   "table with --task regression or multi-label");
   dist::Communicator& ranks = *job.ranks;
   data::Framing framing = card.framing;
   if (is_runs_own) framing.migration = migration_for_own_data(card);
@@ -130,18 +129,9 @@ EvalResult evaluate(const trainer::Invocation& job, Classifier& classifier, int6
   dist::require_same(ranks, {{"test set", trainer::describe(result.set)}}, "data");
   dist::fail_together(ranks, [&] {
     match_classes(job, classifier, result);
-    data::Loader loader(result.set,
-                        {.sampling = {.batch_size = batch_size, .rank = ranks.rank(), .ranks = ranks.size()},
-                         .transform = classifier.normalization(),
-                         .device = job.device,
-                         .workers = static_cast<int>(job.settings.workers)});
-    size_t index = ranks.rank();
-    for (const data::Batch& batch : loader.epoch(0)) {
-      classifier.score(batch.images, [&](const Logits& logits) {
-        score(logits, result.predictions[index]);
-        index += ranks.size();
-      });
-    }
+    classifier.run_share(result.set, job, batch_size, [&](int64_t index, const Tensor& logits) {
+      score(logits.to_vector(), result.predictions[index]);
+    });
   });
   share(ranks, result.predictions);
   return result;

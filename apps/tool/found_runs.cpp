@@ -4,12 +4,27 @@
 #include <set>
 
 #include <wick/apps/tool/found_runs.h>
+#include <wick/apps/tool/tasks/task_kind.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/support/paths.h>
 #include <wick/apps/trainer/support/terminal.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::tool {
+
+std::string FoundRun::task() const {
+  const auto flag = std::ranges::find(record.settings, "task", &trainer::FlagValue::name);
+  const bool is_known = record.app == "wick train" && flag != record.settings.end() &&
+                        std::ranges::count(task_names(), flag->text()) > 0;
+  return is_known ? flag->text() : "";
+}
+
+std::string FoundRun::headline() const {
+  if (has_accuracy()) return fmt::format("{:.2f}%", accuracy());
+  const std::string metric = task_named(task()).goal().metric;
+  if (!is_tested() || !record.result->test.metrics.contains(metric)) return "";
+  return fmt::format("{} {:.4g}", metric, record.result->test.metrics.at(metric));
+}
 
 std::vector<FoundRun> find_runs(const trainer::Invocation& job, const std::vector<std::string>& roots) {
   namespace fs = std::filesystem;
@@ -33,7 +48,15 @@ std::vector<FoundRun> find_runs(const trainer::Invocation& job, const std::vecto
   std::ranges::sort(found, {}, [](const FoundRun& run) {
     const bool goes_by_loss =
         !run.has_accuracy() && run.record.result && !std::isnan(run.record.result->test.loss);
-    return std::tuple(-run.accuracy(), goes_by_loss ? run.record.result->test.loss : HUGE_VAL, run.folder);
+    const double loss = goes_by_loss ? run.record.result->test.loss : HUGE_VAL;
+    const trainer::Goal goal = task_named(run.task()).goal();
+    const bool has_figure = goes_by_loss && run.record.result->test.metrics.contains(goal.metric);
+    const double figure = has_figure ? run.record.result->test.metrics.at(goal.metric) : NAN;
+    return std::tuple(-run.accuracy(), std::isnan(figure), std::isnan(figure) ? "" : run.task(),
+                      std::isnan(figure) ? loss
+                      : goal.is_highest  ? -figure
+                                         : figure,
+                      run.folder);
   });
   return found;
 }

@@ -14,6 +14,10 @@ struct FoundRun {
 
   bool is_tested() const { return record.result && record.result->test.total > 0; }
   bool has_accuracy() const { return record.result && record.result->accuracy(); }
+  /// The --task of a run of `wick train`, if it records one.
+  std::string task() const;
+  /// The accuracy, or the figure that stands for its task's result, such as "iou 0.8123". It may be empty.
+  std::string headline() const;
   /// In percent. A run without one counts as the worst.
   double accuracy() const { return has_accuracy() ? *record.result->accuracy() : -1; }
 };

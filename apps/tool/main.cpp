@@ -18,7 +18,7 @@ constexpr Command kCommands[] = {
     {"train", "Trains or fine-tunes a model on a data set or an image folder", wick::tool::train},
     {"data", "Checks an image folder without training on it", wick::tool::check_data},
     {"eval", "Scores a model on a test set, class by class", wick::tool::eval},
-    {"predict", "Names the likeliest classes of pictures", wick::tool::predict},
+    {"predict", "Names pictures' classes or estimates, or writes their masks", wick::tool::predict},
     {"convert", "Converts weights between safetensors and PyTorch's format", wick::tool::convert},
     {"runs", "Lists runs, the best first", wick::tool::runs},
     {"report", "Writes a page with runs' curves and mistakes", wick::tool::report},

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <wick/apps/tool/model_flags.h>
+#include <wick/apps/tool/tasks/task_kind.h>
 #include <wick/layers/models/catalog.h>
 
 namespace wick::tool {
@@ -51,6 +52,7 @@ std::vector<trainer::Flag> ModelFlags::flags() {
   // clang-format off
   return {
       {"--model", &model, fmt::format("{}", fmt::join(names, ", ")), {.choices = names}},
+      {"--task", &task, fmt::format("{}; by default that of the weights, or else the first", fmt::join(task_names(), ", ")), {.choices = task_names()}},
       {"--width", &width, "thin_net's or airbench94's first channels, or mobilenet_v2's multiplier", {.min = 0.0625, .max = 1024}},
       {"--image-size", &size, "The side of the model's input; by default the model's own", {.min = 1, .max = kLargestSize}},
       {"--resize", &resize, "The shorter side, before the centre is cut out; by default the weights' own, or the image size", {.min = 1, .max = kLargestSize}},
@@ -63,6 +65,7 @@ std::vector<trainer::Flag> ModelFlags::flags() {
 
 trainer::ModelCard ModelFlags::complete(trainer::ModelCard card) const {
   if (!model.empty()) card.model = model;
+  if (!task.empty()) card.task = task == kClassification ? "" : task;
   if (width > 0) card.width = width;
   if (size > 0) card.framing.size = card.framing.resize = static_cast<int>(size);
   if (resize > 0) card.framing.resize = static_cast<int>(resize);
@@ -79,6 +82,9 @@ trainer::ModelCard ModelFlags::complete(trainer::ModelCard card) const {
   if (card.std.empty()) card.std = grey ? std::vector{0.3081} : std::vector{0.229, 0.224, 0.225};
   check_width(card);
   check_input(card, architecture);
+  task_named(card.task).complete(card);
+  require(resize == 0 || resize == card.framing.resize,
+          fmt::format("{} takes whole pictures, so it has no --resize", card.task));
   return card;
 }
 

@@ -10,7 +10,7 @@
 
 namespace wick::tool {
 
-/// The flags that choose one of the library's models, and what its input looks like.
+/// The flags that choose one of the library's models, its task, and what its input looks like.
 struct ModelFlags {
   std::vector<trainer::Flag> flags();
 
@@ -23,6 +23,7 @@ struct ModelFlags {
   int64_t size = 0, resize = 0;
   std::vector<double> mean, std;
   bool ignore_exif = false;
+  std::string task;
 };
 
 /// `--test-views`.
@@ -33,7 +34,8 @@ struct ViewsFlag {
             "Averages over views of each test picture: none, flip, shift or flip-shift",
             {.choices = {"none", "flip", "shift", "flip-shift"}}};
   }
-  trainer::TestTimeAugmentation chosen() const {
+  trainer::TestTimeAugmentation chosen(const trainer::ModelCard& card) const {
+    trainer::require(name == "none" || card.task.empty(), "--test-views is only for classification");
     return {.flip = name.starts_with("flip"), .shift = name.ends_with("shift")};
   }
 

@@ -1,11 +1,13 @@
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cmath>
+#include <filesystem>
+#include <map>
 
 #include <wick/apps/tool/classifier.h>
 #include <wick/apps/tool/commands.h>
+#include <wick/apps/tool/tasks/task_kind.h>
 #include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
 #include <wick/apps/trainer/support/json.h>
@@ -19,43 +21,42 @@ namespace {
 
 using Paths = std::vector<std::string>;
 
-Paths expand_folders(const Paths& named) {
+struct NamedPictures {
   Paths files;
+  /// Each file's mask, under the path that the file has below the folder that was named.
+  std::map<std::string, std::string> mask_files;
+};
+
+NamedPictures expand_folders(const Paths& named, const std::filesystem::path& out) {
+  NamedPictures pictures;
   for (const std::string& path : named) {
-    const Paths found = trainer::is_folder(path) ? data::find_images(path) : Paths{path};
+    const bool is_folder = trainer::is_folder(path);
+    const Paths found = is_folder ? data::find_images(path) : Paths{path};
     check(!found.empty(), "{} holds no pictures", path);
-    files.insert(files.end(), found.begin(), found.end());
+    for (const std::filesystem::path file : found) {
+      pictures.files.push_back(file);
+      pictures.mask_files[file] =
+          (out / (is_folder ? file.lexically_relative(path) : file.filename())).replace_extension(".png");
+    }
   }
-  return files;
+  return pictures;
 }
 
-double score_of(const Guess& guess, trainer::Scoring scoring) {
-  switch (scoring) {
-    case trainer::Scoring::softmax: return std::exp(guess.log_probability);
-    case trainer::Scoring::sigmoid: return 1 / (1 + std::exp(-guess.logit));
-    case trainer::Scoring::none: return guess.logit;
+/// Refuses before the first mask is written, so that none replaces a picture, a true mask or another.
+void check_mask_files(const NamedPictures& pictures, bool overwrite) {
+  std::map<std::filesystem::path, std::string> owners;
+  for (const auto& [file, mask] : pictures.mask_files)
+    owners.emplace(std::filesystem::weakly_canonical(file), "");
+  for (const auto& [file, mask] : pictures.mask_files) {
+    const auto [owner, is_new] = owners.emplace(std::filesystem::weakly_canonical(mask), file);
+    check(is_new || !owner->second.empty(), "the mask of {} would replace the picture {}; name another --out",
+          file, mask);
+    check(is_new,
+          "{} and {} would both have the mask {}; name a folder above both, or give each its own --out",
+          owner->second, file, mask);
+    check(overwrite || !trainer::exists(mask),
+          "{} exists; add --overwrite to replace it, or name another --out", mask);
   }
-  __builtin_unreachable();
-}
-
-std::string as_text(const std::string& file, const Ranking& top, const trainer::ModelCard& card) {
-  std::vector<std::string> parts;
-  for (const Guess& guess : top) {
-    const std::string& name = card.classes[guess.index];
-    const double score = score_of(guess, card.scoring);
-    parts.push_back(card.scoring == trainer::Scoring::none ? fmt::format("{} {:.6g}", name, score)
-                                                           : fmt::format("{} {:.1f}%", name, 100 * score));
-  }
-  return trainer::printable(fmt::format("{}: {}", file, fmt::join(parts, ", ")));
-}
-
-std::string as_json(const std::string& file, const Ranking& top, const trainer::ModelCard& card) {
-  const char* key = card.scoring == trainer::Scoring::none ? "value" : "probability";
-  trainer::Json guesses = trainer::Json::array();
-  for (const Guess& guess : top)
-    guesses.push_back(
-        {{"class", card.classes[guess.index]}, {"index", guess.index}, {key, score_of(guess, card.scoring)}});
-  return trainer::to_text({{"file", file}, {"top", guesses}});
 }
 
 /// The files as one batch. Those that can't be read are named, and taken out.
@@ -87,17 +88,29 @@ int predict(int argc, const char* const* argv) {
   ClassifierFlags chosen;
   Paths named;
   int64_t top = 3;
+  double threshold = 0.5;
+  std::string out = "predicted-masks";
   const trainer::Program program{
-      "wick predict", "Prints the likeliest classes of each picture.", settings,
+      "wick predict", "Prints each picture's likeliest classes, labels or estimates, or writes its mask.",
+      settings,
       trainer::join_flags({chosen.flags(settings),
                            {{"PICTURES", &named, "Image files, or folders to search"},
-                            {"--top", &top, "Classes per picture", {.min = 1}}}})};
+                            {"--top", &top, "Classes per picture", {.min = 1}},
+                            {"--threshold",
+                             &threshold,
+                             "The probability above which one of several labels applies",
+                             {.max = 1}},
+                            {"--out,-o", &out, "The folder for a segmentation's masks"},
+                            {"--overwrite", &settings.overwrite, "Replaces the masks that are there"}}})};
 
   return program.run(argc, argv, [&](const trainer::Invocation& job) {
     trainer::require(!named.empty(), "name a run's folder, and then some pictures");
     trainer::require(job.ranks->size() == 1, "it runs as one process");
     Classifier classifier(chosen, job);
-    const Paths files = expand_folders(named);
+    const TaskKind& task = task_named(classifier.card().task);
+    const NamedPictures pictures = expand_folders(named, out);
+    if (task.writes_masks()) check_mask_files(pictures, settings.overwrite);
+    const Paths& files = pictures.files;
     int64_t unread = std::ssize(files);
     for (auto next = files.begin(); next != files.end();) {
       const auto first = next;
@@ -105,10 +118,15 @@ int predict(int argc, const char* const* argv) {
       Paths batch(first, next);
       const Tensor images = load_readable(job, classifier, batch);
       if (batch.empty()) continue;
-      std::vector<Ranking> rankings = classifier(images);
-      for (size_t row = 0; row < batch.size(); ++row, --unread) {
-        rankings[row].resize(std::min(top, std::ssize(rankings[row])));
-        fmt::print("{}\n", (chosen.json ? as_json : as_text)(batch[row], rankings[row], classifier.card()));
+      const Tensor outputs = classifier.outputs(images);
+      for (int64_t row = 0; row < std::ssize(batch); ++row, --unread) {
+        const std::string& file = batch[row];
+        const Answer answer = task.answer({file, pictures.mask_files.at(file), top, threshold}, outputs[row],
+                                          classifier.card());
+        trainer::Json json = {{"file", file}};
+        json.update(answer.json);
+        fmt::print("{}\n",
+                   chosen.json ? trainer::to_text(json) : trainer::printable(file + ": " + answer.text));
       }
     }
     check(unread == 0, "{} of {} pictures couldn't be read", unread, files.size());

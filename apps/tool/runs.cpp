@@ -29,9 +29,9 @@ Row to_row(const FoundRun& run) {
   std::string tags;
   for (const auto& [key, value] : record.tags)
     tags += fmt::format("{}{}={}", tags.empty() ? "" : " ", key, value);
-  Row row = {run.has_accuracy() ? fmt::format("{:.2f}%", run.accuracy())
-             : run.is_tested()  ? fmt::format("loss {:.4g}", record.result->test.loss)
-                                : "-",
+  Row row = {!run.headline().empty() ? run.headline()
+             : run.is_tested()       ? fmt::format("loss {:.4g}", record.result->test.loss)
+                                     : "-",
              record.result ? std::to_string(record.result->epoch) : "-",
              record.state(),
              record.app,

@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include <wick/apps/trainer/app.h>
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/flag_parser.h>
@@ -12,12 +10,7 @@
 namespace wick::trainer {
 
 int App::run(int argc, const char* const* argv, const std::function<Recipe(const Job&)>& make_recipe) {
-  Program program{name, description, settings, flags, true};
-  for (Flag& flag : common_flags(settings)) {
-    if (std::ranges::count(flags, first_name(flag), first_name) == 0)
-      program.flags.push_back(std::move(flag));
-  }
-
+  const Program program{name, description, settings, with_common_flags(flags, settings), true};
   return program.run(argc, argv, [&](Invocation& job) {
     Recipe recipe;
     check_usage(job, [&] {

@@ -28,7 +28,7 @@ enum class Scoring : uint8_t {
   none,     ///< The model estimates numbers, and the logits are those.
 };
 
-/// A trained classifier of pictures, with all that it takes to use it.
+/// A trained model of pictures, with all that it takes to use it.
 struct Pretrained {
   nn::Sequential model;  ///< On the CPU, in evaluation mode.
   std::string architecture;
@@ -36,8 +36,12 @@ struct Pretrained {
   data::Framing framing;             ///< These two are for data::load_images().
   data::Transform transform;
   Scoring scoring = Scoring::softmax;
+  /// For a regression that wick has trained: each estimate is its output times the deviation, plus the mean.
+  std::vector<double> output_mean = {}, output_std = {};
+  /// Whether it is a models::UNet, whose logits are [N, classes, H, W]. See models::predicted_mask().
+  bool segments = false;
 
-  /// What the publisher's own pipeline makes of the model's output.
+  /// The probabilities or the estimates for the model's output, as the publisher's own pipeline gives them.
   Tensor scores(const Tensor& logits) const;
 };
 

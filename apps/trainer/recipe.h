@@ -105,6 +105,8 @@ struct Recipe {
   Goal goal;  ///< For `keep_best` and `patience`, such as `highest("miou")`.
   /// Without one, the test split isn't read, and epochs are reported by their training scores alone.
   bool has_test_set = true;
+  /// For this many first epochs only the `head` learns, while the other BatchNorms' statistics adapt.
+  int64_t frozen_epochs = 0;
 
   /// A run's copy of the task.
   std::shared_ptr<Task> make_task() const {

@@ -54,6 +54,7 @@ struct Settings {
   bool drop_last = false;
   /// How an image folder is read: a name of a data::FolderLayout, and the parts of a data::LabelTable.
   std::string layout = "detect", labels, name_column, label_column;
+  std::string ignore_value;  ///< That of a mask's pixels which have no class.
 };
 
 }  // namespace wick::trainer

@@ -51,20 +51,6 @@ bool are_measurements(const LabelledPictures& set) {
          (*values.begin() < 0 || *values.rbegin() > static_cast<double>(values.size()));
 }
 
-/// A list's items, without the brackets and quotes that Python or JSON would put around them.
-std::set<std::string> items_in_label(const std::string& label, const char* separators) {
-  constexpr const char* wrapping = " []{}()'\"";
-  std::set<std::string> items;
-  for (size_t begin = 0, end = 0; end != std::string::npos; begin = end + 1) {
-    end = label.find_first_of(separators, begin);
-    std::string item = label.substr(begin, end - begin);
-    item.erase(item.find_last_not_of(wrapping) + 1);
-    item.erase(0, item.find_first_not_of(wrapping));
-    if (!item.empty()) items.insert(std::move(item));
-  }
-  return items;
-}
-
 /// A label that looks like a list of several, if there is one. A class's name may have several words too, so
 /// it must consist of other labels, repeat another in a new order, or add to another among labels that are
 /// made of few words.
@@ -130,27 +116,42 @@ std::optional<std::pair<std::string, std::string>> nearly_equal_names(const Name
   return std::nullopt;
 }
 
-void check_labels_are_classes(const LabelledPictures& set) {
-  const Names labels = set.classes();
+std::set<std::string> items_in_label(const std::string& label, const char* separators) {
+  constexpr const char* wrapping = " []{}()'\"";
+  std::set<std::string> items;
+  for (size_t begin = 0, end = 0; end != std::string::npos; begin = end + 1) {
+    end = label.find_first_of(separators, begin);
+    std::string item = label.substr(begin, end - begin);
+    item.erase(item.find_last_not_of(wrapping) + 1);
+    item.erase(0, item.find_first_not_of(wrapping));
+    if (!item.empty()) items.insert(std::move(item));
+  }
+  return items;
+}
+
+void check_spelled_alike(const Names& labels, const std::string& description) {
   // "A" and "a" may well be two classes, as in a set of handwritten letters.
   Names words = labels;
   std::erase_if(words, is_one_character);
   if (const auto pair = nearly_equal_names(words)) {
     fail(R"({} have both "{}" and "{}"; spell them alike, or if they are two classes, rename one)",
-         set.description, pair->first, pair->second);
+         description, pair->first, pair->second);
   }
+}
+
+void check_labels_are_classes(const LabelledPictures& set) {
+  const Names labels = set.classes();
+  check_spelled_alike(labels, set.description);
   check(!are_measurements(set),
-        "{} look like measurements, with {} values such as {}, but wick can only learn classes; group the "
-        "values "
-        "into named ranges, or if each is a class, put a letter before it",
+        "{} look like measurements, with {} values such as {}; estimate them with wick train --task "
+        "regression, or if each is a class, put a letter before it",
         set.description, labels.size(), a_few_of(labels, ", ", 3));
   for (const char* separators : {",;|/+&", " "}) {
     const std::optional<std::string> list = label_that_lists(labels, separators);
-    check(
-        !list,
-        "{} seem to give a picture several labels, as in \"{}\", but wick learns one class for each picture; "
-        "keep one label, or if that is one class, join its words with _",
-        set.description, list.value_or(""));
+    check(!list,
+          "{} seem to give a picture several labels, as in \"{}\"; learn those with wick train --task "
+          "multi-label, or if that is one class, join its words with _",
+          set.description, list.value_or(""));
   }
 }
 

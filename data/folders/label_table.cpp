@@ -126,7 +126,8 @@ const std::string& PictureTable::Row::operator[](size_t column) const {
 std::optional<PictureTable> PictureTable::read(const std::string& path, const PictureIndex& pictures,
                                                const std::string& name_column) {
   const std::string text = read_text(path);
-  PictureTable table{.path = path, .rows = parse(text, separator_of(text, pictures))};
+  const char separator = separator_of(text, pictures);
+  PictureTable table{.path = path, .rows = parse(text, separator), .separator = separator};
   std::vector<Row>& rows = table.rows;
   check(width_of(rows) <= kMostColumns, "{} has more than {} columns", path, kMostColumns);
   const std::optional<size_t> names = name_column.empty()
@@ -174,14 +175,23 @@ std::optional<size_t> PictureTable::split_column() const {
   return std::nullopt;
 }
 
-size_t PictureTable::label_column(const std::string& chosen, const Names& classes) const {
-  if (!chosen.empty()) return column_called(chosen, {headings}, width_of(rows), path);
+bool PictureTable::is_headed_as_labels(size_t column) const {
+  return is_one_of(headings[column], {"label", "labels", "labelname", "class", "classes", "classname",
+                                      "category", "target", "tags"});
+}
+
+void PictureTable::check_row_lengths() const {
   for (const Row& row : rows) {
     check(headings.cells.empty() || row.cells.size() <= headings.cells.size(),
           "{}, line {}: it has {} cells, but there are {} headings; put quotes around a cell that holds a "
           "separator",
           path, row.line, row.cells.size(), headings.cells.size());
   }
+}
+
+size_t PictureTable::label_column(const std::string& chosen, const Names& classes) const {
+  if (!chosen.empty()) return column_called(chosen, {headings}, width_of(rows), path);
+  check_row_lengths();
   std::vector<size_t> columns = other_columns();
   std::erase(columns, split_column());
   check(!columns.empty(), "{} names pictures, but has no column of labels", path);
@@ -192,10 +202,7 @@ size_t PictureTable::label_column(const std::string& chosen, const Names& classe
   narrow_to([&](size_t column) {
     return std::ranges::all_of(rows, [&](const Row& row) { return known.contains(row[column]); });
   });
-  narrow_to([&](size_t column) {
-    return is_one_of(headings[column],
-                     {"label", "labels", "labelname", "class", "classes", "classname", "category", "target"});
-  });
+  narrow_to([&](size_t column) { return is_headed_as_labels(column); });
   Names choices;
   for (const size_t column : columns) choices.push_back(describe(column));
   check(columns.size() == 1, "in {}, the labels could be in {}; choose with --label-column", path,

@@ -29,12 +29,17 @@ struct PictureTable {
   /// The chosen column, or else the only one that can hold labels. Throws if there is a doubt. Any classes
   /// that are known already settle it.
   size_t label_column(const std::string& chosen, const Names& classes) const;
+  /// Whether a column's heading is "label", "class" or the like.
+  bool is_headed_as_labels(size_t column) const;
+  /// Throws if a row has more cells than there are headings.
+  void check_row_lengths() const;
   std::string describe(size_t column) const;
 
   std::string path;
   Row headings = {};  ///< Empty if it has none.
   std::vector<Row> rows;
   size_t name_column = 0;
+  char separator = ',';
 };
 
 }  // namespace wick::data

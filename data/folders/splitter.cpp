@@ -168,17 +168,20 @@ uint64_t FolderSplitter::fingerprint(const std::string& path) const {
 Names FolderSplitter::describe() const {
   const Names classes = survey_.train.classes();
   const auto size_of = [](const LabelledPictures& set) { return counted(set.all_paths().size(), "picture"); };
-  Names lines = {fmt::format("Found {} {}: {}", classes.size(), classes.size() == 1 ? "class" : "classes",
-                             a_few_of(classes, ", ", 12)),
-                 fmt::format("Training set: {}, by {}", size_of(training_), training_.description)};
+  const bool has_classes = classes != Names{kNoClass};
+  Names lines;
+  if (has_classes)
+    lines.push_back(fmt::format("Found {} {}: {}", classes.size(), classes.size() == 1 ? "class" : "classes",
+                                a_few_of(classes, ", ", 12)));
+  lines.push_back(fmt::format("Training set: {}, by {}", size_of(training_), training_.description));
   if (survey_.validation)
     lines.push_back(fmt::format("Validation set: {}, by {}", size_of(*survey_.validation),
                                 survey_.validation->description));
-  lines.push_back(
-      survey_.test
-          ? fmt::format("Test set: {}, by {}", size_of(test_), test_.description)
-          : fmt::format("Test set: {}, held out as {:g}% of each class, since no other set has labels",
-                        size_of(test_), 100 * options_.test_share));
+  lines.push_back(survey_.test
+                      ? fmt::format("Test set: {}, by {}", size_of(test_), test_.description)
+                      : fmt::format("Test set: {}, held out as {:g}% of {}, since no other set has labels",
+                                    size_of(test_), 100 * options_.test_share,
+                                    has_classes ? "each class" : "all"));
   lines.insert(lines.end(), survey_.notes.begin(), survey_.notes.end());
   return lines;
 }

@@ -305,4 +305,22 @@ FolderSurvey survey_folder(const std::string& folder, const FolderOptions& optio
   return survey;
 }
 
+FolderSurvey survey_table_rows(const std::string& folder, const FolderOptions& options) {
+  const FolderTree top(folder);
+  if (!top.error.empty()) throw Error(top.error);
+  check_links(top);
+  const FolderTree* inner = &top;
+  while (inner->folders.size() == 1 && inner->tables.empty() && has_class_folders(inner->folders.data()) &&
+         role_of(inner->folders[0].name) == Role::none)
+    inner = inner->folders.data();
+  Names notes;
+  std::optional<FolderSurvey> survey = survey_by_tables(*inner, options, notes, TableUse::rows);
+  check(survey.has_value(), "{} has no {}{}{}", folder,
+        top.count == 0 ? "pictures" : "table with a row for each picture; name one with --labels",
+        notes.empty() ? "" : ". ", a_few_of(notes, ". "));
+  survey->notes = std::move(notes);
+  note_what_is_left(top, *survey, true);
+  return *std::move(survey);
+}
+
 }  // namespace wick::data

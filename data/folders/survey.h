@@ -3,8 +3,10 @@
 // The one place that decides what an image folder holds.
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <wick/data/folders/tree.h>
 #include <wick/data/images/folder.h>
@@ -17,11 +19,19 @@ class AmbiguousFolder : public Error {
   using Error::Error;
 };
 
+struct PictureTable;
+
+/// The only class of pictures whose labels are something else, such as numbers or masks.
+inline constexpr const char* kNoClass = "";
+
 struct LabelledPictures {
   std::string root;         ///< They all lie in this folder or below it.
   std::string description;  ///< Such as "the class folders in photos/train".
   std::map<std::string, Names> by_class;
   bool from_table = false;
+  /// Only from survey_table_rows(): the table, and the numbers of each picture's rows in it.
+  std::shared_ptr<const PictureTable> table = {};
+  std::map<std::string, std::vector<size_t>> rows = {};
 
   /// Sorted as torchvision sorts folders. A table's labels go by their values if they are all numbers.
   Names classes() const;
@@ -38,5 +48,9 @@ struct FolderSurvey {
 
 /// Reads names and tables, but no picture.
 FolderSurvey survey_folder(const std::string& folder, const FolderOptions& options);
+
+/// Finds tables and splits in the same way, but leaves the cells for the caller to read. All pictures are of
+/// kNoClass. Throws if no table names them.
+FolderSurvey survey_table_rows(const std::string& folder, const FolderOptions& options);
 
 }  // namespace wick::data

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
+#include <memory>
 #include <set>
 
 #include <wick/data/folders/class_names.h>
@@ -43,8 +44,10 @@ Names likely_misspelled(const std::map<std::string, int64_t>& uses, size_t pictu
 /// Joins tables to the pictures below one folder.
 class Labeller {
  public:
-  Labeller(const FolderTree& top, const FolderOptions& options, Names& notes)
+  Labeller(const FolderTree& top, const FolderOptions& options, Names& notes,
+           TableUse use = TableUse::classes)
       : top_(top),
+        use_(use),
         choice_(options.labels),
         as_written_(options.framing.migration.takes_names_as_written),
         notes_(notes),
@@ -94,6 +97,7 @@ class Labeller {
 
   /// The table's pictures, by the splits that it or their folders give them.
   std::map<Role, LabelledPictures> label(const FoundTable& found, const Names& classes) const {
+    if (use_ == TableUse::rows) return rows_by_role(found);
     const PictureTable& table = found.table;
     const size_t column = table.label_column(choice_.label_column, classes);
     check(column != table.name_column, "in {}, {} can't hold both the names and the labels", table.path,
@@ -123,9 +127,7 @@ class Labeller {
                                         first.line, row[column], row.line));
     }
     check(conflicts.empty(), "{} gives pictures two labels: {}", table.path, a_few_of(conflicts, "; "));
-    if (!orphans.empty())
-      notes_.push_back(fmt::format("Passed over {} without a picture in {}: {}",
-                                   counted(orphans.size(), "row"), table.path, a_few_of(orphans)));
+    note_orphans(table, orphans);
     if (!unlabelled.empty())
       notes_.push_back(fmt::format("Passed over {} whose label is missing in {}: {}",
                                    counted(unlabelled.size(), "row"), table.path, a_few_of(unlabelled)));
@@ -138,10 +140,8 @@ class Labeller {
 
     std::map<Role, LabelledPictures> sets;
     for (const auto& [picture, row] : rows) {
-      const Role role = split_column               ? role_of((*row)[*split_column])
-                        : found.role != Role::none ? found.role
-                                                   : role_of(top_folder_of(picture));
-      sets[std::max(role, Role::train)].by_class[class_of(*row)].push_back(pictures_.paths()[picture]);
+      const Role role = role_of_row(found, *row, split_column, picture);
+      sets[role].by_class[class_of(*row)].push_back(pictures_.paths()[picture]);
     }
     for (auto& [role, set] : sets) {
       set = {top_.path, fmt::format("the labels in {} of {}", table.describe(column), table.path),
@@ -169,6 +169,44 @@ class Labeller {
   }
 
  private:
+  std::map<Role, LabelledPictures> rows_by_role(const FoundTable& found) const {
+    const auto table = std::make_shared<const PictureTable>(found.table);
+    const std::optional<size_t> split_column = table->split_column();
+    std::map<Role, LabelledPictures> sets;
+    Names orphans;
+    for (size_t number = 0; number < table->rows.size(); ++number) {
+      const PictureTable::Row& row = table->rows[number];
+      const std::optional<size_t> picture =
+          picture_of(found, row, split_column ? role_of(row[*split_column]) : found.role);
+      if (picture) {
+        sets[role_of_row(found, row, split_column, *picture)].rows[pictures_.paths()[*picture]].push_back(
+            number);
+      } else {
+        orphans.push_back(fmt::format("\"{}\" in line {}", row[table->name_column], row.line));
+      }
+    }
+    note_orphans(*table, orphans);
+    for (auto& [role, set] : sets) {
+      set = {top_.path, "the rows of " + table->path, {}, true, table, std::move(set.rows)};
+      for (const auto& [path, numbers] : set.rows) set.by_class[kNoClass].push_back(path);
+    }
+    return sets;
+  }
+
+  Role role_of_row(const FoundTable& found, const PictureTable::Row& row, std::optional<size_t> split_column,
+                   size_t picture) const {
+    const Role role = split_column               ? role_of(row[*split_column])
+                      : found.role != Role::none ? found.role
+                                                 : role_of(top_folder_of(picture));
+    return std::max(role, Role::train);
+  }
+
+  void note_orphans(const PictureTable& table, const Names& orphans) const {
+    if (orphans.empty()) return;
+    notes_.push_back(fmt::format("Passed over {} without a picture in {}: {}", counted(orphans.size(), "row"),
+                                 table.path, a_few_of(orphans)));
+  }
+
   /// Empty for a picture that lies at the top itself.
   std::string top_folder_of(size_t picture) const {
     const std::string below = pictures_.paths()[picture].substr(top_.path_of("").size());
@@ -197,6 +235,7 @@ class Labeller {
   }
 
   const FolderTree& top_;
+  TableUse use_;
   const LabelTable& choice_;
   bool as_written_;
   Names& notes_;
@@ -217,11 +256,11 @@ std::vector<const FolderTree*> places_of_tables(const FolderTree& top) {
 }  // namespace
 
 std::optional<FolderSurvey> survey_by_tables(const FolderTree& top, const FolderOptions& options,
-                                             Names& notes) {
+                                             Names& notes, TableUse use) {
   const LabelTable& choice = options.labels;
   const std::vector<const FolderTree*> places = places_of_tables(top);
   if (top.count == 0 || (places.empty() && choice.path.empty())) return std::nullopt;
-  const Labeller labeller(top, options, notes);
+  const Labeller labeller(top, options, notes, use);
   std::vector<FoundTable> training, tests;
   for (const FolderTree* place : places) labeller.look_in(*place, tests);
   std::ranges::copy_if(tests, std::back_inserter(training),
@@ -237,7 +276,8 @@ std::optional<FolderSurvey> survey_by_tables(const FolderTree& top, const Folder
     if (training.empty()) training.swap(tests);  // The folder may be a test set by itself.
     if (training.empty()) return std::nullopt;
     const std::string& path = training[0].table.path;
-    if (std::ranges::count(top.filled_folders(), Role::none,
+    if (use == TableUse::classes &&
+        std::ranges::count(top.filled_folders(), Role::none,
                            [](const FolderTree* folder) { return role_of(folder->name); }) > 1) {
       if (labeller.repeats_folders(training[0])) return std::nullopt;
       throw AmbiguousFolder(

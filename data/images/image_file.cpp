@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <wick/data/checksum.h>
 #include <wick/data/formats/input_file.h>
 #include <wick/data/images/checks.h>
+#include <wick/data/images/file_bytes.h>
 #include <wick/data/images/image_file.h>
 #include <wick/data/images/orientation.h>
 #include <wick/kernels/runtime/check.h>
@@ -12,6 +14,22 @@ namespace {
 
 /// This much of a larger file is read first, in case its header is reason enough to refuse it.
 constexpr int64_t kHeadBytes = 4 << 20;
+
+// A PNG begins with a signature of 8 bytes and a header chunk. Each chunk is a length, a type, the data, and
+// a checksum of the last two.
+constexpr size_t kPngSignatureBytes = 8, kPngColourTypeAt = 25, kPngHeaderEnd = 33;
+constexpr char kPngWithPalette = 3;
+
+std::string big_endian_bytes(uint32_t number, int count) {
+  std::string bytes;
+  while (count-- > 0) bytes += static_cast<char>(number >> 8 * count);
+  return bytes;
+}
+
+std::string png_chunk(const std::string& type_and_data) {
+  return big_endian_bytes(type_and_data.size() - 4, 4) + type_and_data +
+         big_endian_bytes(checksum(type_and_data), 4);
+}
 
 /// FNV-1a, folded to 48 bits.
 uint64_t fingerprint_of(std::string_view bytes, int width) {
@@ -131,6 +149,22 @@ Image ImageFile::decode_part(const Framing& framing, const ChooseBox& choose) co
   return cropped(whole, choose(whole.height, whole.width));
 }
 
+std::vector<uint32_t> ImageFile::take_palette() {
+  std::vector<uint32_t> palette;
+  if (format_->name != "PNG" || byte_at(bytes_, kPngColourTypeAt) != kPngWithPalette) return palette;
+  size_t at = kPngHeaderEnd;
+  while (at + 8 <= bytes_.size() && bytes_.compare(at + 4, 4, "PLTE") != 0)
+    at += size_t{12} + big_endian(bytes_, at, 4);
+  const size_t end = std::min(at + 8 + big_endian(bytes_, at, 4), bytes_.size());
+  // stb_image gives only colours, so each index gets itself for one. It checks no checksum.
+  for (at += 8; at + 3 <= end; at += 3) {
+    const auto index = static_cast<char>(palette.size());
+    palette.push_back(big_endian(bytes_, at, 3));
+    bytes_.replace(at, 3, 3, index);
+  }
+  return palette;
+}
+
 Image ImageFile::decode_with_stb_alone() const {
   constexpr int64_t most_pixels = int64_t{1} << 27;
   check(extent_.height * extent_.width <= most_pixels &&
@@ -138,6 +172,17 @@ Image ImageFile::decode_with_stb_alone() const {
         "{} is a kind of {} that this run's decoder, stb_image, doesn't read", path_, format_->name);
   SampleScale scale;
   return kStbCodec.decode(encoded(), kAsStored, scale);
+}
+
+std::string encode_palette_png(const Image& indices, const std::vector<uint32_t>& palette) {
+  check(indices.channels == 1 && palette.size() == 256, "encode_palette_png: it takes grey and 256 colours");
+  std::string grey = encode_png(indices);
+  grey[kPngColourTypeAt] = kPngWithPalette;
+  std::string colours = "PLTE";
+  for (const uint32_t colour : palette) colours += big_endian_bytes(colour, 3);
+  constexpr size_t type_at = kPngSignatureBytes + 4;
+  return grey.substr(0, kPngSignatureBytes) + png_chunk(grey.substr(type_at, kPngHeaderEnd - 4 - type_at)) +
+         png_chunk(colours) + grey.substr(kPngHeaderEnd);
 }
 
 Image read_image(const std::string& path) { return read_image_for(kAsStored, path); }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <vector>
 
 #include <wick/data/images/image_format.h>
 
@@ -28,6 +30,11 @@ class ImageFile {
   /// Decodes any file but a JPEG, whose copies have the same compressed data.
   PictureContent content() const;
 
+  /// A PNG's palette, as colours 0xRRGGBB; empty if its pixels aren't indices into one. From then on, they
+  /// decode as those indices, in grey.
+  std::vector<uint32_t> take_palette();
+  bool is_jpeg() const { return format_->codec == &kJpegCodec; }
+
   /// Throws for all that wick refused when stb_image was its only decoder. A run of that time that skipped
   /// such a file must go on skipping it.
   Image decode_with_stb_alone() const;
@@ -41,5 +48,8 @@ class ImageFile {
   const ImageFormat* format_ = nullptr;
   Extent extent_ = {};
 };
+
+/// The bytes of a PNG file, for a grey image whose pixels are indices into 256 colours.
+std::string encode_palette_png(const Image& indices, const std::vector<uint32_t>& palette);
 
 }  // namespace wick::data

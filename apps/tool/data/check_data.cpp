@@ -7,6 +7,7 @@
 #include <wick/apps/tool/commands.h>
 #include <wick/apps/tool/data/samples_page.h>
 #include <wick/apps/tool/model_flags.h>
+#include <wick/apps/tool/tasks/task_kind.h>
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
@@ -14,6 +15,7 @@
 #include <wick/apps/trainer/support/json.h>
 #include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/file.h>
+#include <wick/data/loader.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/listing.h>
 
@@ -93,6 +95,24 @@ Json to_json(const data::FolderSurvey& survey, const Inspection& inspection) {
           {"in_two_classes", pairs(inspection.with_two_classes)}};
 }
 
+/// For the tasks without classes: reads the folder as a run would, and then every picture with its target.
+void check_targets(trainer::Invocation job, trainer::ModelCard card, const data::Transform& transform) {
+  trainer::Recipe recipe{.framing = card.framing, .transform = transform};
+  job.settings.hold_megabytes = 0;
+  const trainer::RunData sets = task_named(card.task).read_sets(job, recipe, card);
+  for (const std::string& note : sets.notes) fmt::print("{}\n", trainer::printable(note));
+  std::vector<data::Dataset> all = {sets.train, sets.test};
+  if (sets.validation) all.push_back(*sets.validation);
+  size_t pictures = 0;
+  for (const data::Dataset& set : all) {
+    data::Loader loader(set, {.sampling = {.batch_size = 16},
+                              .transform = transform,
+                              .workers = static_cast<int>(job.settings.workers)});
+    for (const data::Batch& batch : loader.epoch(0)) pictures += batch.size();
+  }
+  fmt::print("Read {}\n", counted(pictures, "picture"));
+}
+
 Html draw_lines(const Names& lines) {
   Html text;
   for (const std::string& line : lines) text += Html("{}\n", line);
@@ -117,16 +137,22 @@ int check_data(int argc, const char* const* argv) {
                             augment.flag()},
                            model.flags(),
                            common_flags(settings, {"--layout", "--labels", "--name-column", "--label-column",
-                                                   "--test-share", "--split-seed", "--seed", "--workers"})})};
+                                                   "--ignore-value", "--test-share", "--split-seed", "--seed",
+                                                   "--workers"})})};
 
   return program.run(argc, argv, [&](const trainer::Invocation& job) {
     trainer::require(!settings.data.empty(), "name an image folder");
     trainer::require(job.ranks->size() == 1, "it runs as one process");
     trainer::require(page.empty() || page.ends_with(".html") || page.ends_with(".htm"),
                      "--page names the page, so it ends in .html");
+    model.task = task_of_data(settings, model.task);
     const trainer::ModelCard card = model.complete({.model = "resnet18"});
     const data::Transform transform = {augment.steps(card.framing), card.mean, card.std,
                                        static_cast<uint64_t>(settings.seed)};
+    if (!card.task.empty()) {
+      trainer::require(!json && page.empty(), "--json and --page are only for classification");
+      return check_targets(job, card, transform);
+    }
     std::optional<data::AtomicFile> file;
     if (!page.empty()) file.emplace(page);  // A path that can't be written fails now, not after the reading.
 

@@ -30,4 +30,8 @@ Html draw_figure(data::Image image, const std::string& origin, const Html& capti
               origin.substr(origin.rfind('/') + 1));
 }
 
+Html draw_caption(const std::string& origin, const Html& caption) {
+  return Html("<figure><figcaption>{}<small>{}</small></figcaption></figure>\n", caption, origin);
+}
+
 }  // namespace wick::tool

@@ -14,7 +14,6 @@ namespace {
 using trainer::percent;
 
 constexpr size_t kMostNamed = 32, kMostCounted = 16, kMostListed = 12;
-constexpr int64_t kMistakesWithoutPictures = 24;
 
 /// The samples of each pair of a label and a guess.
 using Confusion = std::map<std::pair<int64_t, int64_t>, int64_t>;
@@ -111,7 +110,7 @@ Html draw_mistake(const EvalResult& result, int64_t index, bool with_picture, co
   const Html caption("{}<br><b>{}</b> ({:.0f}%)", result.classes[prediction.label],
                      result.classes[prediction.guess], 100 * prediction.confidence);
   if (with_picture) return draw_figure(data::image_at(result.set, index), origin, caption);
-  return Html("<figure><figcaption>{}<small>{}</small></figcaption></figure>\n", caption, origin);
+  return draw_caption(origin, caption);
 }
 
 Html draw_worst(const EvalResult& result, int64_t pictures, const PathShortener& shorten) {

@@ -90,7 +90,7 @@ Html draw_row(const ShownRun& run) {
   const Html result = record.result
                           ? Html(R"(<td class="number"><b>{}</b></td><td class="number">{}</td>)"
                                  R"(<td class="number">{}</td><td class="number">{}</td>)",
-                                 run.has_accuracy() ? fmt::format("{:.2f}%", run.accuracy()) : "-",
+                                 run.headline().empty() ? "-" : run.headline(),
                                  run.is_tested() ? fmt::format("{:.4f}", record.result->test.loss) : "-",
                                  record.result->epoch, trainer::clock_time(seconds))
                           : Html(R"(<td class="number" colspan="4">no result yet</td>)");
@@ -106,7 +106,7 @@ Html draw_runs(const std::vector<ShownRun>& runs) {
   Html rows;
   for (const ShownRun& run : runs) rows += draw_row(run);
   return Html(
-      R"(<div class="card"><table><tr><th>Run</th><th>Program</th><th class="number">Test accuracy</th>)"
+      R"(<div class="card"><table><tr><th>Run</th><th>Program</th><th class="number">Test result</th>)"
       R"(<th class="number">Test loss</th><th class="number">Epochs</th><th class="number">Training time</th>)"
       "<th>Tags</th></tr>\n{}</table></div>\n",
       rows);

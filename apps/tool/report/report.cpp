@@ -1,8 +1,8 @@
 #include <map>
 
 #include <wick/apps/tool/commands.h>
-#include <wick/apps/tool/report/mistakes.h>
 #include <wick/apps/tool/report/overview.h>
+#include <wick/apps/tool/tasks/task_kind.h>
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/earlier_run.h>
 #include <wick/apps/trainer/cli/flag_parser.h>
@@ -37,7 +37,9 @@ Html findings_of(trainer::Invocation job, const FoundRun& run, const std::string
     Classifier classifier(flags, job);
     use_data_of(run.folder, job.settings);
     if (!data.empty()) job.settings.data = data;
-    return draw_mistakes(evaluate(job, classifier, flags.batch_size, true), pictures, shorten);
+    return task_named(classifier.card().task)
+        .score(job, classifier, flags.batch_size, true)
+        .draw(pictures, shorten);
   } catch (const Error& error) {
     warn(job, fmt::format("the mistakes of {} are left out: {}", run.folder, error.what()));
     return Html(R"(<div class="card"><h3>The mistakes are left out</h3><p>{}</p></div>)",
@@ -88,7 +90,7 @@ int report(int argc, const char* const* argv) {
     body += draw_curves(runs);
     for (const ShownRun& run : runs)
       body += draw_section(
-          run, curves_only || (run.record.result && !run.has_accuracy())
+          run, curves_only || (run.record.result && !run.has_accuracy() && run.task().empty())
                    ? Html()
                    : findings_of(job, found[run.number], data, pictures, {named, found[run.number].record}));
     body += Html("<footer>Made by wick {}</footer>", WICK_VERSION);

@@ -72,15 +72,24 @@ std::vector<Flag> folder_flags(Settings& settings) {
   // clang-format off
   return {
       {"--layout", &s.layout, "How to read an image folder: detect, classes, splits, inner or plain", {.choices = {kLayoutNames.begin(), kLayoutNames.end()}}},
-      {"--labels", &s.labels, "A table of the pictures' labels; by default one is looked for beside them", {.scope = Scope::rank}},
+      {"--labels,--masks", &s.labels, "A table of the pictures' labels, or a folder of their masks; by default one is looked for beside them", {.scope = Scope::rank}},
       {"--name-column", &s.name_column, "The heading or the number of its column of names"},
-      {"--label-column", &s.label_column, "The same for its column of labels"},
+      {"--label-column", &s.label_column, "The same for its column of labels; multi-label and regression take several"},
+      {"--ignore-value", &s.ignore_value, "Of a mask's pixels that have no class: a number, #RRGGBB or none"},
       {"--test-share", &s.test_share, "Of each class, for an image folder without test/ or val/", {.max = 1}},
       {"--split-seed", &s.split_seed, "Decides which pictures those are"},
       {"--skip-bad", &s.skip_bad, "Leaves out pictures that can't be read, and names them"},
       {"--hold-mb", &s.hold_megabytes, "MiB of pictures to hold in memory; a larger set streams", {.max = 1 << 30, .scope = Scope::job}},
   };
   // clang-format on
+}
+
+std::vector<Flag> with_common_flags(const std::vector<Flag>& own, Settings& settings) {
+  std::vector<Flag> flags = own;
+  for (Flag& flag : common_flags(settings)) {
+    if (std::ranges::count(own, first_name(flag), first_name) == 0) flags.push_back(std::move(flag));
+  }
+  return flags;
 }
 
 std::vector<Flag> all_flags(Settings& settings) {

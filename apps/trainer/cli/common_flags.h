@@ -17,6 +17,9 @@ std::vector<Flag> common_flags(Settings& settings, const std::vector<std::string
 /// For programs that also read image folders.
 std::vector<Flag> folder_flags(Settings& settings);
 
+/// A training program's own flags, and then the common ones whose first names none of those has.
+std::vector<Flag> with_common_flags(const std::vector<Flag>& own, Settings& settings);
+
 /// Both kinds.
 std::vector<Flag> all_flags(Settings& settings);
 

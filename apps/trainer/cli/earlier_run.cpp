@@ -96,7 +96,7 @@ void use_data_of(const std::string& run_folder, Settings& settings) {
     if (flag.name == "skip-bad" && flag.text() == "true") arguments.emplace_back("--skip-bad");
     if (flag.name == "layout") arguments.push_back("--layout=" + migrated_layout(flag.text()));
     for (const char* name : {"data", "dataset", "limit-train", "limit-test", "test-share", "split-seed",
-                             "labels", "name-column", "label-column"}) {
+                             "labels", "name-column", "label-column", "ignore-value"}) {
       if (flag.name == name) arguments.push_back(fmt::format("--{}={}", name, flag.text()));
     }
   }
@@ -119,7 +119,7 @@ data::Fingerprints trained_pictures(const Invocation& job, const std::string& so
   return data::parse_fingerprints(dist::broadcast_text(*job.ranks, text));
 }
 
-RunData read_job_data(Invocation& job, Recipe& recipe) {
+RunData read_job_data(Invocation& job, Recipe& recipe, const data::FolderSurvey* survey) {
   const std::optional<ModelCard> resumed =
       recipe.framing ? resumed_card(*job.ranks, job.settings) : std::nullopt;
   if (resumed) {
@@ -139,7 +139,7 @@ RunData read_job_data(Invocation& job, Recipe& recipe) {
   }
   return read_run_data(
       job, recipe, reads_folder(job.settings, recipe) ? trained_before(job, resumed) : data::Fingerprints(),
-      !resumed);
+      !resumed, survey);
 }
 
 }  // namespace wick::trainer

@@ -22,6 +22,7 @@ data::Fingerprints trained_pictures(const Invocation& job, const std::string& so
 
 /// A collective that reads a training job's data as the run that it resumes did, and holds out no picture
 /// that its first weights have learned from. It settles what the recipe's framing leaves to the data.
-RunData read_job_data(Invocation& job, Recipe& recipe);
+/// `survey` is as for read_run_data().
+RunData read_job_data(Invocation& job, Recipe& recipe, const data::FolderSurvey* survey = nullptr);
 
 }  // namespace wick::trainer

@@ -66,11 +66,8 @@ void take_flags_from_run(const Program& program, const ParsedFlags& parsed, Invo
   std::istringstream words(dist::broadcast_text(*job.ranks, joined));
   std::vector<std::string> stored;
   for (std::string word; std::getline(words, word, '\0');) stored.push_back(word);
-  check_usage(job, [&] {
-    if (!stored.empty()) parse_flags(program.name, "", program.flags, stored);
-  });
+  check_usage(job, [&] { program.add_arguments(stored, job); });
   if (stored.empty()) return;
-  job.command.insert(job.command.end(), stored.begin(), stored.end());
   job.notes.push_back(printable(fmt::format("Taking from the run: {}", fmt::join(stored, " "))));
 }
 
@@ -93,6 +90,12 @@ void check_usage(const Invocation& job, const std::function<void()>& work) {
 std::vector<std::string> Program::arguments_in(const std::vector<std::string>& command) const {
   const bool subcommand = command.size() > 1 && name.ends_with(" " + command[1]);
   return {command.begin() + std::min<ptrdiff_t>(subcommand ? 2 : 1, std::ssize(command)), command.end()};
+}
+
+void Program::add_arguments(const std::vector<std::string>& arguments, Invocation& job) const {
+  if (arguments.empty()) return;
+  for (const auto& [flag, values] : parse_flags(name, "", flags, arguments).given) job.given.insert(flag);
+  job.command.insert(job.command.end(), arguments.begin(), arguments.end());
 }
 
 int Program::run(int argc, const char* const* argv, const std::function<void(Invocation&)>& work) const {
@@ -130,6 +133,7 @@ int Program::run(int argc, const char* const* argv, const std::function<void(Inv
     }
 
     job.notes = parsed.notes;
+    for (const auto& [flag, values] : parsed.given) job.given.insert(flag);
     if (trains) take_flags_from_run(*this, parsed, job);
     for (std::string& note : choose_hardware(settings, job)) job.notes.push_back(std::move(note));
     job.settings = settings;

@@ -21,6 +21,9 @@ struct Program {
   /// A command without the words that name this program.
   std::vector<std::string> arguments_in(const std::vector<std::string>& command) const;
 
+  /// Sets flags as if they had been typed. They join the job's command, where a resume finds them.
+  void add_arguments(const std::vector<std::string>& arguments, Invocation& job) const;
+
   /// The whole of main(): reads the flags, joins the job, chooses the hardware and does the work. Returns the
   /// exit code, having reported any error. It may replace the process or end the job.
   int run(int argc, const char* const* argv, const std::function<void(Invocation&)>& work) const;

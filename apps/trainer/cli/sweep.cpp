@@ -195,7 +195,7 @@ Settings warm_up_settings(Settings settings) {
 
 void check_recipe(const Recipe& recipe, const Settings& settings) {
   require(recipe.model != nullptr, "the recipe has no model");
-  require(!recipe.head.empty() || !(recipe.new_head || recipe.freeze_body),
+  require(!recipe.head.empty() || !(recipe.new_head || recipe.freeze_body || recipe.frozen_epochs > 0),
           "the recipe doesn't name its head");
   require(recipe.accumulate >= 1, "the recipe's accumulate must be at least 1");
   require(!recipe.scheduler || !recipe.step_scheduler,
@@ -219,6 +219,10 @@ void check_recipe(const Recipe& recipe, const Settings& settings) {
 
 FitResult sweep(Invocation job, Recipe recipe, const Control& control) {
   const RunData sets = read_job_data(job, recipe);
+  return sweep(job, recipe, sets, control);
+}
+
+FitResult sweep(const Invocation& job, const Recipe& recipe, const RunData& sets, const Control& control) {
   const Settings& settings = job.settings;
   dist::fail_together(*job.ranks, [&] { check_splits(sets.train, sets.test); });
   const std::vector<dist::Setting> identity = compare_ranks(job, sets);

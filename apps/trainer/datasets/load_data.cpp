@@ -34,8 +34,9 @@ data::Decoding decoding_of(const Settings& settings, const Recipe& recipe, data:
 /// A folder's sets as a job reads them.
 class FolderReader {
  public:
-  FolderReader(const Invocation& job, const Recipe& recipe, const data::Fingerprints& trained)
-      : job_(job), recipe_(recipe), splitter_(make_splitter(trained)) {}
+  FolderReader(const Invocation& job, const Recipe& recipe, const data::Fingerprints& trained,
+               const data::FolderSurvey* survey)
+      : job_(job), recipe_(recipe), splitter_(make_splitter(trained, survey)) {}
 
   data::FolderSplitter& splitter() { return splitter_; }
 
@@ -77,9 +78,10 @@ class FolderReader {
   }
 
  private:
-  data::FolderSplitter make_splitter(const data::Fingerprints& trained) const {
+  data::FolderSplitter make_splitter(const data::Fingerprints& trained,
+                                     const data::FolderSurvey* given) const {
     data::FolderOptions options = folder_options(job_.settings, recipe_.framing.value());
-    data::FolderSurvey survey = survey_folder(job_.settings, options);
+    data::FolderSurvey survey = given != nullptr ? *given : survey_folder(job_.settings, options);
     const data::Names classes = survey.train.classes();
     if (const auto labels = labels_among(recipe_.known_classes, classes)) {
       options.classes = recipe_.known_classes;
@@ -96,15 +98,17 @@ class FolderReader {
   data::FolderSplitter splitter_;
 };
 
-RunData read_folder(const Invocation& job, Recipe& recipe, const data::Fingerprints& trained, bool is_new) {
-  FolderReader reader(job, recipe, trained);
+RunData read_folder(const Invocation& job, Recipe& recipe, const data::Fingerprints& trained, bool is_new,
+                    const data::FolderSurvey* survey) {
+  FolderReader reader(job, recipe, trained, survey);
   data::FolderSplitter& splitter = reader.splitter();
   data::FolderSamples samples = splitter.training(job.settings.limit_train);
   for (const std::string& line : splitter.describe()) {
     if (job.leads() && !job.embedded) fmt::print("{}\n", printable(line));
   }
   // A run that was begun with such classes may still be finished.
-  if (!recipe.task && !recipe.framing->migration.takes_names_as_written) check_classes(splitter.survey());
+  if (!recipe.task && survey == nullptr && !recipe.framing->migration.takes_names_as_written)
+    check_classes(splitter.survey());
   int& bits = recipe.framing->sample_bits;
   if (is_new && bits == 16) bits = splitter.sample_bits();
 
@@ -217,11 +221,13 @@ bool reads_folder(const Settings& settings, const Recipe& recipe) {
   return settings.dataset.empty() && !recipe.dataset;
 }
 
-RunData read_run_data(const Invocation& job, Recipe& recipe, const data::Fingerprints& trained, bool is_new) {
+RunData read_run_data(const Invocation& job, Recipe& recipe, const data::Fingerprints& trained, bool is_new,
+                      const data::FolderSurvey* survey) {
   const Settings& settings = job.settings;
   std::optional<RunData> sets;
   if (reads_folder(settings, recipe)) {
-    dist::fail_together(*job.ranks, [&] { sets = read_folder(job, recipe, trained, is_new); });
+    dist::fail_together(*job.ranks, [&] { sets = read_folder(job, recipe, trained, is_new, survey); });
+    if (survey != nullptr) return *std::move(sets);
   } else {
     const data::Dataset train = read_split(job, recipe, data::Split::train);
     sets = {.train = train,
@@ -237,12 +243,12 @@ RunData read_run_data(const Invocation& job, Recipe& recipe, const data::Fingerp
 }
 
 TestData read_test_data(const Invocation& job, const data::Framing& framing,
-                        const data::Fingerprints& trained) {
+                        const data::Fingerprints& trained, const data::FolderSurvey* survey) {
   const Recipe recipe{.framing = framing};
   std::optional<TestData> test;
   if (reads_folder(job.settings)) {
     dist::fail_together(*job.ranks, [&] {
-      FolderReader reader(job, recipe, trained);
+      FolderReader reader(job, recipe, trained, survey);
       for (const std::string& note : reader.splitter().survey().notes) warn(job, note);
       test = reader.test_set();
     });

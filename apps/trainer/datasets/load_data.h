@@ -40,7 +40,11 @@ bool reads_folder(const Settings& settings, const Recipe& recipe = {});
 /// A collective that reads the recipe's own sets, or else those that the job's settings name, after any
 /// download, onto the job's device. No held-out picture of a folder is among `trained` or the training
 /// pictures. If the run `is_new`, a folder's 16-bit pictures decide the framing's `sample_bits`.
-RunData read_run_data(const Invocation& job, Recipe& recipe, const data::Fingerprints& trained, bool is_new);
+///
+/// A caller that has surveyed the folder itself, for other labels than classes, gives that `survey`. It has
+/// yet to add those labels, so its sets stay on the host.
+RunData read_run_data(const Invocation& job, Recipe& recipe, const data::Fingerprints& trained, bool is_new,
+                      const data::FolderSurvey* survey = nullptr);
 
 struct TestData {
   data::Dataset set;
@@ -50,7 +54,7 @@ struct TestData {
 
 /// The same for the test set alone, on the host.
 TestData read_test_data(const Invocation& job, const data::Framing& framing,
-                        const data::Fingerprints& trained);
+                        const data::Fingerprints& trained, const data::FolderSurvey* survey = nullptr);
 
 /// What messages call that set.
 std::string data_name(const Settings& settings, const Recipe& recipe = {});

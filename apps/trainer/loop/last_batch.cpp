@@ -29,6 +29,8 @@ NarrowNorms find_narrow_norms(const Run& run) {
   });
   Shape shape = set.shape();
   shape[0] = 0;
+  // A lazy set's shape is that of its first sample before any framing.
+  if (const auto& framing = run.recipe.framing) shape = {0, framing->channels, framing->size, framing->size};
   const bool was_training = model->training();
   try {
     const NoGrad no_grad;

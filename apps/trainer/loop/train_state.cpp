@@ -119,6 +119,10 @@ TrainState::TrainState(const Run& given_run, const std::function<void(nn::Module
     add_main_optimizer();
   });
   replicate();
+  for (const auto& [name, parameter] : model().named_parameters()) {
+    if (recipe.frozen_epochs > 0 && parameter.requires_grad() && !name.starts_with(recipe.head + "."))
+      thawing_.push_back(parameter);
+  }
   // Their state may have been made from weights that only rank 0 has loaded.
   if (has_added_parts() || recipe.make_optimizer) broadcast();
   if (recipe.average_decay != 0)
@@ -216,6 +220,11 @@ void TrainState::replicate() {
 
 bool TrainState::has_added_parts() const {
   return models.size() > 1 || !tensors.empty() || optimizations.back().name != kMain;
+}
+
+void TrainState::begin_epoch(int64_t epoch) {
+  for (const Tensor& parameter : thawing_) parameter.requires_grad_(epoch >= run.recipe.frozen_epochs);
+  task->begin_epoch(model(), epoch);
 }
 
 void TrainState::train(bool on) const {

@@ -59,6 +59,8 @@ struct TrainState final : Setup {
   /// Whether the task has added a model, a tensor or an optimizer.
   bool has_added_parts() const;
 
+  /// Freezes or thaws the body for the recipe's `frozen_epochs`, and tells the task.
+  void begin_epoch(int64_t epoch);
   /// Sets the models' mode. A frozen body's BatchNorms stay in evaluation mode.
   void train(bool on = true) const;
   void step_schedulers(Every every);
@@ -96,7 +98,8 @@ struct TrainState final : Setup {
   void add_main_optimizer();
   void replicate();
 
-  NamedTensors best_;  ///< A copy of evaluated_weights(), if the recipe keeps the best.
+  std::vector<Tensor> thawing_;  ///< The parameters that wait for the end of the recipe's `frozen_epochs`.
+  NamedTensors best_;            ///< A copy of evaluated_weights(), if the recipe keeps the best.
 };
 
 /// Turns anomaly detection on for one batch, if the settings ask for it. Otherwise it returns null.

@@ -111,7 +111,7 @@ class Training {
 
   /// Steps until the epoch ends, the run ends, or a rank asks to stop.
   void train_epoch() {
-    state_.task->begin_epoch(state_.model(), progress_.epoch);
+    state_.begin_epoch(progress_.epoch);
     stepper_.check_next_step();
     loader_.begin_epoch(progress_.epoch, progress_.position);
     tick();

@@ -18,10 +18,14 @@
 #include <wick/layers/layers.h>
 #include <wick/layers/models/catalog.h>
 #include <wick/layers/models/models.h>
+#include <wick/layers/models/unet.h>
 #include <wick/layers/weight_keys.h>
 
 namespace wick::trainer {
 namespace {
+
+constexpr const char *kUNetKey = "unet", *kDecoderKey = "unet.decoder",
+                     *kDecoderHeadKey = "unet.decoder.head";
 
 /// The tensor with this key, or else with the shortest prefix before it; null if there is none.
 const NamedTensor* find_wrapped(const NamedTensors& tensors, const std::string& key) {
@@ -102,8 +106,15 @@ nn::Sequential make_network(const ModelCard& card, int classes) {
   for (nn::Dropout* dropout : layers_in<nn::Dropout>(network))
     dropout->p = settings.dropout.value_or(dropout->p);
   if (settings.stochastic_depth) set_stochastic_depth(network, card.model, *settings.stochastic_depth);
+  if (card.segments()) return {{kUNetKey, models::UNet(network, classes)}};
   return network;
 }
+
+std::string last_layer_of(const ModelCard& card) {
+  return card.segments() ? kDecoderHeadKey : models::architecture(card.model).head;
+}
+
+std::string head_of(const ModelCard& card) { return card.segments() ? kDecoderKey : last_layer_of(card); }
 
 data::Metadata metadata_of(const Run& run, const std::string& trained) {
   const Recipe& recipe = run.recipe;
@@ -170,6 +181,11 @@ int64_t Weights::classes_of(const std::string& head) const {
 }
 
 void Weights::load_into(nn::Module& model, const std::string& left_alone) const {
+  if (left_alone == kDecoderKey) {
+    if (classes_of(kDecoderHeadKey) > 0) return load_into(model, kDecoderHeadKey);
+    auto& unet = model.get_submodule(kUNetKey).as<models::UNet>();
+    return load_into(unet.encoder, unet.classifier_top);
+  }
   const auto is_left_alone = [&](const NamedTensor& entry) {
     return entry.name.starts_with(left_alone + ".");
   };
@@ -192,7 +208,7 @@ void Weights::load_into(nn::Module& model, const std::string& left_alone) const 
 }
 
 nn::Sequential Weights::make_classifier(ModelCard& complete_card) const {
-  const std::string& head = models::architecture(complete_card.model).head;
+  const std::string head = last_layer_of(complete_card);
   const int64_t count = classes_of(head);
   if (count == 0)
     fail("{} isn't for {}: it has no {}.weight{}", path, complete_card.model, head, advice_for(*this));

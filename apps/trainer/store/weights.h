@@ -15,6 +15,12 @@ namespace wick::trainer {
 /// One of the library's networks, with fresh weights.
 nn::Sequential make_network(const ModelCard& card, int classes);
 
+/// The key of that network's last layer, which alone depends on the number of classes.
+std::string last_layer_of(const ModelCard& card);
+/// The key of the part that a classifier's weights can't fill for other classes: that layer, or a U-Net's
+/// decoder.
+std::string head_of(const ModelCard& card);
+
 /// The metadata of a run's weights.
 data::Metadata metadata_of(const Run& run, const std::string& trained);
 
@@ -33,6 +39,7 @@ struct Weights {
 
   /// Loads strictly, but for the layer `left_alone` if one is named. If a wrapper has put a prefix before the
   /// model's keys, its other keys are passed over. An error says which of the library's models would fit.
+  /// A U-Net takes its encoder from a classifier, and all but its last layer from another U-Net.
   void load_into(nn::Module& model, const std::string& left_alone = "") const;
 
   /// The card's network with these weights, in evaluation mode. Numbers the card's classes if it has none.

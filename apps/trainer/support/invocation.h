@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct Invocation : Job {
   /// Whether a host program called fit(). Then nothing is printed, and only a folder that it named is
   /// written.
   bool embedded = false;
+  /// The first names of the flags that were given, or were taken from the run that is resumed.
+  std::set<std::string> given;
 };
 
 }  // namespace wick::trainer

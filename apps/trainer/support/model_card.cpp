@@ -42,6 +42,15 @@ Scoring scoring_named(const std::string& name) {
   return static_cast<Scoring>(found - kScoringNames.begin());
 }
 
+constexpr std::pair<const char*, std::vector<uint32_t> MaskCoding::*> kMaskLists[] = {
+    {"mask_values", &MaskCoding::values},
+    {"mask_palette", &MaskCoding::palette},
+    {"mask_ignored", &MaskCoding::ignored}};
+
+std::vector<double> numbers_in(const std::string& json) {
+  return parse_as<std::vector<double>>(json, "a list of numbers");
+}
+
 double fraction_in(const std::string& json) {
   const double number = number_in(json);
   check(number >= 0 && number <= 1, "{} isn't from 0 to 1", number);
@@ -80,6 +89,12 @@ data::Metadata to_metadata(const ModelCard& card) {
   if (card.scoring != Scoring::softmax)
     metadata["scoring"] = kScoringNames[static_cast<size_t>(card.scoring)];
   if (!card.unsupported_dropout.empty()) metadata["unsupported_dropout"] = card.unsupported_dropout;
+  if (!card.task.empty()) metadata["task"] = card.task;
+  if (!card.output_mean.empty()) metadata["output_mean"] = to_text(card.output_mean);
+  if (!card.output_std.empty()) metadata["output_std"] = to_text(card.output_std);
+  for (const auto& [key, member] : kMaskLists) {
+    if (!(card.masks.*member).empty()) metadata[key] = to_text(card.masks.*member);
+  }
   metadata.merge(card.layers.to_metadata());
   return metadata;
 }
@@ -112,11 +127,21 @@ ModelCard card_in(const data::Metadata& metadata, const std::string& path) {
       if (key == "on_background") card.framing.on_background = parse_as<bool>(value, "true or false");
       if (key == "sample_bits") card.framing.sample_bits = size_in(value);
       if (key == "trained") card.trained = value;
-      if (key == "mean") card.mean = parse_as<std::vector<double>>(value, "a list of numbers");
-      if (key == "std") card.std = parse_as<std::vector<double>>(value, "a list of numbers");
+      if (key == "mean") card.mean = numbers_in(value);
+      if (key == "std") card.std = numbers_in(value);
+      if (key == "task") card.task = value;
+      if (key == "output_mean") card.output_mean = numbers_in(value);
+      if (key == "output_std") card.output_std = numbers_in(value);
+      for (const auto& [name, member] : kMaskLists) {
+        if (key == name) card.masks.*member = parse_as<std::vector<uint32_t>>(value, "a list of colours");
+      }
     } catch (const Error& error) {
       fail("{} has a bad \"{}\" in its metadata: {}", path, key, error.what());
     }
+  }
+  for (const size_t size : {card.output_mean.size(), card.masks.values.size(), card.masks.palette.size()}) {
+    check((size == 0 || size == card.classes.size()) && card.output_std.size() == card.output_mean.size(),
+          "{} has lists in its metadata that don't fit its {} classes", path, card.classes.size());
   }
   return card;
 }

@@ -2,6 +2,7 @@
 
 // What it takes to use a model's weights, besides their tensors.
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,16 @@ struct LayerSettings {
   data::Metadata to_metadata() const;
 };
 
+/// How masks show a segmentation's classes. Colours are 0xRRGGBB, and a number counts as the grey of that
+/// brightness.
+struct MaskCoding {
+  std::vector<uint32_t> values;   ///< Each class's.
+  std::vector<uint32_t> palette;  ///< Each class's colour, if the values are indices into a palette.
+  std::vector<uint32_t> ignored;  ///< The value of pixels that have no class, if there is one.
+};
+
+inline constexpr const char* kSegmentation = "segmentation";
+
 /// The metadata of model.safetensors. What a file doesn't say is empty or 0.
 struct ModelCard {
   std::string model;
@@ -37,6 +48,14 @@ struct ModelCard {
   bool predates_fingerprints = false;
   /// The pictures from folders that it has learned from, as data::fingerprints_as_text() gives them.
   std::string trained;
+  /// What wick train's --task was. It is empty for classification, and for all other programs' weights.
+  std::string task;
+  /// For regression: each estimate is its output times the deviation, plus the mean.
+  std::vector<double> output_mean, output_std;
+  MaskCoding masks;
+
+  /// Whether the network is a U-Net, of which `model` is the encoder.
+  bool segments() const { return task == kSegmentation; }
 };
 
 data::Metadata to_metadata(const ModelCard& card);
