@@ -2,12 +2,15 @@
 
 import json
 import math
+import re
 import shutil
 
 from files import read_safetensors, split_safetensors, write_safetensors
 from harness import cpu_only, main, needs_mpi
 from pictures import write_folder
 from tool import ToolTest
+
+CHOICES = "--new-head --batch-size=8 --epochs=30 --lr=0.00035 --head-lr-factor=10 --freeze-epochs=6"
 
 
 def tensors(run):
@@ -204,9 +207,8 @@ class Recipes(ToolTest):
 class FineTuning(ToolTest):
     def test_a_new_head_on_a_frozen_body(self):
         base, two = self.trained("--epochs", 1), ["--data", write_folder(self.new_path(), ["a", "b"])]
-        self.fails(
-            self.start_training(*two, "--weights", base.path), "made for 3 classes", "has 2", "--new-head"
-        )
+        only_scoring = self.start_training(*two, "--weights", base.path, "--epochs", 0)
+        self.fails(only_scoring, "made for 3 classes", "has 2", "--new-head")
 
         def changed(*flags):
             after = tensors(self.trained("--weights", base.path, *flags))
@@ -217,13 +219,57 @@ class FineTuning(ToolTest):
         self.assertEqual(changed("--freeze-body"), {"fc.weight", "fc.bias"})
         self.assertEqual(changed(*two, "--new-head", "--epochs", 1), set(tensors(base)))
 
+    def tuned(self, base, *flags, out=None):
+        """With no flags but the data and the weights, unless more are given."""
+        out = out or self.new_path()
+        given = ["--data", write_folder(self.root / "two", ["a", "b"]), "--weights", base.path]
+        return self.succeeds(self.wick("train", *given, *flags, "--out", out, folder=out))
+
+    @cpu_only
+    def test_the_data_decides_what_no_flag_does(self):
+        def chosen(*flags):
+            return re.search("Choosing for 16 training pictures: (.*)", self.tuned(base, *flags).stdout)[1]
+
+        base = self.trained("--epochs", 1)
+        run = self.tuned(base)
+        self.assertIn(CHOICES, run.stdout)
+        self.assertEqual([run.description()["result"][key] for key in ("step", "accuracy")], [60, 100])
+        self.assertEqual(chosen("--lr", 0.01, "-b", 4, "--epochs", 1), "--new-head")
+        self.assertEqual(
+            chosen("--freeze-body", "--epochs", 1, "-b", 16), "--new-head --lr=0.0005 --head-lr-factor=10"
+        )
+        self.assertNotIn("--new-head", self.trained("--weights", base.path).stdout)
+
+    def test_the_body_thaws_and_a_resume_keeps_the_choices(self):
+        def learned(run):
+            start, now = tensors(base), tensors(run)
+            return {key for key in start if key.endswith("weight") and start[key] != now[key]}
+
+        base, flags = self.trained("--epochs", 1), ["--epochs", 5, "--freeze-epochs", 2]
+        whole, half = self.tuned(base, *flags), self.tuned(base, *flags, "--max-steps", 3)
+        self.assertEqual(learned(half), {"fc.weight"})
+        self.assertEqual(learned(whole), {key for key in tensors(base) if key.endswith("weight")})
+        shutil.rmtree(base.path)
+        for more in (["--max-steps", 7], ["--epochs", 5]):
+            self.succeeds(self.wick("train", "--resume", "--out", half.path, *more))
+        self.assertTrue(half.model_bytes() == whole.model_bytes(), "the weights differ")
+
+    @cpu_only
+    def test_the_heads_rate_is_a_multiple(self):
+        flags = ["--optimizer", "sgd", "--max-steps", 1]
+        start = tensors(self.trained(*flags, "--epochs", 0))
+        plain, fast = (tensors(self.trained(*flags, "--head-lr-factor", factor)) for factor in (1, 4))
+        self.assertEqual({key for key in plain if plain[key] != fast[key]}, {"fc.weight", "fc.bias"})
+        moved = [math.dist(start["fc.bias"], run["fc.bias"]) for run in (plain, fast)]
+        self.assert_close([moved[1]], [4 * moved[0]], 1e-3)
+
     @cpu_only
     def test_a_wrapped_body_without_a_head_or_counts_loads(self):
         base, path = self.trained("--epochs", 1), self.new_path()
         _, stored = split_safetensors(base.path / "model.safetensors")
         kept = [tensor for tensor in stored if not tensor[0].startswith("fc.") and tensor[1] != "I64"]
         write_safetensors(path, [(f"module.{key}", *rest) for key, *rest in kept])
-        self.fails(self.start_training("--weights", path), "missing keys: fc.weight, fc.bias")
+        self.fails(self.start_training("--weights", path, "--epochs", 0), "missing keys: fc.weight, fc.bias")
         loaded = tensors(self.trained("--weights", path, "--new-head", "--epochs", 0))
         self.assertEqual(
             [key for key, values in tensors(base).items() if values == loaded[key]], [key for key, *_ in kept]

@@ -43,6 +43,38 @@ TEST_CASE("the C interface gives a model's probabilities, and reports errors as 
   CHECK(wick_predict_pixels(predictor, white.data(), 30, 40, 4, chances.data(), 2) == WICK_OK);
   CHECK(test::close(model(Tensor::full({1, 3, 20, 20}, 2)).sigmoid(), {chances[0], chances[1]}));
   wick_predictor_close(predictor);
+
+  ModelCard of_numbers = card;
+  of_numbers.scoring = Scoring::none;
+  of_numbers.output_mean = {10, -5};
+  of_numbers.output_std = {2, 3};
+  data::save_weights(path, model.state_dict(), {.metadata = to_metadata(of_numbers)});
+  REQUIRE(wick_predictor_open(path.c_str(), "cpu", &predictor) == WICK_OK);
+  CHECK(wick_predict_pixels(predictor, white.data(), 30, 40, 4, chances.data(), 2) == WICK_OK);
+  CHECK(test::close(model(Tensor::full({1, 3, 20, 20}, 2)), {(chances[0] - 10) / 2, (chances[1] + 5) / 3}));
+  std::vector<unsigned char> mask(size_t{30} * 40);
+  CHECK(wick_segment_pixels(predictor, white.data(), 30, 40, 4, mask.data()) == WICK_BAD_ARGUMENT);
+  wick_predictor_close(predictor);
+}
+
+TEST_CASE("the C interface gives a segmentation's mask at the picture's size") {
+  const test::TemporaryFolder folder;
+  const std::string path = folder / "model.safetensors";
+  ModelCard card{"mobilenet_v3_small", 0, {"a", "b", "c"}, {.size = 8, .stretch = true}, {0.5}, {0.25}};
+  card.task = kSegmentation;
+  nn::Sequential model = make_network(card, 3);
+  model.get_submodule(last_layer_of(card)).as<nn::Conv2d>().bias.detach()[2].fill_(1000);
+  data::save_weights(path, model.state_dict(), {.metadata = to_metadata(card)});
+
+  WickPredictor* predictor = nullptr;
+  REQUIRE(wick_predictor_open(path.c_str(), "cpu", &predictor) == WICK_OK);
+  const std::vector<unsigned char> grey(size_t{5} * 11, 100);
+  std::vector<unsigned char> mask(grey.size());
+  CHECK(wick_segment_pixels(predictor, grey.data(), 5, 11, 1, mask.data()) == WICK_OK);
+  CHECK(mask == std::vector<unsigned char>(grey.size(), 2));
+  std::array<float, 3> chances{};
+  CHECK(wick_predict_pixels(predictor, grey.data(), 5, 11, 1, chances.data(), 3) == WICK_BAD_ARGUMENT);
+  wick_predictor_close(predictor);
 }
 
 }  // namespace
