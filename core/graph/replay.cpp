@@ -36,6 +36,7 @@ void Replayer::run_eagerly(const std::function<void()>& step) {
     eager_steps_ = 0;
   } else if (!agree(is_same)) {
     start_over();
+    eager_steps_ = 1;  // This one was of the new kind.
   } else if (!graph_) {
     ++eager_steps_;
   } else {

@@ -10,21 +10,26 @@ namespace wick::kernels {
 /// The most elements in a run. A few runs of each operand stay in L1.
 constexpr int kRunLength = 256;
 
-/// Calls `body(row, place, length)` for runs of elements within a row, on all threads.
+/// Calls `body(row, place, length)` for the runs of a share's elements. Each lies within a row.
+template <class Body>
+void for_each_run(int64_t width, Share share, const Body& body) {
+  if (share.begin == share.end) return;
+  int64_t row = share.begin / width;
+  int64_t place = share.begin % width;
+  for (int64_t left = share.end - share.begin; left > 0;) {
+    const auto length = static_cast<int>(std::min({int64_t{kRunLength}, width - place, left}));
+    body(row, place, length);
+    left -= length;
+    place = place + length == width ? 0 : place + length;
+    if (place == 0) ++row;
+  }
+}
+
+/// The same for all elements, on all threads.
 template <class Body>
 void for_each_run(const RowSizes& rows, const Body& body) {
-  parallel_for(rows.count, 1, [width = rows.sizes[0], body](Share share) {
-    if (share.begin == share.end) return;
-    int64_t row = share.begin / width;
-    int64_t place = share.begin % width;
-    for (int64_t left = share.end - share.begin; left > 0;) {
-      const auto length = static_cast<int>(std::min({int64_t{kRunLength}, width - place, left}));
-      body(row, place, length);
-      left -= length;
-      place = place + length == width ? 0 : place + length;
-      if (place == 0) ++row;
-    }
-  });
+  parallel_for(rows.count, 1,
+               [width = rows.sizes[0], body](Share share) { for_each_run(width, share, body); });
 }
 
 /// Copies and converts a run.

@@ -94,7 +94,9 @@ void for_each_share(int64_t items, int shares, const Body& body) {
 /// number of threads, so sums repeat.
 template <class Body>
 void parallel_for(int64_t items, int64_t item_cost, const Body& body) {
-  for_each_share(items, share_count(items, item_cost), [&](Share share) { vectorized(body, share); });
+  const int shares = share_count(items, item_cost);
+  if (shares == 1) return vectorized(body, Share{0, items, 0});  // Even a team of one costs a system call.
+  for_each_share(items, shares, [&](Share share) { vectorized(body, share); });
 }
 
 }  // namespace wick::kernels

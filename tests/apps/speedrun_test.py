@@ -116,7 +116,8 @@ class Speedrun(AppTest):
             return json.loads(log.read_text())
 
         warm_up, whole = count("--no-warm-up", "--epochs", 1, "--max-steps", 3), count()
-        self.assertEqual(whole["graph_launches"] - warm_up["graph_launches"], 40 - 2 * 2)
+        # Each epoch's first step is an eager check, and each of the two captures follows one more.
+        self.assertEqual(whole["graph_launches"] - warm_up["graph_launches"], 40 - 8 - 2)
         # The one is of pinned memory, for the steps' results, and comes before the clock starts.
         self.assertEqual(whole["allocations"] - warm_up["allocations"], 1)
 

@@ -76,7 +76,8 @@ class Adversarial(AppTest):
     def test_it_is_captured_unless_it_draws_on_the_host(self):
         if DEVICE != "cuda":
             self.skipTest("it needs the simulator")
-        for flags, launches in [([], 10), (["--draws"], 0)]:
+        # Two steps warm up, and the second epoch's first is a check.
+        for flags, launches in [([], 9), (["--draws"], 0)]:
             log = self.new_path()
             run = self.train("adversarial", *flags, env={"WICK_SIM_COUNTERS": log})
             self.assertEqual(json.loads(log.read_text())["graph_launches"], launches)

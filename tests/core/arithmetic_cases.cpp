@@ -71,7 +71,8 @@ Array combine(Arrays& x, BinaryFormula formula) {
 }
 
 /// A function of two broadcast tensors, of which the second has values from `low` to 2.
-std::vector<Case> binary(const std::string& pytorch, const std::function<Tensor(const Tensor&, const Tensor&)>& run,
+std::vector<Case> binary(const std::string& pytorch,
+                         const std::function<Tensor(const Tensor&, const Tensor&)>& run,
                          BinaryFormula formula, DTypeRule dtype = same_dtype, double low = -2) {
   std::vector<std::vector<Input>> table = pairs();
   table.push_back({input({}), input({3, 7})});
@@ -193,10 +194,14 @@ std::vector<Operation> arithmetic_operations() {
       {"eq", eq()},
       {"negate", unary(
                      "-x[0]", [](auto& x) { return -x; }, [](auto& x) { return 0 - x; })},
-      {"abs", unary("x[0].abs()", [](auto& x) { return x.abs(); }, magnitude)},
-      {"exp", unary("x[0].exp()", [](auto& x) { return x.exp(); }, exp, floating_dtype)},
-      {"log", unary("x[0].log()", [](auto& x) { return x.log(); }, log, floating_dtype, 0.125)},
-      {"sqrt", unary("x[0].sqrt()", [](auto& x) { return x.sqrt(); }, sqrt, floating_dtype, 0.125)},
+      {"abs", unary(
+                  "x[0].abs()", [](auto& x) { return x.abs(); }, magnitude)},
+      {"exp", unary(
+                  "x[0].exp()", [](auto& x) { return x.exp(); }, exp, floating_dtype)},
+      {"log", unary(
+                  "x[0].log()", [](auto& x) { return x.log(); }, log, floating_dtype, 0.125)},
+      {"sqrt", unary(
+                   "x[0].sqrt()", [](auto& x) { return x.sqrt(); }, sqrt, floating_dtype, 0.125)},
       {"matmul", matmuls()},
       {"add_", in_place(
                    "x[0].add_(x[1])", [](Tensors& x) { return x[0].add_(x[1]); }, operator+)},

@@ -51,7 +51,8 @@ void Stepper::start(int64_t steps, const std::function<void()>& after_batch) {
     seed_host_draws_for(run_, steps + 1);
     compute(next, after_batch);
   };
-  capturable && !after_batch ? replayer_.run(step) : step();
+  if (after_batch) replayer_.check_next();  // A profiled step runs eagerly.
+  capturable ? replayer_.run(step) : step();
   status_.mark_sent();
   positions_.push_back(std::min(loader_.position(), loader_.sampler().length()));
 }
