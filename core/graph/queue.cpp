@@ -179,6 +179,7 @@ void finish_on_other_threads(const Storage& storage, bool only_writes) {
 
 /// Whether a result would fit now. If not, its operation runs at once, so the error comes at the call.
 bool has_room_for(const Tensor& result) {
+  if (result.device() == Device::cpu && result.nbytes() < (size_t{16} << 20)) return true;
   try {
     const Buffer trial(result.nbytes(), result.device());
     return true;

@@ -84,19 +84,19 @@ inline int share_count(int64_t items, int64_t item_cost) {
 /// The body must not throw.
 template <class Body>
 void for_each_share(int64_t items, int shares, const Body& body) {
-#pragma omp parallel for schedule(static) if (shares > 1)
-  for (int index = 0; index < shares; ++index) {
+  const auto run = [&](int index) __attribute__((noinline)) {
     body(Share{items * index / shares, items * (index + 1) / shares, index});
-  }
+  };
+  if (shares == 1) return run(0);  // Even a team of one would cost a system call.
+#pragma omp parallel for schedule(static)
+  for (int index = 0; index < shares; ++index) run(index);
 }
 
 /// The same, with the body compiled for each instruction set. The cut depends only on the arguments and the
 /// number of threads, so sums repeat.
 template <class Body>
 void parallel_for(int64_t items, int64_t item_cost, const Body& body) {
-  const int shares = share_count(items, item_cost);
-  if (shares == 1) return vectorized(body, Share{0, items, 0});  // Even a team of one costs a system call.
-  for_each_share(items, shares, [&](Share share) { vectorized(body, share); });
+  for_each_share(items, share_count(items, item_cost), [&](Share share) { vectorized(body, share); });
 }
 
 }  // namespace wick::kernels
