@@ -14,6 +14,7 @@
 #include <wick/apps/trainer/task.h>
 #include <wick/data/dataset.h>
 #include <wick/data/images/image.h>
+#include <wick/data/sampler.h>
 #include <wick/data/transform.h>
 #include <wick/layers/module.h>
 #include <wick/optim/scheduler.h>
@@ -63,8 +64,8 @@ struct Recipe {
 
   /// The app's own data, in place of a published set or an image folder. Every rank calls it once for each
   /// split, and returns the whole of that, so it may begin with load_or_download(). The splits have samples
-  /// of one shape, and the same classes. --limit-train and --limit-test still apply, and --dataset is
-  /// refused.
+  /// of one shape, unless they are lazy, and the same classes. --limit-train and --limit-test still apply,
+  /// and --dataset is refused.
   std::function<data::Dataset(data::Split)> dataset;
   /// Brings all images to one size. An image folder needs it.
   std::optional<data::Framing> framing;
@@ -105,6 +106,8 @@ struct Recipe {
   Goal goal;  ///< For `keep_best` and `patience`, such as `highest("miou")`.
   /// Without one, the test split isn't read, and epochs are reported by their training scores alone.
   bool has_test_set = true;
+  /// Gives weights or lengths for the samples of the training set, by which its epochs are drawn.
+  std::function<data::Selection(const data::Dataset& train_set)> selection;
 
   /// A run's copy of the task.
   std::shared_ptr<Task> make_task() const {

@@ -16,10 +16,13 @@ const Tensor& labels_of(const data::Batch& batch) {
 }  // namespace
 
 void Classification::prepare(Setup& setup) {
-  has_classes_ = !setup.train_set().classes().empty();
+  has_classes_ = setup.train_set().labels().defined();
   std::vector<double> weights = options.class_weights;
   if (weights.empty() && !options.balance_classes) return;
   const data::Dataset& set = setup.train_set();
+  check(!set.lazy(),
+        "class weights need all labels in advance, but the data set is lazy; give the recipe a selection "
+        "with weights instead");
   check(!set.classes().empty(), "the data set has no classes to weigh");
   std::vector<double> counts(set.classes().size());
   for (const double label : set.labels().to_vector()) counts[static_cast<size_t>(label)] += 1;

@@ -25,8 +25,10 @@ namespace {
 
 /// A test set that doesn't fit would show only after the first epoch, or not at all.
 void check_splits(const data::Dataset& train, const data::Dataset& test) {
-  const auto sample_of = [](const data::Dataset& set) {
-    const auto without_first = [](const Shape& shape) {
+  const auto sample_of = [&](const data::Dataset& set) {
+    const auto without_first = [&](const Shape& shape) {
+      // A lazy set's samples may have any sizes.
+      if (train.lazy() || test.lazy()) return fmt::format("in {} dimensions", shape.size() - 1);
       return to_string(Shape(shape.begin() + 1, shape.end()));
     };
     std::string text = set.tensors().empty() ? without_first(set.shape()) : "";
@@ -63,6 +65,7 @@ std::vector<dist::Setting> compare_ranks(const Invocation& job, const RunData& s
   std::vector<dist::Setting> data = {{"training set", describe(sets.train)},
                                      {"test set", describe(sets.test)}};
   data.push_back({"validation set", sets.validation ? describe(*sets.validation) : "none"});
+  data.push_back({"selection", describe(sets.selection)});
   dist::require_same(*job.ranks, data, "data");
 
   identity.insert(identity.begin(), {"app", job.program});
@@ -225,11 +228,11 @@ FitResult sweep(Invocation job, Recipe recipe, const Control& control) {
   const std::string folder = agree_on_folder(job);
 
   const auto make_run = [&](const Settings& own, int64_t batch_size, double lr) {
-    return StoredRun{
-        {job, own, recipe, sets.train, sets.test, data_name(settings, recipe), batch_size, lr,
-         control.stop_requested, job.embedded, own.drop_last, sets.validation ? &*sets.validation : nullptr},
-        job,
-        sets};
+    return StoredRun{{job, own, recipe, sets.train, sets.test, data_name(settings, recipe), batch_size, lr,
+                      control.stop_requested, job.embedded, own.drop_last,
+                      sets.validation ? &*sets.validation : nullptr, sets.selection},
+                     job,
+                     sets};
   };
   std::vector<Settings> seeded(settings.runs, settings);
   for (int64_t index = 0; index < settings.runs; ++index) seeded[index].seed += index;

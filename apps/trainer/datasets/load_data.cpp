@@ -7,6 +7,7 @@
 #include <wick/apps/trainer/support/json.h>
 #include <wick/apps/trainer/support/paths.h>
 #include <wick/apps/trainer/support/terminal.h>
+#include <wick/data/checksum.h>
 #include <wick/data/folders/class_names.h>
 #include <wick/data/formats/published.h>
 #include <wick/data/images/originals.h>
@@ -164,6 +165,16 @@ void note_part(const std::string& part, data::Names& notes) {
   if (!part.empty()) notes.push_back("Using " + part);
 }
 
+/// The recipe may describe its whole set, of which --limit-train has kept the first samples.
+data::Selection selection_for(const data::Dataset& set, const Recipe& recipe, const Settings& settings) {
+  data::Selection selection = recipe.selection(set);
+  for (Tensor* values : {&selection.weights, &selection.lengths}) {
+    if (set.size() == settings.limit_train && values->defined()) *values = values->slice(0, 0, set.size());
+  }
+  data::Sampler(set.size(), {.selection = selection}).order(0);  // It throws before a run has begun.
+  return selection;
+}
+
 }  // namespace
 
 std::optional<std::vector<int64_t>> labels_among(const data::Names& known, const data::Names& classes) {
@@ -230,6 +241,8 @@ RunData read_run_data(const Invocation& job, Recipe& recipe, const data::Fingerp
     note_part(part_read(settings, data::Split::train, train), sets->notes);
     note_part(sets->test_part, sets->notes);
   }
+  if (recipe.selection)
+    dist::fail_together(*job.ranks, [&] { sets->selection = selection_for(sets->train, recipe, settings); });
   sets->train = sets->train.to(job.device);
   sets->test = sets->test.to(job.device);
   if (sets->validation) sets->validation = sets->validation->to(job.device);
@@ -258,6 +271,17 @@ const char* sample_noun(const data::Dataset& set) { return set.tensors().empty()
 std::string describe(const data::Dataset& set, std::optional<uint32_t> checksum) {
   return fmt::format("{} {} with checksum {:08x}", set.size(), sample_noun(set),
                      checksum ? *checksum : set.checksum());
+}
+
+std::string describe(const data::Selection& selection) {
+  std::string text = "each sample once";
+  if (selection.weights.defined()) {
+    text = fmt::format("{} draws {} replacement by weights with checksum {:08x}",
+                       selection.samples > 0 ? selection.samples : selection.weights.numel(),
+                       selection.replacement ? "with" : "without", data::checksum(selection.weights));
+  }
+  if (!selection.lengths.defined()) return text;
+  return text + fmt::format(", grouped by lengths with checksum {:08x}", data::checksum(selection.lengths));
 }
 
 bool fits_description(const data::Dataset& set, const std::string& description, const Settings& settings) {

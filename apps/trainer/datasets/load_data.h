@@ -30,8 +30,9 @@ struct RunData {
   std::optional<data::Dataset> validation;
   /// As in a ModelCard: the training pictures, and those that the first weights had learned from.
   std::string trained;
-  data::Names notes;      ///< Sentences on what the sets lack or leave out.
-  std::string test_part;  ///< Such as "7 of CIFAR-10's 10,000 test images"; empty for a whole set.
+  data::Names notes;          ///< Sentences on what the sets lack or leave out.
+  std::string test_part;      ///< Such as "7 of CIFAR-10's 10,000 test images"; empty for a whole set.
+  data::Selection selection;  ///< The recipe's, for the training set.
 };
 
 /// Whether the job's --data is an image folder, which needs the recipe's framing.
@@ -60,6 +61,9 @@ const char* sample_noun(const data::Dataset& set);
 
 /// A set's size and checksum, by which ranks and resumes tell whether they have the same data.
 std::string describe(const data::Dataset& set, std::optional<uint32_t> checksum = {});
+
+/// The same for how the training set's epochs are drawn.
+std::string describe(const data::Selection& selection);
 
 /// Whether describe() gave this text for the set, be it held then and streamed now, or the reverse.
 bool fits_description(const data::Dataset& set, const std::string& description, const Settings& settings);

@@ -26,6 +26,7 @@ struct Run {
   bool drop_last = settings.drop_last;
   /// If there is one, it is scored after each epoch, and the test set only at the end.
   const data::Dataset* validation_set = nullptr;
+  data::Selection selection = {};
 
   /// The order of the training set.
   data::Sampling sampling() const {
@@ -36,7 +37,8 @@ struct Run {
             .ranks = job.ranks->size(),
             .reshuffle = recipe.reshuffle,
             .pad = settings.as_written,
-            .drop_last = drop_last};
+            .drop_last = drop_last,
+            .selection = selection};
   }
 
   int64_t global_batch() const { return batch_size * job.ranks->size(); }
