@@ -32,6 +32,8 @@
 #include <wick/layers/models/models.h>
 #include <wick/layers/module_list.h>
 #include <wick/layers/network.h>
+#include <wick/layers/pools.h>
+#include <wick/layers/recurrent.h>
 #include <wick/layers/resize.h>
 #include <wick/layers/sequential.h>
 #include <wick/layers/summary.h>

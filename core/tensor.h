@@ -191,6 +191,12 @@ class Tensor {
   Tensor index_select(int dim, const Tensor& index) const;
   Tensor gather(int dim, const Tensor& index) const;
   Tensor scatter_add(int dim, const Tensor& index, const Tensor& source) const;
+  /// Of several values for one place, this and index_put() keep the last, which alone gets a gradient.
+  Tensor scatter(int dim, const Tensor& index, const Operand& source) const;
+  /// Python's `x[a, :, b]` is `x.index({a, {}, b})`. The indices broadcast, and may be negative.
+  Tensor index(const std::vector<Tensor>& indices) const;
+  /// A copy in which those elements are replaced by the values, or have them added.
+  Tensor index_put(const std::vector<Tensor>& indices, const Operand& values, bool accumulate = false) const;
   /// The host must wait for the result's size, so this can't be captured.
   Tensor masked_select(const Tensor& mask) const;
 
@@ -265,6 +271,12 @@ class Tensor {
   Tensor var(const Dims& dims = {}, const VarianceOptions& options = {}) const;
   Tensor std(const Dims& dims = {}, const VarianceOptions& options = {}) const;
   Tensor cumsum(int dim) const;
+  /// These two multiply in a tree, in float32 or int64.
+  Tensor prod(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor cumprod(int dim) const;
+  /// Draws int64 indices by the weights in a vector, or in each row of a matrix. It is counted as rand_like()
+  /// is. Weights that allow no such draw are an error, which comes when an index's would.
+  Tensor multinomial(int64_t samples, bool replacement = false) const;
   /// Equal elements keep their order, and NaN counts as the largest.
   ValuesAndIndices sort(int dim = -1, bool descending = false) const;
   ValuesAndIndices topk(int64_t k, int dim = -1, bool largest = true) const;
@@ -395,6 +407,8 @@ Tensor where(const Tensor& mask, const Operand& chosen, const Operand& other);
 
 /// The product of vectors, matrices or broadcast batches of matrices, as `torch.matmul`.
 Tensor matmul(const Tensor& left, const Tensor& right);
+/// A sum of products, as in `einsum("bij,bjk->bik", {a, b})`. Operands are multiplied from left to right.
+Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands);
 
 /// Joins tensors along an existing dimension.
 Tensor cat(const std::vector<Tensor>& tensors, int dim = 0);

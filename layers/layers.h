@@ -56,6 +56,12 @@ struct Conv1d final : detail::Handle<Conv1d, ConvLayer<Conv1dOptions>> {
   std::string describe() const override;
 };
 
+struct Conv3d final : detail::Handle<Conv3d, ConvLayer<Conv3dOptions>> {
+  Conv3d(int in_channels, int out_channels, Size3 kernel, const Conv3dOptions& settings = {});
+  Tensor forward(Tensor input) override { return conv3d(input, weight, bias, options); }
+  std::string describe() const override;
+};
+
 struct ConvTranspose2d final : detail::Handle<ConvTranspose2d, ConvLayer<ConvTransposeOptions>> {
   ConvTranspose2d(int in_channels, int out_channels, Size2 kernel, const ConvTransposeOptions& settings = {});
   Tensor forward(Tensor input) override { return conv_transpose2d(input, weight, bias, options); }

@@ -27,12 +27,12 @@ std::string as_in_pytorch(const Module& module) {
   if (const auto* conv = dynamic_cast<const Conv2d*>(&module)) {
     const ConvOptions& options = conv->options;
     const Shape& shape = conv->weight.shape();
-    return fmt::format("Conv2d({}, {}, kernel_size=({}, {}), stride={}{}{}{}{})", shape[1] * options.groups,
-                       shape[0], shape[2], shape[3], pair(options.stride),
-                       options.padding == 0 ? "" : ", padding=" + pair(options.padding),
-                       options.dilation == 1 ? "" : ", dilation=" + pair(options.dilation),
-                       describe_option("groups", options.groups, 1),
-                       conv->bias.defined() ? "" : ", bias=False");
+    const std::string padding = options.padding == kSame ? "same" : pair(options.padding);
+    return fmt::format(
+        "Conv2d({}, {}, kernel_size=({}, {}), stride={}{}{}{}{})", shape[1] * options.groups, shape[0],
+        shape[2], shape[3], pair(options.stride), options.padding == 0 ? "" : ", padding=" + padding,
+        options.dilation == 1 ? "" : ", dilation=" + pair(options.dilation),
+        describe_option("groups", options.groups, 1), conv->bias.defined() ? "" : ", bias=False");
   }
   if (const auto* dense = dynamic_cast<const Linear*>(&module)) {
     return fmt::format("Linear(in_features={}, out_features={}, bias={})", dense->weight.size(1),

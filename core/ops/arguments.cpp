@@ -82,6 +82,15 @@ std::pair<kernels::Window, kernels::Window> slide(const char* operation, const T
   return windows;
 }
 
+ConvPadding::ConvPadding(const char* operation, int padding, int64_t kernel, int stride, int dilation)
+    : both(padding) {
+  if (padding != kSame) return;
+  check(stride == 1, "{}: the padding \"same\" needs a stride of 1, but that is {}", operation, stride);
+  const int64_t total = std::clamp<int64_t>((kernel - 1) * dilation, 0, INT_MAX);
+  both = static_cast<int>(total / 2);
+  extra = static_cast<int>(total % 2);
+}
+
 Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
   switch (reduction) {
     case Reduction::mean: return losses.numel() == 0 ? losses.sum() : losses.mean();
@@ -108,9 +117,12 @@ void list_pool(Attributes& attributes, Size2 window, const PoolOptions& options)
   if (options.padding != 0) attributes.text("padding", describe_size(options.padding));
 }
 
-std::string describe_size(Size2 size) {
-  return size.height == size.width ? std::to_string(size.height)
-                                   : fmt::format("({}, {})", size.height, size.width);
+std::string describe_sizes(const Shape& sizes) {
+  const auto word = [](int64_t size) { return size == kSame ? "same" : std::to_string(size); };
+  std::string words = word(sizes[0]);
+  if (std::ranges::count(sizes, sizes[0]) == std::ssize(sizes)) return words;
+  for (size_t axis = 1; axis < sizes.size(); ++axis) words += ", " + word(sizes[axis]);
+  return fmt::format("({})", words);
 }
 
 std::string describe_option(const char* name, Size2 value, Size2 usual) {

@@ -43,6 +43,13 @@ std::pair<kernels::Window, kernels::Window> slide(const char* operation, const T
 std::pair<kernels::Window, kernels::Window> slide(const char* operation, const Tensor& images, Size2 size,
                                                   const PoolOptions& options);
 
+/// A convolution's padding along one axis. `extra` is one more at the end, which kSame may need.
+struct ConvPadding {
+  ConvPadding(const char* operation, int padding, int64_t kernel, int stride, int dilation);
+
+  int both, extra = 0;
+};
+
 /// A fused kernel's max-pool over the input, which is off if there is none.
 kernels::Pooling pooling_for(const Tensor& input, const std::optional<Epilogue::MaxPool>& pool);
 
@@ -51,8 +58,9 @@ Tensor reduce_losses(const Tensor& losses, Reduction reduction);
 
 void list_pool(Attributes& attributes, Size2 window, const PoolOptions& options);
 
-/// "3" for a square, or else "(3, 5)".
-std::string describe_size(Size2 size);
+/// "3" if all sizes are that, or else "(3, 5)".
+std::string describe_sizes(const Shape& sizes);
+inline std::string describe_size(Size2 size) { return describe_sizes({size.height, size.width}); }
 
 /// ", name=value", or nothing if the value is the usual one.
 std::string describe_option(const char* name, Size2 value, Size2 usual);

@@ -48,6 +48,7 @@ Shape transposed_shape(const Tensor& input, const Tensor& weight, const ConvTran
         "but got {} and {}",
         name, input.shape(), input.size(1), weight.shape(), options.groups);
   const auto extent = [&](int dim, int Size2::* axis) {
+    check(options.padding.*axis != kSame, "{}: the padding can't be \"same\"; give a number", name);
     const int extra = options.output_padding.*axis;
     check(extra >= 0 && extra < std::max(options.stride.*axis, options.dilation.*axis),
           "{}: the output's padding, {}, must be less than the stride or the dilation", name,
@@ -223,6 +224,17 @@ namespace wick::nn {
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   if (input.dim() == 3) return conv2d(input.unsqueeze(0), weight, bias, options).squeeze(0);
   check_images("conv2d", input);
+  if (weight.dim() == 4 && (options.padding.height == kSame || options.padding.width == kSame)) {
+    const auto along = [&](int dim, int Size2::* axis) {
+      return ConvPadding("conv2d", options.padding.*axis, weight.size(dim), options.stride.*axis,
+                         options.dilation.*axis);
+    };
+    const ConvPadding rows = along(2, &Size2::height);
+    const ConvPadding columns = along(3, &Size2::width);
+    return conv2d(rows.extra + columns.extra == 0 ? input : pad(input, {0, columns.extra, 0, rows.extra}),
+                  weight, bias,
+                  {options.stride, {rows.both, columns.both}, options.dilation, options.groups});
+  }
   const Convolution op{"conv2d", Convolution::kOutput, options, product_dtype("conv2d", input, weight)};
   Tensor output = call(op, input, weight, Tensor());
   check_per_channel(op.name, "bias", bias, output, output.size(1));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <wick/core/tensor.h>
+#include <wick/core/graph/record.h>
 #include <wick/kernels/runtime/run.h>
 #include <wick/kernels/status/status.h>
 
@@ -14,5 +14,18 @@ inline void check_on_device(const Tensor& bad, Fault fault) {
   kernels::run(device, kernels::ReportCount{count.data<int64_t>(), fault, fault_word(device)});
   if (device == Device::cpu) throw_if_faulted(device);
 }
+
+/// That check as an operation, which a graph can hold. Its inputs are some integers and `bad`, and its result
+/// is a copy of the integers.
+struct CheckedOnDevice {
+  const char* name;
+  Fault fault;
+
+  static Tensor describe(const Tensors& inputs) { return planned(inputs[0].shape(), inputs[0].options()); }
+  void compute(const Record& record) const {
+    check_on_device(record.inputs[1], fault);
+    record.result().copy_(record.inputs[0]);
+  }
+};
 
 }  // namespace wick

@@ -23,6 +23,9 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {}
 /// The input is [N, C, L], and the weight [out_channels, in_channels / groups, length].
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const Conv1dOptions& options = {});
+/// The input is [N, C, D, H, W]. Like a pool's, the output has its channels varying fastest.
+Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+              const Conv3dOptions& options = {});
 /// The weight is [in_channels, out_channels / groups, height, width].
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
                         const ConvTransposeOptions& options = {});
@@ -58,6 +61,17 @@ ValuesAndIndices max_pool2d_with_indices(const Tensor& input, Size2 window, cons
 /// By default, padding counts as zeros in the mean.
 Tensor avg_pool2d(const Tensor& input, Size2 window, const PoolOptions& options = {});
 Tensor adaptive_avg_pool2d(const Tensor& input, Size2 output);
+
+// The same pools for sequences, [N, C, L], and for volumes, [N, C, D, H, W].
+Tensor max_pool1d(const Tensor& input, int window, const Pool1dOptions& options = {});
+Tensor max_pool3d(const Tensor& input, Size3 window, const Pool3dOptions& options = {});
+ValuesAndIndices max_pool1d_with_indices(const Tensor& input, int window, const Pool1dOptions& options = {});
+ValuesAndIndices max_pool3d_with_indices(const Tensor& input, Size3 window,
+                                         const Pool3dOptions& options = {});
+Tensor avg_pool1d(const Tensor& input, int window, const Pool1dOptions& options = {});
+Tensor avg_pool3d(const Tensor& input, Size3 window, const Pool3dOptions& options = {});
+Tensor adaptive_avg_pool1d(const Tensor& input, int output);
+Tensor adaptive_avg_pool3d(const Tensor& input, Size3 output);
 
 /// What follows a convolution or a linear layer, in this order.
 struct Epilogue {

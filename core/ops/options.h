@@ -2,6 +2,7 @@
 
 // The options that a layer and its function share.
 
+#include <climits>
 #include <optional>
 
 namespace wick::nn {
@@ -15,13 +16,29 @@ struct Size2 {
   bool operator==(const Size2&) const = default;
 };
 
-struct ConvOptions {
-  Size2 stride = 1;
-  Size2 padding = 0;
-  Size2 dilation = 1;
-  int groups = 1;
-  bool bias = true;  ///< Whether a Conv2d layer has one. conv2d() goes by its argument.
+/// The same for a volume.
+struct Size3 {
+  int depth, height, width;
+
+  constexpr Size3(int all) : depth(all), height(all), width(all) {}  // NOLINT(google-explicit-constructor)
+  constexpr Size3(int planes, int rows, int columns) : depth(planes), height(rows), width(columns) {}
+  bool operator==(const Size3&) const = default;
 };
+
+/// As a convolution's padding, PyTorch's "same": the output is as large as the input. The stride must be 1.
+inline constexpr int kSame = INT_MIN;
+
+template <class Size>
+struct ConvOptionsFor {
+  Size stride = 1;
+  Size padding = 0;  ///< It may be kSame.
+  Size dilation = 1;
+  int groups = 1;
+  bool bias = true;  ///< Whether a layer has one. A function goes by its argument.
+};
+using Conv1dOptions = ConvOptionsFor<int>;
+using ConvOptions = ConvOptionsFor<Size2>;
+using Conv3dOptions = ConvOptionsFor<Size3>;
 
 struct ConvTransposeOptions {
   Size2 stride = 1;
@@ -32,22 +49,18 @@ struct ConvTransposeOptions {
   bool bias = true;
 };
 
-struct Conv1dOptions {
-  int stride = 1;
-  int padding = 0;
-  int dilation = 1;
-  int groups = 1;
-  bool bias = true;
-};
-
-struct PoolOptions {
-  std::optional<Size2> stride;  ///< The window's size by default.
-  Size2 padding = 0;            ///< At most half the window.
+template <class Size>
+struct PoolOptionsFor {
+  std::optional<Size> stride;  ///< The window's size by default.
+  Size padding = 0;            ///< At most half the window.
   bool ceil_mode =
-      false;           ///< Adds a last window that hangs over the edge, where the others leave a remainder.
-  Size2 dilation = 1;  ///< Only for a max-pool.
+      false;          ///< Adds a last window that hangs over the edge, where the others leave a remainder.
+  Size dilation = 1;  ///< Only for a max-pool.
   bool count_include_pad = true;  ///< These two are only for an average.
   int divisor_override = 0;
 };
+using Pool1dOptions = PoolOptionsFor<int>;
+using PoolOptions = PoolOptionsFor<Size2>;
+using Pool3dOptions = PoolOptionsFor<Size3>;
 
 }  // namespace wick::nn

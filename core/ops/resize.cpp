@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <wick/core/ops/arguments.h>
+#include <wick/core/ops/cubic.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/ops/resize.h>
 #include <wick/kernels/runtime/check.h>
@@ -57,7 +58,6 @@ Tensor linear_along(const Tensor& input, int dim, int64_t size, double scale, bo
     return std::vector{before, minimum(before + 1, last), minimum(place - before, 1)};
   };
   const auto last = static_cast<double>(input.size(dim) - 1);
-  if (align_corners) scale = size > 1 ? last / static_cast<double>(size - 1) : 0;
   const std::vector<Tensor> found =
       formula("interpolate", source)
           .results({Tensor::arange(size, {.device = input.device()}), scale, align_corners ? 0 : 0.5, last});
@@ -67,6 +67,27 @@ Tensor linear_along(const Tensor& input, int dim, int64_t size, double scale, bo
   return formula("interpolate", mix)(input.index_select(dim, found[0].to(DType::int64)),
                                      input.index_select(dim, found[1].to(DType::int64)),
                                      found[2].view(along));
+}
+
+Tensor cubic_along(const Tensor& input, int dim, int64_t size, double scale, bool align_corners) {
+  const auto source = [](Input i, Input tap, Input s, Input centre, Input last) {
+    const auto [place, weight] = cubic_tap(s * (i + centre) - centre, tap);
+    return std::vector{minimum(maximum(place, 0), last), weight};
+  };
+  const TensorOptions options{.device = input.device()};
+  const Tensors found = formula("interpolate", source)
+                            .results({Tensor::arange(size, options), Tensor::arange(4, options).unsqueeze(1),
+                                      scale, align_corners ? 0 : 0.5, input.size(dim) - 1});
+  Shape along(input.dim() - dim, 1);
+  along[0] = size;
+  Operands taps;
+  for (const Tensor& places : found[0].to(DType::int64).unbind())
+    taps.emplace_back(input.index_select(dim, places));
+  for (const Tensor& weights : found[1].unbind()) taps.emplace_back(weights.view(along));
+  const auto mix = [](Input a, Input b, Input c, Input d, Input wa, Input wb, Input wc, Input wd) {
+    return a * wa + b * wb + c * wc + d * wd;
+  };
+  return formula("interpolate", mix).results(std::move(taps))[0];
 }
 
 }  // namespace
@@ -102,8 +123,9 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
         "interpolate: the input {} needs either a positive scale_factor or a size for each dimension after "
         "its channels",
         input.shape());
-  const bool is_linear = options.mode == Interpolation::bilinear;
-  if (is_linear) check_floating("interpolate", input);
+  const bool blends = options.mode != Interpolation::nearest;
+  const auto blend_along = options.mode == Interpolation::bicubic ? cubic_along : linear_along;
+  if (blends) check_floating("interpolate", input);
   Tensor output = autocast_to_float(input).contiguous(Layout::channels_last);
   const DType dtype = output.dtype();
   for (int dim = input.dim() - 1; dim >= 2; --dim) {
@@ -113,11 +135,14 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
     check(std::min(size, input.size(dim)) > 0 && std::max(size, input.size(dim)) <= 1 << 24,
           "interpolate: sizes must lie from 1 to 2^24, but dimension {} of {} would become {}", dim,
           input.shape(), size);
-    const double scale = sizes.empty() && !options.recompute_scale_factor && size != input.size(dim)
-                             ? 1 / options.scale_factor
-                             : extent / static_cast<double>(size);
-    output = is_linear ? linear_along(output.to(DType::float32), dim, size, scale, options.align_corners)
-                       : nearest_along(output, dim, size, scale);
+    // A size that stays the same keeps its values, except in PyTorch's bicubic mode.
+    const bool resamples = size != input.size(dim) || options.mode == Interpolation::bicubic;
+    double scale = sizes.empty() && !options.recompute_scale_factor && resamples
+                       ? 1 / options.scale_factor
+                       : extent / static_cast<double>(size);
+    if (blends && options.align_corners) scale = size > 1 ? (extent - 1) / static_cast<double>(size - 1) : 0;
+    output = blends ? blend_along(output.to(DType::float32), dim, size, scale, options.align_corners)
+                    : nearest_along(output, dim, size, scale);
   }
   return output.to(dtype);
 }

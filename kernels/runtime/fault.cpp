@@ -57,6 +57,15 @@ void throw_if_faulted(Device device) {
         "backward: a mean over weights, or over labels of which some are ignored, is multiplied by a learned "
         "factor, whose gradient would depend on how the step is split. Give that loss Reduction::sum and "
         "divide it by a fixed number for each sample");
+  check(
+      static_cast<Fault>(word & 0xff) != Fault::bad_weights,
+      "multinomial: the weights must be finite and at least 0, with a positive one for each distinct sample, "
+      "but in {} of the rows they aren't",
+      word >> 32);
+  check(static_cast<Fault>(word & 0xff) != Fault::bad_length,
+        "a recurrent layer's sequences have from 0 steps to as many as its input, but {} of the lengths lie "
+        "outside that",
+        word >> 32);
   fail("batch_norm: training needs more than one value per channel, but all ranks together hold only one");
 }
 

@@ -21,6 +21,8 @@ enum class Fault : uint8_t {
   mixed_counts,
   unknown_counts,
   learned_factor,
+  bad_weights,  ///< The value is how many rows multinomial can't draw from.
+  bad_length,   ///< The value is how many of a recurrent layer's lengths are out of range.
 };
 
 /// Packs a report. The value is clamped to 32 bits, and the limit cut to 24.

@@ -75,6 +75,11 @@ def judge(op: Any, call: calls.Call, answer: calls.Answer) -> tuple[str, str]:
     outputs, gradients = expected(op, call)
     if len(outputs) != len(answer.outputs):
         return "wrong", f"{len(answer.outputs)} outputs in place of {len(outputs)}"
+    if op.name == "multinomial":  # wick draws other numbers, so its own need only be possible.
+        drawn, weights = answer.outputs[0], tree_leaves(call.args)[0]
+        repeats = drawn.sort().values.diff().eq(0).any() and not call.kwargs.get("replacement")
+        possible = drawn.shape == outputs[0].shape and weights.gather(-1, drawn).gt(0).all() and not repeats
+        return ("right", "") if possible else ("wrong", f"the draw {drawn}")
     for kind, ours, theirs in [
         ("output", answer.outputs, outputs),
         ("gradient", answer.gradients, gradients),

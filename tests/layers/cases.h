@@ -19,6 +19,7 @@ std::vector<Operation> batch_norm_operations();
 std::vector<Operation> loss_operations();
 std::vector<Operation> sample_operations();
 std::vector<Operation> target_operations();
+std::vector<Operation> composed_operations();
 
 inline Real activate(Activation activation, const Real& x) {
   const auto between = [](const Real& y, double low, double high) {

@@ -18,6 +18,7 @@ OPERATION_TESTS("activations and pools", test::epilogue_operations, kPyTorch)
 OPERATION_TESTS("batch norms", test::batch_norm_operations, kPyTorch)
 OPERATION_TESTS("operations within a sample", test::sample_operations, kPyTorch)
 OPERATION_TESTS("losses against targets", test::target_operations, kPyTorch)
+OPERATION_TESTS("composed operations", test::composed_operations, kPyTorch)
 OPERATION_TESTS("softmaxes and losses", test::loss_operations, kPyTorch)
 
 TEST_CASE("a GPU agrees with the CPU on more elements than its largest grid has threads") {

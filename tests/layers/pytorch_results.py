@@ -114,6 +114,45 @@ def layer_results():
     }
 
 
+def packed(module, x, lengths, states=None):
+    """The outputs and the final states of sequences of uneven length, in one vector."""
+    rnn = nn.utils.rnn
+    output, final = module(rnn.pack_padded_sequence(x, lengths, module.batch_first, False), states)
+    output, _ = rnn.pad_packed_sequence(
+        output, module.batch_first, total_length=x.shape[int(module.batch_first)]
+    )
+    return torch.cat([each.flatten() for each in (output, *final)])
+
+
+def recurrence(kind, x, states):
+    """As in composed_cases.cpp."""
+    module = kind(3, 2, bidirectional=True)
+    for key, weight in zip(list(module.state_dict()), x[3:], strict=False):
+        delattr(module, key)
+        setattr(module, key, weight)
+    return packed(module, x[0], x[1], states)
+
+
+def composed_results():
+    """What composed_test.cpp computes."""
+    x = seeded([2, 4, 6], 1)
+    torch.manual_seed(2)
+    lstm = nn.LSTM(6, 2, 2, batch_first=True, dropout=0.5, bidirectional=True).eval()
+    gru = nn.GRU(6, 2, 2, bias=False)
+    volumes = nn.Sequential(
+        nn.Conv3d(1, 2, (2, 3, 2), padding="same"),
+        nn.MaxPool3d((1, 2, 1)),
+        nn.AvgPool3d((1, 1, 2)),
+        nn.AdaptiveAvgPool3d((2, 1, 2)),
+    )
+    return {
+        "LSTM": packed(lstm, x, [3, 4]),
+        "GRU": gru(x[0])[0],
+        "volume layers": volumes(x[None]),
+        "sequence pools": nn.Sequential(nn.MaxPool1d(2, 1), nn.AvgPool1d(2), nn.AdaptiveAvgPool1d(1))(x),
+    }
+
+
 def family_results(name, model):
     """What families_test.cpp computes."""
     torch.manual_seed(3)
@@ -151,7 +190,9 @@ def main():
         torch.manual_seed(1)
         parameters = torchvision.models.get_model(name).parameters()
         results[f"{name} start"] = torch.stack([each.detach().flatten()[-1] for each in parameters])
+    results |= composed_results()
     results |= operation_results(
+        recurrence=recurrence,
         batch_norm=batch_norm,
         loss=loss,
         nll_loss=nll_loss,

@@ -1,4 +1,4 @@
-# The program that scripts/pytorch/op_db.py, networks.py and programs.py call. They need PyTorch, so ctest runs none.
+# The program that scripts/pytorch/op_db.py, operations.py, networks.py and programs.py call. They need PyTorch, so ctest runs none.
 wick_find_sources(sources .)
 add_executable(wick-pytorch-runner ${sources})
 wick_compile_settings(wick-pytorch-runner)

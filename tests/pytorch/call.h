@@ -54,7 +54,21 @@ class Argument {
     if (value_.is_boolean()) return number<bool>();
     return value_.is_number_integer() ? Operand(value_.get<int64_t>()) : Operand(number());
   }
-  nn::Size2 size2() const { return {list<int>().front(), list<int>().back()}; }
+  Tensors tensors() const {
+    Tensors all;
+    for (const Argument& item : items()) all.push_back(item.tensor());
+    return all;
+  }
+  /// A padding may also be "valid" or "same".
+  nn::Size3 size3() const {
+    if (value_.is_string()) return is("same") ? nn::kSame : 0;
+    const std::vector<int> sizes = list<int>();
+    return {sizes.front(), sizes[sizes.size() / 3], sizes.back()};
+  }
+  nn::Size2 size2() const {
+    const nn::Size3 sizes = size3();
+    return {sizes.depth, sizes.width};
+  }
 
  private:
   nlohmann::json value_;
@@ -109,6 +123,8 @@ using Functions = std::map<std::string, std::function<Returned(Call&)>>;
 /// These add functions under their names in PyTorch's op_db.
 void add_tensor_functions(Functions& all);
 void add_layer_functions(Functions& all);
+/// This adds the recurrent networks, which operations.py asks for.
+void add_recurrent_functions(Functions& all);
 /// This adds what programs.py asks for: a whole program of the other functions, and of a few more.
 void add_program_functions(Functions& all);
 /// This adds what networks.py asks of the catalog's models.

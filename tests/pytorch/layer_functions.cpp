@@ -3,17 +3,31 @@
 namespace wick::test {
 namespace {
 
-nn::Size2 size_at(Call& c, int place, const char* name, int usual) {
-  return c(place, name).is("valid") ? 0 : c(place, name, usual).size2();
+template <class Size = nn::Size2>
+Size size_at(Call& c, int place, const char* name, int usual) {
+  const Argument size = c(place, name, usual);
+  if constexpr (std::same_as<Size, nn::Size3>)
+    return size.size3();
+  else if constexpr (std::same_as<Size, nn::Size2>)
+    return size.size2();
+  else
+    return size.size2().width;
 }
 
-nn::PoolOptions pool_options(Call& c) {
-  nn::PoolOptions options{.padding = size_at(c, 3, "padding", 0),
-                          .ceil_mode = c.flag(4, "ceil_mode"),
-                          .dilation = size_at(c, -1, "dilation", 1),
-                          .count_include_pad = c.flag(5, "count_include_pad", true),
-                          .divisor_override = c.whole(6, "divisor_override")};
-  if (!c(2, "stride").items().empty()) options.stride = c(2, "stride").size2();
+template <class Size>
+nn::ConvOptionsFor<Size> conv_options(Call& c) {
+  return {size_at<Size>(c, 3, "stride", 1), size_at<Size>(c, 4, "padding", 0),
+          size_at<Size>(c, 5, "dilation", 1), c.whole(6, "groups", 1)};
+}
+
+template <class Size>
+nn::PoolOptionsFor<Size> pool_options(Call& c) {
+  nn::PoolOptionsFor<Size> options{.padding = size_at<Size>(c, 3, "padding", 0),
+                                   .ceil_mode = c.flag(4, "ceil_mode"),
+                                   .dilation = size_at<Size>(c, -1, "dilation", 1),
+                                   .count_include_pad = c.flag(5, "count_include_pad", true),
+                                   .divisor_override = c.whole(6, "divisor_override")};
+  if (!c(2, "stride").items().empty()) options.stride = size_at<Size>(c, 2, "stride", 0);
   return options;
 }
 
@@ -40,17 +54,44 @@ Tensor padded(Call& c) {
       {mode.is("constant") ? constant : (mode.is("reflect") ? reflect : replicate), c.real(3, "value")});
 }
 
-Tensor interpolated(Call& c) {
-  const auto mode = c(-1, "mode").is("nearest") ? nn::Interpolation::nearest : nn::Interpolation::bilinear;
-  return nn::interpolate(c.tensor(0), {c(1, "size").list<int64_t>(), c.real(-1, "scale_factor"), mode,
-                                       c.flag(-1, "align_corners"), c.flag(-1, "recompute_scale_factor")});
+nn::Interpolation interpolation_of(Call& c) {
+  using enum nn::Interpolation;
+  const Argument mode = c(-1, "mode");
+  return mode.is("nearest") ? nearest : (mode.is("bicubic") ? bicubic : bilinear);
 }
 
-Returned max_pooled(Call& c) {
-  const nn::Size2 window = c(1, "kernel_size").size2();
-  const Tensor values = nn::max_pool2d(c.tensor(0), window, pool_options(c));
-  if (!c.flag(-1, "return_indices")) return values;
-  return Tensors{values, nn::max_pool2d_with_indices(c.tensor(0), window, pool_options(c)).indices};
+Tensor interpolated(Call& c) {
+  return nn::interpolate(c.tensor(0),
+                         {c(1, "size").list<int64_t>(), c.real(-1, "scale_factor"), interpolation_of(c),
+                          c.flag(-1, "align_corners"), c.flag(-1, "recompute_scale_factor")});
+}
+
+Tensor grid_sampled(Call& c) {
+  using enum nn::GridPadding;
+  const Argument padding = c(-1, "padding_mode");
+  return nn::grid_sample(
+      c.tensor(0), c.tensor(1),
+      {interpolation_of(c), padding.is("border") ? border : (padding.is("reflection") ? reflection : zeros),
+       c.flag(-1, "align_corners")});
+}
+
+/// The convolution and the pools of one number of dimensions.
+template <class Size>
+void add_windows(Functions& all, const std::string& suffix, auto conv, auto max, auto max_with_indices,
+                 auto average, auto adaptive) {
+  const auto window = [](Call& c) { return size_at<Size>(c, 1, "kernel_size", 0); };
+  all["nn.functional.conv" + suffix] = [=](Call& c) {
+    return conv(c.tensor(0), c.tensor(1, "weight"), c.tensor(2, "bias"), conv_options<Size>(c));
+  };
+  all["nn.functional.max_pool" + suffix] = [=](Call& c) -> Returned {
+    const Tensor values = max(c.tensor(0), window(c), pool_options<Size>(c));
+    if (!c.flag(-1, "return_indices")) return values;
+    return Tensors{values, max_with_indices(c.tensor(0), window(c), pool_options<Size>(c)).indices};
+  };
+  all["nn.functional.avg_pool" + suffix] = [=](Call& c) {
+    return average(c.tensor(0), window(c), pool_options<Size>(c));
+  };
+  all["nn.functional.adaptive_avg_pool" + suffix] = [=](Call& c) { return adaptive(c.tensor(0), window(c)); };
 }
 
 Tensor attended(Call& c) {
@@ -84,24 +125,18 @@ void add_layer_functions(Functions& all) {
   add("softplus",
       [](Call& c) { return nn::softplus(c.tensor(0), c.real(1, "beta", 1), c.real(2, "threshold", 20)); });
   add("linear", [](Call& c) { return nn::linear(c.tensor(0), c.tensor(1, "weight"), c.tensor(2, "bias")); });
-  add("conv1d", [](Call& c) {
-    return nn::conv1d(c.tensor(0), c.tensor(1, "weight"), c.tensor(2, "bias"),
-                      {size_at(c, 3, "stride", 1).width, size_at(c, 4, "padding", 0).width,
-                       size_at(c, 5, "dilation", 1).width, c.whole(6, "groups", 1)});
-  });
-  add("conv2d", [](Call& c) {
-    return nn::conv2d(c.tensor(0), c.tensor(1, "weight"), c.tensor(2, "bias"),
-                      {size_at(c, 3, "stride", 1), size_at(c, 4, "padding", 0), size_at(c, 5, "dilation", 1),
-                       c.whole(6, "groups", 1)});
-  });
+  add_windows<int>(all, "1d", nn::conv1d, nn::max_pool1d, nn::max_pool1d_with_indices, nn::avg_pool1d,
+                   nn::adaptive_avg_pool1d);
+  add_windows<nn::Size2>(all, "2d", nn::conv2d, nn::max_pool2d, nn::max_pool2d_with_indices, nn::avg_pool2d,
+                         nn::adaptive_avg_pool2d);
+  add_windows<nn::Size3>(all, "3d", nn::conv3d, nn::max_pool3d, nn::max_pool3d_with_indices, nn::avg_pool3d,
+                         nn::adaptive_avg_pool3d);
   add("conv_transpose2d", [](Call& c) {
     return nn::conv_transpose2d(
         c.tensor(0), c.tensor(1, "weight"), c.tensor(2, "bias"),
         {size_at(c, 3, "stride", 1), size_at(c, 4, "padding", 0), size_at(c, 5, "output_padding", 0),
          size_at(c, 7, "dilation", 1), c.whole(6, "groups", 1)});
   });
-  add("avg_pool2d", [](Call& c) { return nn::avg_pool2d(c.tensor(0), c(1).size2(), pool_options(c)); });
-  add("adaptive_avg_pool2d", [](Call& c) { return nn::adaptive_avg_pool2d(c.tensor(0), c(1).size2()); });
   add("pixel_shuffle", [](Call& c) { return nn::pixel_shuffle(c.tensor(0), c.whole(1, "upscale_factor")); });
   add("layer_norm", [](Call& c) {
     return nn::layer_norm(c.tensor(0), c(1).list<int64_t>(), c.tensor(2, "weight"), c.tensor(3, "bias"),
@@ -132,11 +167,11 @@ void add_layer_functions(Functions& all) {
   });
   add("cross_entropy", [](Call& c) { return nn::cross_entropy(c.tensor(0), c.tensor(1), loss_options(c)); });
   add("nll_loss", [](Call& c) { return nn::nll_loss(c.tensor(0), c.tensor(1), loss_options(c)); });
-  add("max_pool2d", max_pooled);
+  add("grid_sample", grid_sampled);
   add("scaled_dot_product_attention", attended);
   for (const std::string mode : {"constant", "reflect", "replicate", "replicate_negative"})
     add("pad." + mode, padded);
-  for (const std::string mode : {"nearest", "linear", "bilinear", "trilinear"})
+  for (const std::string mode : {"nearest", "linear", "bilinear", "trilinear", "bicubic"})
     add("interpolate." + mode, interpolated);
   const std::map<std::string, decltype(&nn::mse_loss)> losses{
       {"mse_loss", nn::mse_loss},

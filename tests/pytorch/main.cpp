@@ -3,6 +3,8 @@
 // arguments, it lists its functions.
 #include <fmt/core.h>
 
+#include <chrono>
+
 #include <wick/tests/pytorch/call.h>
 
 using namespace wick;
@@ -22,6 +24,29 @@ void run_backward(const test::Tensors& outputs) {
   if (total.defined()) total.backward();
 }
 
+/// The seconds that each of some calls takes forward, and backward from gradients of ones.
+Tensor time_calls(const test::Functions::mapped_type& function, test::Call& call,
+                  const test::Tensors& variables) {
+  const int64_t repeats = call.whole(-1, "repeats");
+  std::vector<double> seconds;
+  const auto time = [&](const auto& work) {
+    synchronize(call.device);
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    synchronize(call.device);
+    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  };
+  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+    Tensor output;
+    time([&] { output = function(call)[0]; });
+    const Tensor gradient = Tensor::ones_like(output);
+    time([&] {
+      if (output.requires_grad()) autograd::grad(output, variables, {.gradient = gradient});
+    });
+  }
+  return Tensor::from(seconds, {repeats, 2});
+}
+
 void run_calls(const test::Functions& functions, const char* from, const char* to) {
   const data::TensorFile file = data::load_weights(from);
   const Device device = file.metadata.at("device") == "cuda" ? Device::cuda : Device::cpu;
@@ -34,9 +59,12 @@ void run_calls(const test::Functions& functions, const char* from, const char* t
   for (int number = 0; const nlohmann::json& described : nlohmann::json::parse(file.metadata.at("calls"))) {
     const std::vector<std::string> variables = described.at("variables");
     try {
-      for (const std::string& name : variables) tensors.at(name).requires_grad_();
+      test::Tensors leaves;
+      for (const std::string& name : variables) leaves.push_back(tensors.at(name).requires_grad_());
       test::Call call(described.at("arguments"), tensors, device);
-      const test::Tensors outputs = functions.at(described.at("function"))(call);
+      const auto& function = functions.at(described.at("function"));
+      const test::Tensors outputs =
+          call(-1, "repeats").given() ? time_calls(function, call, leaves) : function(call);
       call.check_all_read();
       run_backward(outputs);
       synchronize(device);
@@ -59,6 +87,7 @@ int main(int argc, char** argv) try {
   test::Functions functions;
   test::add_tensor_functions(functions);
   test::add_layer_functions(functions);
+  test::add_recurrent_functions(functions);
   test::add_network_functions(functions);
   test::add_program_functions(functions);
   if (argc == 3) {

@@ -17,12 +17,6 @@ std::vector<int> given_or_all_dims(Call& call) {
   return list;
 }
 
-Tensors tensors_in(const Argument& list) {
-  Tensors tensors;
-  for (const Argument& item : list.items()) tensors.push_back(item.tensor());
-  return tensors;
-}
-
 void add_elementwise(Functions& all) {
   const std::map<std::string, Tensor (Tensor::*)() const> unary{
       {"abs", &Tensor::abs},     {"sign", &Tensor::sign},         {"square", &Tensor::square},
@@ -127,6 +121,12 @@ void add_reductions(Functions& all) {
                            {c.real(-1, "correction", c.real(-1, "unbiased", 1)), c.flag(-1, "keepdim")});
   };
   all["cumsum"] = [](Call& c) { return c.tensor(0).to(options_of(c).dtype).cumsum(c.whole(1, "dim")); };
+  all["cumprod"] = [](Call& c) { return c.tensor(0).to(options_of(c).dtype).cumprod(c.whole(1, "dim")); };
+  all["prod"] = [](Call& c) { return c.tensor(0).prod(c(1, "dim").list<int>(), c.flag(2, "keepdim")); };
+  all["einsum"] = [](Call& c) { return einsum(c(1).text(), c(0).tensors()); };
+  all["multinomial"] = [](Call& c) {
+    return c.tensor(0).multinomial(c.whole(1, "num_samples"), c.flag(2, "replacement"));
+  };
   all["sort"] = [](Call& c) -> Returned {
     c(-1, "stable");
     return c.tensor(0).sort(c.whole(1, "dim", -1), c.flag(2, "descending"));
@@ -163,8 +163,8 @@ void add_shapes(Functions& all) {
   all["unbind"] = [](Call& c) { return c.tensor(0).unbind(c.whole(1, "dim")); };
   all["tril"] = [](Call& c) { return c.tensor(0).tril(c.whole(1, "diagonal")); };
   all["triu"] = [](Call& c) { return c.tensor(0).triu(c.whole(1, "diagonal")); };
-  all["cat"] = [](Call& c) { return cat(tensors_in(c(0)), c.whole(1, "dim")); };
-  all["stack"] = [](Call& c) { return stack(tensors_in(c(0)), c.whole(1, "dim")); };
+  all["cat"] = [](Call& c) { return cat(c(0).tensors(), c.whole(1, "dim")); };
+  all["stack"] = [](Call& c) { return stack(c(0).tensors(), c.whole(1, "dim")); };
   all["select"] = [](Call& c) { return c.tensor(0).select(c.whole(1, "dim"), c.whole(2, "index")); };
   all["chunk"] = [](Call& c) { return c.tensor(0).chunk(c.whole(1, "chunks"), c.whole(2, "dim")); };
   all["split"] = [](Call& c) { return c.tensor(0).split(c.whole(1, "size"), c.whole(2, "dim")); };
@@ -178,6 +178,13 @@ void add_shapes(Functions& all) {
   all["index_select"] = [](Call& c) { return c.tensor(0).index_select(c.whole(1, "dim"), c.tensor(2)); };
   all["scatter_add"] = [](Call& c) {
     return c.tensor(0).scatter_add(c.whole(1, "dim"), c.tensor(2), c.tensor(3));
+  };
+  all["scatter"] = [](Call& c) {
+    return c.tensor(0).scatter(c.whole(1, "dim"), c.tensor(2), c(3).operand());
+  };
+  all["index"] = [](Call& c) { return c.tensor(0).index(c(1).tensors()); };
+  all["index_put"] = [](Call& c) {
+    return c.tensor(0).index_put(c(1).tensors(), c.tensor(2), c.flag(3, "accumulate"));
   };
   all["masked_select"] = [](Call& c) { return c.tensor(0).masked_select(c.tensor(1)); };
 }
