@@ -122,7 +122,9 @@ void add_reductions(Functions& all) {
   };
   all["cumsum"] = [](Call& c) { return c.tensor(0).to(options_of(c).dtype).cumsum(c.whole(1, "dim")); };
   all["cumprod"] = [](Call& c) { return c.tensor(0).to(options_of(c).dtype).cumprod(c.whole(1, "dim")); };
-  all["prod"] = [](Call& c) { return c.tensor(0).prod(c(1, "dim").list<int>(), c.flag(2, "keepdim")); };
+  all["prod"] = [](Call& c) {
+    return c.tensor(0).to(options_of(c).dtype).prod(c(1, "dim").list<int>(), c.flag(2, "keepdim"));
+  };
   all["einsum"] = [](Call& c) { return einsum(c(1).text(), c(0).tensors()); };
   all["multinomial"] = [](Call& c) {
     return c.tensor(0).multinomial(c.whole(1, "num_samples"), c.flag(2, "replacement"));
