@@ -7,6 +7,7 @@
 #include <wick/core/autocast.h>
 #include <wick/core/autograd.h>
 #include <wick/core/captured_step.h>
+#include <wick/core/checkpoint.h>
 #include <wick/core/formula.h>
 #include <wick/core/graph/graph.h>
 #include <wick/core/graph/replay.h>

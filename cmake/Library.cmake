@@ -33,7 +33,7 @@ wick_unit(wick data_sets "^data/(dataset|folders/|images/folder)"
   "^data/formats/(cifar|idx|mnist|published|search|text_file)" LEVEL -O1)
 wick_unit(wick decoding "^data/(images/|formats/stored_tensor)")
 wick_unit(wick files "^data/" "^core/profile_report" LEVEL -O1)
-wick_unit(wick graphs "^core/graph/(attributes|digest|free_sizes|graph|passes|replay|trace)" LEVEL -O1)
+wick_unit(wick graphs "^core/graph/(attributes|checkpoint|digest|free_sizes|graph|passes|replay|trace)" LEVEL -O1)
 wick_unit(wick operations "^core/ops/")
 wick_unit(wick core "^core/")
 wick_unit(wick joining "^dist/(launcher|transport/(address|key_store|neighbours|rendezvous|socket))" LEVEL -O1)

@@ -99,8 +99,7 @@ class Formula {
   /// All its results.
   std::vector<Tensor> results(std::vector<Operand> operands) const;
 
-  /// Writes the results into tensors of one shape, which may be among the operands. Like any change in place,
-  /// this isn't recorded.
+  /// Writes the results into tensors of one shape, which may be among the operands.
   void assign_(const std::vector<Tensor>& targets, std::vector<Operand> operands) const;
 
  private:

@@ -61,8 +61,7 @@ struct VarianceOptions {
 struct BackwardOptions;
 
 /// A handle to a strided array, with PyTorch's names and rules. Copies of a handle are the same tensor.
-/// A negative dimension or index counts from the end. Operations are differentiable unless their name ends
-/// in `_`, which marks those that work in place.
+/// A negative dimension or index counts from the end. Operations whose name ends in `_` work in place.
 class Tensor {
  public:
   /// An undefined tensor, on which only defined() may be called.
@@ -294,7 +293,7 @@ class Tensor {
   Tensor isnan() const;
   Tensor isfinite() const;
 
-  // In place. These aren't recorded, so while gradients are enabled no operand may require one.
+  // In place. These are recorded as in PyTorch, so a leaf that requires a gradient changes only under NoGrad.
   /// Broadcasts, converts and crosses devices as needed.
   const Tensor& copy_(const Tensor& source) const;
   const Tensor& fill_(double value) const;
@@ -310,6 +309,21 @@ class Tensor {
   /// These two add `factor` times a product, or a quotient.
   const Tensor& addcmul_(const Tensor& left, const Tensor& right, double factor = 1) const;
   const Tensor& addcdiv_(const Tensor& left, const Tensor& right, double factor = 1) const;
+  /// These compute a new tensor, and copy it in.
+  const Tensor& relu_() const { return copy_(relu()); }
+  const Tensor& masked_fill_(const Tensor& mask, const Operand& value) const {
+    return copy_(masked_fill(mask, value));
+  }
+  const Tensor& scatter_(int dim, const Tensor& index, const Operand& source) const {
+    return copy_(scatter(dim, index, source));
+  }
+  const Tensor& scatter_add_(int dim, const Tensor& index, const Tensor& source) const {
+    return copy_(scatter_add(dim, index, source));
+  }
+  const Tensor& index_put_(const std::vector<Tensor>& indices, const Operand& values,
+                           bool accumulate = false) const {
+    return copy_(index_put(indices, values, accumulate));
+  }
   /// These two fill from the thread's generator, on the host, with the values that PyTorch's CPU generator
   /// gives a contiguous float32 tensor.
   const Tensor& uniform_(double low = 0, double high = 1) const;
@@ -352,18 +366,20 @@ class Tensor {
   Tensor function(Arguments&&... arguments)&& {                      \
     const Tensor released = std::move(*this);                        \
     return released.function(std::forward<Arguments>(arguments)...); \
-  }
+  }                                                                  \
+  static_assert(true)
   // clang-format off
-  WICK_RELEASING(exp) WICK_RELEASING(log) WICK_RELEASING(sqrt) WICK_RELEASING(abs) WICK_RELEASING(square)
-  WICK_RELEASING(rsqrt) WICK_RELEASING(log1p) WICK_RELEASING(expm1) WICK_RELEASING(sin) WICK_RELEASING(cos)
-  WICK_RELEASING(tanh) WICK_RELEASING(sigmoid) WICK_RELEASING(erf) WICK_RELEASING(relu) WICK_RELEASING(gelu)
-  WICK_RELEASING(silu) WICK_RELEASING(sign) WICK_RELEASING(floor) WICK_RELEASING(ceil) WICK_RELEASING(round)
-  WICK_RELEASING(reciprocal) WICK_RELEASING(pow) WICK_RELEASING(lerp) WICK_RELEASING(clamp)
-  WICK_RELEASING(clamp_min) WICK_RELEASING(clamp_max) WICK_RELEASING(masked_fill) WICK_RELEASING(to)
+  WICK_RELEASING(exp); WICK_RELEASING(log); WICK_RELEASING(sqrt); WICK_RELEASING(abs); WICK_RELEASING(square);
+  WICK_RELEASING(rsqrt); WICK_RELEASING(log1p); WICK_RELEASING(expm1); WICK_RELEASING(sin); WICK_RELEASING(cos);
+  WICK_RELEASING(tanh); WICK_RELEASING(sigmoid); WICK_RELEASING(erf); WICK_RELEASING(relu); WICK_RELEASING(gelu);
+  WICK_RELEASING(silu); WICK_RELEASING(sign); WICK_RELEASING(floor); WICK_RELEASING(ceil); WICK_RELEASING(round);
+  WICK_RELEASING(reciprocal); WICK_RELEASING(pow); WICK_RELEASING(lerp); WICK_RELEASING(clamp);
+  WICK_RELEASING(clamp_min); WICK_RELEASING(clamp_max); WICK_RELEASING(masked_fill); WICK_RELEASING(to);
   // clang-format on
 #undef WICK_RELEASING
 
-                             private : friend struct TensorImpl;
+ private:
+  friend struct TensorImpl;
   /// Throws if the tensor is undefined.
   TensorImpl& impl() const;
   void* address() const;

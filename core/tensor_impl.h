@@ -45,6 +45,9 @@ struct Storage {
 /// Runs the operations, in any thread's queue, that write this memory and perhaps those that read it.
 void finish_work_on(const Storage& storage, bool only_writes);
 
+/// Gives a view the node that follows from its base's.
+void follow_base(const Tensor& view);
+
 struct TensorImpl {
   std::shared_ptr<Storage> storage;
   int64_t offset = 0;
@@ -54,11 +57,18 @@ struct TensorImpl {
   std::shared_ptr<autograd::Node> node;
   /// What grad() gives where that isn't a leaf's plain gradient: see Node::kept_gradient.
   std::shared_ptr<Tensor> kept_gradient;
+  /// For a view, the tensor whose recorded changes in place it shares. One made under NoGrad has none.
+  std::shared_ptr<TensorImpl> base;
+  uint32_t recorded_changes = 0;  ///< Those so far, or those of the base that a view's node knows.
+  bool is_unlinked_view = false;
+
+  bool lags_behind_base() const { return base && base->recorded_changes != recorded_changes; }
 
   /// The tensor once it has its values and its node. Throws if it is undefined.
   static TensorImpl& of(const Tensor& tensor) {
     TensorImpl& impl = tensor.impl();
     if (impl.storage->queued_writes != 0) finish_work_on(*impl.storage, true);
+    if (impl.lags_behind_base()) follow_base(tensor);
     return impl;
   }
 

@@ -18,7 +18,10 @@ const Node* node_behind(const Tensor& tensor) { return TensorImpl::of(tensor).no
 
 }  // namespace
 
-MeanLog::MeanLog() : follows_(!grad_enabled()), outer_(std::exchange(open_mean_log(), this)) {}
+MeanLog::MeanLog()
+    : follows_(!grad_enabled()),
+      first_storage_(Storage::next_number),
+      outer_(std::exchange(open_mean_log(), this)) {}
 
 MeanLog::~MeanLog() { open_mean_log() = outer_; }
 
@@ -26,7 +29,7 @@ Tensor MeanLog::note(Tensor mean, MeanCount count) {
   MeanLog* log = open_mean_log();
   if (log == nullptr || thread_modes.in_kernel || thread_modes.traces) return mean;
   if (log->follows_ && !mean.requires_grad()) mean.requires_grad_();
-  log->known_.push_back({mean, {{log->counts_.size(), mean.detach()}}, true});
+  log->add_known(mean, {{log->counts_.size(), borrow(mean)}}, true);
   log->counts_.push_back(std::move(count));
   return mean;
 }
@@ -41,9 +44,20 @@ bool MeanLog::follows(const std::vector<Tensor>& inputs) {
   });
 }
 
+bool MeanLog::is_within(const Tensor& tensor) {
+  return open_mean_log() != nullptr && storage_of(tensor).number >= open_mean_log()->first_storage_;
+}
+
+void MeanLog::add_known(const Tensor& value, Parts parts, bool is_mean) {
+  // A handle of its own keeps today's node if the program changes the value in place.
+  known_.push_back(
+      {with_node(value, TensorImpl::of(value).node), std::move(parts), is_mean, storage_of(value).version});
+}
+
 const MeanLog::Known* MeanLog::same_memory_as(const Tensor& values) const {
-  const auto found = std::ranges::find(known_, TensorImpl::of(values).storage, [](const Known& known) {
-    return TensorImpl::of(known.value).storage;
+  const Storage& storage = *TensorImpl::of(values).storage;
+  const auto found = std::ranges::find_if(known_, [&](const Known& known) {
+    return &storage_of(known.value) == &storage && known.version == storage.version;
   });
   return found == known_.end() ? nullptr : &*found;
 }
@@ -99,7 +113,7 @@ std::vector<MeanLog::Part> MeanLog::parts_of(const Tensor& values) const {
 }
 
 void MeanLog::remember(const Tensor& loss) {
-  if (!known_.empty() && same_memory_as(loss) == nullptr) known_.push_back({loss, split(loss), false});
+  if (!known_.empty() && same_memory_as(loss) == nullptr) add_known(loss, split(loss), false);
 }
 
 }  // namespace wick::autograd

@@ -34,6 +34,9 @@ class MeanLog {
   /// Whether the thread's log wants an operation on these inputs recorded, though gradients are off.
   static bool follows(const std::vector<Tensor>& inputs);
 
+  /// Whether the thread's log is older than a tensor's memory. Only then does it follow a change to that.
+  static bool is_within(const Tensor& tensor);
+
  private:
   /// By the number of each mean.
   using Parts = std::map<size_t, Tensor>;
@@ -43,8 +46,10 @@ class MeanLog {
     Tensor value;
     Parts parts;
     bool is_mean;
+    uint64_t version;  ///< Of its memory.
   };
 
+  void add_known(const Tensor& value, Parts parts, bool is_mean);
   const Known* same_memory_as(const Tensor& values) const;
   std::vector<const Known*> known_behind(const Tensor& values) const;
   Parts split(const Tensor& values) const;
@@ -52,6 +57,7 @@ class MeanLog {
   std::vector<MeanCount> counts_;
   std::vector<Known> known_;
   bool follows_;
+  uint64_t first_storage_;
   MeanLog* outer_;
 };
 

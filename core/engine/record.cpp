@@ -89,6 +89,7 @@ Leaf& leaf_of(const char* operation, const Tensor& tensor) {
         operation);
   std::shared_ptr<Node>& node = TensorImpl::of(tensor).node;
   if (!node) {
+    TensorImpl::of(tensor).base = nullptr;
     node = std::make_shared<Node>("leaf", tensor);
     node->leaf = std::make_unique<Leaf>(Leaf{.options = tensor.options()});
     node->kept_gradient = TensorImpl::of(tensor).kept_gradient = std::make_shared<Tensor>();
@@ -194,7 +195,7 @@ void mark_communicating(const Tensor& result) {
 
 }  // namespace autograd
 
-bool Tensor::requires_grad() const { return impl().requires_grad; }
+bool Tensor::requires_grad() const { return impl().requires_grad || impl_->lags_behind_base(); }
 bool Tensor::is_leaf() const { return !TensorImpl::of(*this).node || impl_->node->leaf; }
 
 const Tensor& Tensor::requires_grad_(bool required) const {
@@ -208,6 +209,7 @@ const Tensor& Tensor::requires_grad_(bool required) const {
 
 void Tensor::retain_grad() const {
   check(requires_grad(), "retain_grad: the tensor {} doesn't require a gradient", shape());
+  ++unrecorded_changes;
   TensorImpl& own = TensorImpl::of(*this);
   if (!own.kept_gradient) own.node->kept_gradient = own.kept_gradient = std::make_shared<Tensor>();
 }

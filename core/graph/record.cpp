@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <wick/core/engine/anomaly.h>
+#include <wick/core/engine/changes.h>
 #include <wick/core/engine/mean_log.h>
 #include <wick/core/engine/node.h>
 #include <wick/core/graph/modes.h>
@@ -10,14 +11,11 @@
 #include <wick/kernels/runtime/deferred.h>
 
 namespace wick {
-namespace {
 
 bool is_view(const Record& record) {
   return !record.outputs.empty() && !record.inputs.empty() && record.inputs[0].defined() &&
          &storage_of(record.outputs[0]) == &storage_of(record.inputs[0]);
 }
-
-}  // namespace
 
 bool Record::is_differentiable() const {
   const auto wants_gradient = [](const Tensor& input) { return input.defined() && input.requires_grad(); };
@@ -47,11 +45,14 @@ Tensors issue(std::unique_ptr<Operation> operation, Tensors inputs) {
   const bool is_idle = is_view(record) && record.outputs[0].is(record.inputs[0]);
   if (is_idle && !thread_modes.traces) return std::move(record.outputs);
   if (is_idle) record.outputs[0] = alias_of(record.outputs[0]);
+  if (!thread_modes.traces) record.operation->draw(record);
   if (thread_modes.listener != nullptr) thread_modes.listener->add(record);
   if (thread_modes.traces) return std::move(record.outputs);
 
-  record.operation->draw(record);
-  if (!thread_modes.in_kernel && !is_view(record)) {
+  if (record.outputs.empty() && autograd::record_change(record)) return {};
+  if (is_view(record)) {
+    autograd::link_view(record);
+  } else if (!thread_modes.in_kernel) {
     finish_other_threads_work(record);
     if (can_defer(record)) return defer(std::move(record));
     finish_deferred_work();

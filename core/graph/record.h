@@ -13,6 +13,7 @@
 // These members are optional:
 //
 //     bool changes(size_t input) const;     // Whether it writes to that input.
+//     Tensors new_values(Tensors) const;    // If it has no results: what it would write, with gradients.
 //     bool may_wait(const Record&) const;   // Whether it could fuse with what follows.
 //     bool draws() const;                   // Whether it is random. Then it has a member `mask`, which gets
 //                                           // the generator's next number at the call.
@@ -49,6 +50,7 @@ class Operation {
   virtual bool has_derivative() const = 0;
   virtual autograd::BackwardOfOutputs derivative(const Record& record) const = 0;
   virtual bool changes(size_t input) const = 0;
+  virtual Tensors new_values(Tensors inputs) const = 0;
   virtual bool may_wait(const Record& record) const = 0;
   virtual bool draws() const = 0;
   virtual void draw(const Record& record) = 0;
@@ -107,7 +109,7 @@ class Defined final : public Operation {
  public:
   explicit Defined(Definition own) : own_(std::move(own)) {}
 
-  std::unique_ptr<Operation> clone() const override { return std::make_unique<Defined>(own_); }
+  std::unique_ptr<Operation> clone() const override { return std::make_unique<Defined>(*this); }
   void* definition(const void* tag) override { return tag == &operation_tag<Definition> ? &own_ : nullptr; }
   const char* name() const override { return own_.name; }
 
@@ -150,6 +152,11 @@ class Defined final : public Operation {
     return false;
   }
 
+  Tensors new_values([[maybe_unused]] Tensors inputs) const override {
+    if constexpr (requires { &Definition::new_values; }) return own_.new_values(std::move(inputs));
+    return {};
+  }
+
   bool may_wait([[maybe_unused]] const Record& record) const override {
     if constexpr (requires { &Definition::may_wait; }) return own_.may_wait(record);
     return false;
@@ -162,13 +169,18 @@ class Defined final : public Operation {
 
   void draw([[maybe_unused]] const Record& record) override {
     if constexpr (requires { &Definition::draws; }) {
-      if (own_.draws()) own_.mask = with_next_call(own_.mask, record.outputs[0].shape());
+      if (own_.draws() && !std::exchange(has_drawn_, true))
+        own_.mask = with_next_call(own_.mask, record.outputs[0].shape());
     }
   }
 
  private:
   Definition own_;
+  bool has_drawn_ = false;  ///< Then its copies repeat that draw.
 };
+
+/// Whether a record's result shares its first input's memory.
+bool is_view(const Record& record);
 
 /// The one door through which every operation goes. It checks the call and returns the results, which are
 /// computed now, or later in the thread's queue, or never if the thread is tracing.

@@ -52,11 +52,12 @@ struct CopyInto {
 
   static bool changes(size_t input) { return input == 0; }
   static Tensors describe(const Tensors& inputs) {
-    check_change(name, inputs[0], inputs);
+    check_change(name, inputs[0]);
     if (inputs[1].shape() != inputs[0].shape()) broadcast_strides(name, inputs[1], inputs[0].shape());
     note_crossing(inputs[1], inputs[0].device());
     return {};
   }
+  static Tensors new_values(Tensors inputs) { return {std::move(inputs[1])}; }
   static void compute(const Record& record) {
     const Tensor& target = record.inputs[0];
     Tensor values = apart_from(target, record.inputs[1]);
@@ -74,10 +75,7 @@ struct CopyInto {
 
 }  // namespace
 
-void check_change(const char* operation, const Tensor& target, const Tensors& inputs) {
-  check(!autograd::recording(inputs),
-        "{}: a change in place isn't recorded, but an operand requires a gradient; use NoGrad or detach()",
-        operation);
+void check_change(const char* operation, const Tensor& target) {
   for (int dim = 0; dim < target.dim(); ++dim) {
     check(target.strides()[dim] != 0 || target.shape()[dim] <= 1 || target.numel() == 0,
           "{}: elements of the expanded tensor {} share memory; clone() it first", operation, target.shape());

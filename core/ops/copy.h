@@ -26,7 +26,7 @@ struct Copy {
 }  // namespace ops
 
 /// Throws unless a change in place may write to `target` while it reads these tensors.
-void check_change(const char* operation, const Tensor& target, const Tensors& inputs);
+void check_change(const char* operation, const Tensor& target);
 
 /// `source` as an operation may read it while it writes to `target`: a copy, if the two overlap other than
 /// element for element.

@@ -1,4 +1,6 @@
 // Arithmetic in place.
+#include <algorithm>
+
 #include <wick/core/engine/anomaly.h>
 #include <wick/core/ops/copy.h>
 #include <wick/core/ops/elementwise.h>
@@ -27,8 +29,15 @@ struct Assign {
             inputs[i].shape());
       broadcast_strides(name, inputs[i], first.shape());
     }
-    for (size_t i = numbers.size(); i < inputs.size(); ++i) check_change(name, inputs[i], inputs);
+    for (size_t i = numbers.size(); i < inputs.size(); ++i) check_change(name, inputs[i]);
     return {};
+  }
+  Tensors new_values(Tensors inputs) const {
+    const Tensor target = inputs.back();
+    inputs.resize(numbers.size());
+    if (std::ranges::none_of(inputs, &Tensor::defined))
+      inputs[0] = Tensor::full({}, numbers[0].number, {.device = target.device()});
+    return issue(ops::Elementwise{name, formula, numbers, target.dtype()}, std::move(inputs));
   }
   void compute(Record& record) const {
     const Tensors targets(record.inputs.begin() + std::ssize(numbers), record.inputs.end());

@@ -73,6 +73,7 @@ class Program:
     def __init__(self, seed: int) -> None:
         self.dice = random.Random(seed)
         self.steps: list[dict[str, Any]] = []
+        self.hooked_views: list[torch.Tensor] = []
         shape = [self.dice.randint(1, 3) for _ in range(self.dice.randint(1, 4))]
         self.inputs = [self.draw_input(shape) for _ in range(4)]
         self.tensors = [each.detach().clone().requires_grad_(each.requires_grad) for each in self.inputs]
@@ -133,6 +134,10 @@ class Program:
         try:
             if function.endswith("_") and not self.may_change(call, *values):
                 return
+            if function == "hook" and values[0]._is_view():
+                if values[0]._version > 0:
+                    return
+                self.hooked_views.append(values[0])
             result = call(*values)
         except (RuntimeError, IndexError, TypeError):
             return
@@ -145,12 +150,11 @@ class Program:
         self.steps.append({"function": function, "arguments": encoded, "contiguous": contiguous})
 
     def may_change(self, call: Callable[..., torch.Tensor], target: torch.Tensor, source: Any) -> bool:
-        """wick records no change in place. PyTorch's result is undefined where the operands overlap, and it
-        can crash at a hook on a recorded view whose memory was changed."""
-        if isinstance(source, torch.Tensor) and (source.requires_grad or share_memory(source, target)):
+        """PyTorch's result is undefined where the operands overlap, and it can crash at a hook on a view whose
+        memory was changed."""
+        if 0 in target.stride() or (isinstance(source, torch.Tensor) and share_memory(source, target)):
             return False
-        views = [tensor for tensor in self.tensors if tensor.requires_grad and tensor._is_view()]
-        if target.requires_grad or 0 in target.stride() or any(share_memory(view, target) for view in views):
+        if any(share_memory(view, target) for view in self.hooked_views):
             return False
         return is_exact(call(target.clone(), source))
 

@@ -132,7 +132,7 @@ TEST_CASE("a formula writes in place, and reads every operand first") {
   sum.assign_({a.slice(0, 1)}, {a.slice(0, 0, 2), a.slice(0, 1)});
   CHECK(test::equal(a, {4, 9, 11}));
   CHECK_ERROR(sum.assign_({a.to(DType::int64)}, {a, 1}), "sum", "doesn't fit");
-  CHECK_ERROR(sum.assign_({a}, {a.clone().requires_grad_(), 1}), "isn't recorded");
+  CHECK_ERROR(sum.assign_({a.clone().requires_grad_()}, {a, 1}), "is a leaf");
 }
 
 TEST_CASE("a formula on integers is exact, unless it can make fractions") {
