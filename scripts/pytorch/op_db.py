@@ -18,8 +18,6 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-IN_PLACE = ("addcmul", "addcdiv")
-
 
 def full_name(op: Any) -> str:
     return ".".join(filter(None, (op.name, op.variant_test_name)))
@@ -27,7 +25,7 @@ def full_name(op: Any) -> str:
 
 def samples_of(op: Any) -> Iterator[calls.Call]:
     dtype = torch.float32 if op.supports_dtype(torch.float32, "cpu") else torch.int64
-    has_gradients = op.supports_autograd and dtype.is_floating_point and op.name not in IN_PLACE
+    has_gradients = op.supports_autograd and dtype.is_floating_point
     for sample in op.sample_inputs("cpu", dtype, requires_grad=has_gradients):
         kwargs = {
             key: value for key, value in sample.kwargs.items() if key not in ("device", "requires_grad")

@@ -169,7 +169,7 @@ class Program:
             torch.autograd.backward(losses)
         except RuntimeError:
             return None
-        return [tensor.grad for tensor in self.tensors[: len(self.inputs)] if tensor.requires_grad]
+        return [self.tensors[number].grad for number, given in enumerate(self.inputs) if given.requires_grad]
 
 
 def is_exact(tensor: torch.Tensor) -> bool:

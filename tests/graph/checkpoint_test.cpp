@@ -54,7 +54,8 @@ TEST_CASE("a checkpointed function has the plain one's results, gradients, stati
 }
 
 TEST_CASE("a checkpoint frees what backward would have kept") {
-  const Tensor x = seeded({8, 8}, 1).to(EACH_DEVICE()).requires_grad_();
+  // Whole numbers add up alike in any order.
+  const Tensor x = (seeded({8, 8}, 1) * 4).round().to(EACH_DEVICE()).requires_grad_();
   std::weak_ptr<Storage> inner;
   const auto function = [&] {
     const Tensor product = matmul(x, x);

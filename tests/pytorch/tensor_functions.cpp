@@ -59,7 +59,6 @@ void add_elementwise(Functions& all) {
   };
   all["fill"] = [](Call& c) { return Tensor::zeros_like(c.tensor(0)).fill_(c.real(1, "value")); };
   all["matmul"] = [](Call& c) { return matmul(c.tensor(0), c.tensor(1)); };
-  // Changes in place have no gradient, and op_db.py asks for none.
   for (const auto& [name, member] :
        {std::pair("addcmul", &Tensor::addcmul_), std::pair("addcdiv", &Tensor::addcdiv_)}) {
     all[name] = [call = member](Call& c) {
