@@ -1,7 +1,6 @@
 """Records where torchvision's v2 functions move masks, boxes and points, given the loader's draws."""
 
 import zlib
-from unittest import mock
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as F
 
-from tests.data.pytorch_results import SAMPLES, draw, uniform
+from tests.data.pytorch_results import SAMPLES, draw, resized_crop_draws, uniform
 from tests.support.results import seeded, write_results
 
 FILL = 9999
@@ -22,18 +21,7 @@ def framing(size, resize):
 
 
 def resized_crop(thing, position, _):
-    attempts = (draw(position, step) for step in range(4, 14))
-    words = []
-
-    def uniform_(_, low, high):
-        if len(words) != 3:  # An attempt that fails leaves its last two unused.
-            words[:] = next(attempts)
-        return torch.tensor(float(low) + float(high - low) * uniform(words.pop(0)))
-
-    def randint(_, high, size):
-        return torch.tensor(words.pop(0) * high >> 32)
-
-    with mock.patch.object(torch.Tensor, "uniform_", uniform_), mock.patch.object(torch, "randint", randint):
+    with resized_crop_draws(position):
         box = v2.RandomResizedCrop(16, scale=(0.2, 1)).make_params([thing])
     return F.resized_crop(thing, **box, size=[16, 16], interpolation=NEAREST)
 

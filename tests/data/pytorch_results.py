@@ -5,6 +5,8 @@ import gzip
 import io
 import pickle
 import zlib
+from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import safetensors.torch
@@ -30,6 +32,24 @@ def draw(position, step, epoch=EPOCH):
 
 def uniform(word):
     return (word >> 8) / 2**24
+
+
+@contextmanager
+def resized_crop_draws(position):
+    """Gives RandomResizedCrop the numbers that wick draws for it."""
+    attempts = (draw(position, step) for step in range(4, 14))
+    words = []
+
+    def uniform_(_, low, high):
+        if len(words) != 3:  # An attempt that fails leaves its last two unused.
+            words[:] = next(attempts)
+        return torch.tensor(float(low) + float(high - low) * uniform(words.pop(0)))
+
+    def randint(_, high, size):
+        return torch.tensor(words.pop(0) * high >> 32)
+
+    with mock.patch.object(torch.Tensor, "uniform_", uniform_), mock.patch.object(torch, "randint", randint):
+        yield
 
 
 def crop(size, padding):

@@ -121,10 +121,10 @@ TEST_CASE("a mask shows its image's own pixels, and a point follows its pixel") 
     const Tensor image = image_tensor(picture(round, height, width, 1));
     const Tensor numbers = Tensor::arange(int64_t{height} * width).view({height, width});
     const Tensor rows = (numbers / width).floor();
-    const Sample sample{{"image", image},
-                        {"copy", image},
-                        {"numbers", numbers},
-                        {"centres", stack({numbers - rows * width, rows}, 2).view({-1, 2}) + 0.5}};
+    Sample sample{{"image", image},
+                  {"copy", image},
+                  {"numbers", numbers},
+                  {"centres", stack({numbers - rows * width, rows}, 2).view({-1, 2}) + 0.5}};
     const Dataset set =
         lazy_dataset(4, [&](int64_t) { return sample; },
                      {.image = "image", .masks = {{"copy"}, {"numbers", -1}}, .points = {"centres"}});
@@ -156,7 +156,7 @@ TEST_CASE("a mask shows its image's own pixels, and a point follows its pixel") 
 TEST_CASE("a shift moves a point as far as its pixel") {
   const Tensor mask = Tensor::zeros({9, 9}, {DType::uint8});
   mask[4][4].fill_(1);
-  const Sample sample{{"image", mask.unsqueeze(0)}, {"mask", mask}, {"point", Tensor::full({2}, 4.5)}};
+  Sample sample{{"image", mask.unsqueeze(0)}, {"mask", mask}, {"point", Tensor::full({2}, 4.5)}};
   const Dataset set = lazy_dataset(16, [&](int64_t) { return sample; },
                                    {.image = "image", .masks = {{"mask"}}, .points = {"point"}});
   const Batch batch = Loader(set, {{16}, {.augment = {random_shift(3)}}}).next();

@@ -3,15 +3,13 @@
 import io
 import struct
 import zlib
-from unittest import mock
 
 import numpy as np
-import torch
 from PIL import Image, ImageOps
 from torchvision import transforms
 from torchvision.transforms import functional as F
 
-from tests.data.pytorch_results import SAMPLES, draw, flip, uniform
+from tests.data.pytorch_results import SAMPLES, draw, flip, resized_crop_draws
 from tests.support.results import seeded, write_results
 
 
@@ -105,18 +103,7 @@ def framed_bicubic(height, width, size, resize, stretch):
 
 def resized_crop(image, position, size, least_area):
     """torchvision's own transform, with wick's random numbers in place of its generator's."""
-    attempts = (draw(position, step) for step in range(4, 14))
-    words = []
-
-    def uniform_(_, low, high):
-        if len(words) != 3:  # An attempt that fails leaves its last two unused.
-            words[:] = next(attempts)
-        return torch.tensor(float(low) + float(high - low) * uniform(words.pop(0)))
-
-    def randint(_, high, size):
-        return torch.tensor(words.pop(0) * high >> 32)
-
-    with mock.patch.object(torch.Tensor, "uniform_", uniform_), mock.patch.object(torch, "randint", randint):
+    with resized_crop_draws(position):
         return transforms.RandomResizedCrop(size, scale=(least_area, 1))(image)
 
 
