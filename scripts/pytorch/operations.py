@@ -132,7 +132,7 @@ def timed_calls(n: int) -> Iterator[tuple[str, Call]]:
 
 def recurrent_options() -> Iterator[tuple[str, dict[str, Any]]]:
     for kind, layers, bias, first, both in itertools.product(("LSTM", "GRU"), (1, 3), *[(False, True)] * 3):
-        yield kind, {"num_layers": layers, "bias": bias, "batch_first": first, "bidirectional": both}
+        yield str(kind), {"num_layers": layers, "bias": bias, "batch_first": first, "bidirectional": both}
 
 
 def checked_calls() -> Iterator[Call]:
@@ -146,10 +146,10 @@ def checked_calls() -> Iterator[Call]:
             lengths = {"lengths": torch.randint(1, 7, batch)} if has_lengths else {}
             yield Call(kind, [x, weights_of(kind, 3, 5, **options), *states], options | lengths)
     for used in list(itertools.product((False, True), repeat=4))[1:]:
-        x, shapes = variable(5, 6, 7, 8), ([3, 1], [2], [], [3, 2])
+        x, sizes = variable(5, 6, 7, 8), [(3, 1), (2,), (), (3, 2)]
         indices = [
             torch.randint(-5, 5, shape) if is_used else None
-            for is_used, shape in zip(used, shapes, strict=True)
+            for is_used, shape in zip(used, sizes, strict=True)
         ]
         picked = torch.ops.aten.index(x, indices).shape
         yield Call("index", [x, indices])
