@@ -7,6 +7,7 @@
 #include <wick/core/autocast.h>
 #include <wick/core/autograd.h>
 #include <wick/core/captured_step.h>
+#include <wick/core/checkpoint.h>
 #include <wick/core/formula.h>
 #include <wick/core/graph/graph.h>
 #include <wick/core/graph/replay.h>
@@ -34,6 +35,8 @@
 #include <wick/layers/models/unet.h>
 #include <wick/layers/module_list.h>
 #include <wick/layers/network.h>
+#include <wick/layers/pools.h>
+#include <wick/layers/recurrent.h>
 #include <wick/layers/resize.h>
 #include <wick/layers/sequential.h>
 #include <wick/layers/summary.h>
