@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t kWantedEpochSteps = 8, kLeastBatch = 8, kMostBatch = 64;
 constexpr int64_t kWantedSteps = 120, kLeastEpochs = 10, kMostEpochs = 30;
 constexpr int64_t kEpochsPerFrozenOne = 5;
+constexpr int64_t kBatchOfFullRate = 32;
 constexpr double kNewHeadFactor = 10;
 
 }  // namespace
@@ -61,8 +62,8 @@ std::vector<std::string> fine_tuning_arguments(const trainer::Invocation& job, i
   // Whoever gives a rate has a recipe of their own.
   if (!is_open("--lr")) return arguments;
   // A smaller batch has noisier gradients.
-  const auto step_samples = static_cast<double>(std::min(batch * batches_per_step, kMostBatch));
-  choose("--lr", fmt::format("{:.2g}", optimizer.usual_rate() * std::sqrt(step_samples / kMostBatch)));
+  const auto step_samples = static_cast<double>(std::min(batch * batches_per_step, kBatchOfFullRate));
+  choose("--lr", fmt::format("{:.2g}", optimizer.usual_rate() * std::sqrt(step_samples / kBatchOfFullRate)));
   if (!new_head) return arguments;
   choose("--head-lr-factor", kNewHeadFactor);
   if (!recipe.freeze_body) choose("--freeze-epochs", epochs / kEpochsPerFrozenOne);

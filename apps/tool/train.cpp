@@ -166,6 +166,7 @@ class TrainCommand {
     recipe_.classification.views = views_.chosen(card_);
     require(card_.task.empty() || (class_weights_.empty() && recipe_.classification.label_smoothing == 0),
             "--class-weights and --label-smoothing are only for classification");
+    require(card_.segments() || settings_.ignore_value.empty(), "--ignore-value is only for segmentation");
     recipe_.framing = card_.framing;
     recipe_.transform = {.augment = augment_.steps(card_.framing), .mean = card_.mean, .std = card_.std};
     // So that run.json has the values, and a resume compares them, however they were chosen.

@@ -29,7 +29,7 @@ struct LabelledPictures {
   std::string description;  ///< Such as "the class folders in photos/train".
   std::map<std::string, Names> by_class;
   bool from_table = false;
-  /// Only from survey_table_rows(): the table, and the numbers of each picture's rows in it.
+  /// Only from survey_table_rows(): the table's rows that name a picture, and the numbers of each picture's.
   std::shared_ptr<const PictureTable> table = {};
   std::map<std::string, std::vector<size_t>> rows = {};
 

@@ -170,20 +170,19 @@ class Labeller {
 
  private:
   std::map<Role, LabelledPictures> rows_by_role(const FoundTable& found) const {
-    const auto table = std::make_shared<const PictureTable>(found.table);
+    const auto table = std::make_shared<PictureTable>(found.table);
     const std::optional<size_t> split_column = table->split_column();
+    table->rows.clear();
     std::map<Role, LabelledPictures> sets;
     Names orphans;
-    for (size_t number = 0; number < table->rows.size(); ++number) {
-      const PictureTable::Row& row = table->rows[number];
+    for (const PictureTable::Row& row : found.table.rows) {
       const std::optional<size_t> picture =
           picture_of(found, row, split_column ? role_of(row[*split_column]) : found.role);
-      if (picture) {
-        sets[role_of_row(found, row, split_column, *picture)].rows[pictures_.paths()[*picture]].push_back(
-            number);
-      } else {
-        orphans.push_back(fmt::format("\"{}\" in line {}", row[table->name_column], row.line));
-      }
+      if (!picture) orphans.push_back(fmt::format("\"{}\" in line {}", row[table->name_column], row.line));
+      if (!picture) continue;
+      LabelledPictures& set = sets[role_of_row(found, row, split_column, *picture)];
+      set.rows[pictures_.paths()[*picture]].push_back(table->rows.size());
+      table->rows.push_back(row);
     }
     note_orphans(*table, orphans);
     for (auto& [role, set] : sets) {

@@ -3,7 +3,8 @@
     python small_folders.py --bin build/bin --data data --fashion /usr/share/datasets/fashion-mnist
 
 wick gets no flags but the data, the weights and the pictures' size. fastai keeps its defaults too, and gets the
-same weights and as many epochs as wick chose. The folders are cut from CIFAR-10, CIFAR-100 and Fashion-MNIST.
+same weights and as many epochs as wick chose, once with its own batch and once with wick's.
+The folders are cut from CIFAR-10, CIFAR-100 and Fashion-MNIST.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from PIL import Image
 
 WEIGHTS = "timm/resnet18.a1_in1k"
 TEST_PICTURES = 400
+FASTAI_BATCH = 64
 
 Labelled = tuple[np.ndarray, np.ndarray]
 Result = tuple[float, float, float]
@@ -52,7 +54,7 @@ def write_folders(args: argparse.Namespace, root: Path) -> Iterator[Path]:
     for name, (images, labels), classes, count in (
         ("cifar10-4x25", cifar(args.data / "cifar-10-batches-bin/test_batch.bin", 1), range(4), 25),
         ("fashion-10x10", fashion(args.fashion), range(10), 10),
-        ("cifar100-10x30", cifar(args.data / "cifar-100-binary/test.bin", 2), range(10), 30),
+        ("cifar100-10x30", cifar(args.data / "cifar-100-binary/train.bin", 2), range(10), 30),
     ):
         for label in classes:
             for number, image in enumerate(images[labels == label][: count + TEST_PICTURES // len(classes)]):
@@ -71,8 +73,8 @@ def summarize(probabilities: np.ndarray, labels: np.ndarray) -> Result:
     )
 
 
-def with_wick(args: argparse.Namespace, folder: Path, seed: int) -> tuple[Result, int]:
-    """Also returns the number of epochs."""
+def with_wick(args: argparse.Namespace, folder: Path, seed: int) -> tuple[Result, dict[str, int]]:
+    """Also returns the run's settings."""
 
     def wick(*words: object) -> str:
         command = [args.bin / "wick", *words, "--device", "cpu", "--threads", args.threads]
@@ -86,10 +88,10 @@ def with_wick(args: argparse.Namespace, folder: Path, seed: int) -> tuple[Result
     classes = sorted(rows[0])
     labels = np.array([classes.index(Path(json.loads(line)["file"]).parent.name) for line in lines])
     probabilities = np.array([[row[name] for name in classes] for row in rows])
-    return summarize(probabilities, labels), json.loads((run / "run.json").read_text())["result"]["epoch"]
+    return summarize(probabilities, labels), json.loads((run / "run.json").read_text())["settings"]
 
 
-def with_fastai(args: argparse.Namespace, folder: Path, seed: int, epochs: int) -> Result:
+def with_fastai(args: argparse.Namespace, folder: Path, seed: int, epochs: int, batch: int) -> Result:
     import torch
     from fastai.vision import all as vision
     from huggingface_hub import hf_hub_download
@@ -106,7 +108,7 @@ def with_fastai(args: argparse.Namespace, folder: Path, seed: int, epochs: int) 
     torch.set_num_threads(args.threads)
     vision.set_seed(seed)
     loaders = vision.ImageDataLoaders.from_folder(
-        folder, valid="test", item_tfms=vision.Resize(args.size), num_workers=0, device="cpu"
+        folder, valid="test", item_tfms=vision.Resize(args.size), bs=batch, num_workers=0, device="cpu"
     )
     learner = vision.vision_learner(loaders, resnet18)
     # Scoring each epoch changes nothing, and would take longer than the training.
@@ -122,12 +124,18 @@ def main() -> None:
     print("| Folder | Epochs | Program | Accuracy, by seed | Confidence | Loss |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as root:
         for folder in write_folders(args, Path(root)):
-            ours, epochs = zip(*(with_wick(args, folder, seed) for seed in args.seeds), strict=True)
-            theirs = [with_fastai(args, folder, seed, epochs[0]) for seed in args.seeds]
-            for program, results in (("wick", ours), ("fastai", theirs)):
+            ours, settings = zip(*(with_wick(args, folder, seed) for seed in args.seeds), strict=True)
+            epochs, batch = settings[0]["epochs"], settings[0]["batch_size"]
+            rows = {f"wick, batch {batch}": ours} | {
+                f"fastai, batch {size}": [
+                    with_fastai(args, folder, seed, epochs, size) for seed in args.seeds
+                ]
+                for size in (FASTAI_BATCH, batch)
+            }
+            for program, results in rows.items():
                 accuracies = ", ".join(f"{result[0]:.1f}%" for result in results)
                 _, confidence, loss = np.mean(results, 0)
-                cells = [folder.name, epochs[0], program, accuracies, f"{confidence:.1f}%", f"{loss:.2f}"]
+                cells = [folder.name, epochs, program, accuracies, f"{confidence:.1f}%", f"{loss:.2f}"]
                 print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 

@@ -93,7 +93,7 @@ class Tables(TaskTest):
 
     @cpu_only
     def test_it_learns_several_labels(self):
-        run = self.learned(*self.lists(), "--epochs", 12, "--keep-best")
+        run = self.learned(*self.lists(), "--epochs", 20, "--lr", 0.002)
         self.assertIn("Found 3 labels: blue, green, red", run.stdout)
         predicted, score = self.unseen(run)
         for name, line in predicted.items():
@@ -150,6 +150,7 @@ class Tables(TaskTest):
             ticks("1.0", "0.0"),
             ticks("TRUE", "FALSE", ";"),
             ticks("x", ""),
+            self.table("file,tags", lambda name: name + "," + "\xa0".join(self.labels[name])),
             ticks("1", "-1", "\t"),
         ):
             with self.subTest(table[-1].read_text()[:80]):
@@ -173,6 +174,10 @@ class Tables(TaskTest):
             self.assert_close([figures[key] for key in ("mae", "rmse", "r2")], expected, 1e-3)
             self.assertGreater(r2, 0.8)
         (own,) = self.output("eval", run.path)
+        capitals = self.table(
+            "FILE,DEPTH,GRAMS", lambda name: "{0},{2},{1}".format(name, *self.numbers_of[name])
+        )
+        self.assertEqual(self.output("eval", run.path, *capitals), [own])
         stored = run.description()["result"]["test_metrics"]
         self.assert_close([own[key] for key in stored], list(stored.values()), 1e-3)
         self.assertEqual(self.page_of(run).count('r="3"/>'), 2 * own["total"])
@@ -215,6 +220,13 @@ class Tables(TaskTest):
         self.fails(start("multi-label", "file,a,b", "1,0", "1,2"), "line 5", '"2" in column "b"')
         self.fails(start("multi-label", "file,a,b", "1,0", "1,-1"), "uncertain")
         self.fails(start("multi-label", "file,tags", "cat dog", "Cat"), '"cat" and "Cat"')
+        self.fails(
+            start("multi-label", "file,tags", "cat dog", "cat;dog"), '"cat dog" could be one label or several'
+        )
+        self.assertIn(
+            "1 row without a picture",
+            self.succeeds(start("multi-label", "file,a,b", "1,0", "0,1\nTotal,29,1")).stdout,
+        )
         self.fails(start("regression", "file,a,b", "1,2", "3,4"), "--label-column")
         self.fails(start("regression", "file,a", "1", "2\n3.png,4"), "other values in line 6 than in line 5")
         self.fails(self.start_training(*self.lists()[2:]), "--task multi-label")

@@ -10,7 +10,7 @@ from harness import cpu_only, main, needs_mpi
 from pictures import write_folder
 from tool import ToolTest
 
-CHOICES = "--new-head --batch-size=8 --epochs=30 --lr=0.00035 --head-lr-factor=10 --freeze-epochs=6"
+CHOICES = "--new-head --batch-size=8 --epochs=30 --lr=0.0005 --head-lr-factor=10 --freeze-epochs=6"
 
 
 def tensors(run):
@@ -236,7 +236,7 @@ class FineTuning(ToolTest):
         self.assertEqual([run.description()["result"][key] for key in ("step", "accuracy")], [60, 100])
         self.assertEqual(chosen("--lr", 0.01, "-b", 4, "--epochs", 1), "--new-head")
         self.assertEqual(
-            chosen("--freeze-body", "--epochs", 1, "-b", 16), "--new-head --lr=0.0005 --head-lr-factor=10"
+            chosen("--freeze-body", "--epochs", 1, "-b", 16), "--new-head --lr=0.00071 --head-lr-factor=10"
         )
         self.assertNotIn("--new-head", self.trained("--weights", base.path).stdout)
 

@@ -6,6 +6,7 @@
 #include <wick/apps/tool/targets/mask_coding.h>
 #include <wick/apps/tool/targets/targets.h>
 #include <wick/data/images/image_file.h>
+#include <wick/data/images/resize.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::tool {
@@ -118,10 +119,6 @@ MaskFile::MaskFile(const std::string& path, bool upright) {
   image_ = file.decode({.upright = upright, .on_background = false, .sample_bits = 8});
   if (is_jpeg_ || !palette_.empty()) image_ = data::with_channels(std::move(image_), 1);
   if (!palette_.empty()) palette_.resize(256);
-  if (is_jpeg_ || std::ranges::count(image_.pixels, 255) == 0) return;
-  const int highest = file.content().highest_wide_sample;
-  check(highest <= 255 || highest == UINT16_MAX, "{} has the value {}, but a mask's values end at 255", path,
-        highest);
 }
 
 void MaskFile::for_each_run(const std::function<void(Shade shade, int64_t length)>& visit) const {
@@ -139,13 +136,17 @@ void MaskFile::for_each_run(const std::function<void(Shade shade, int64_t length
   }
 }
 
-void MaskCensus::add(const MaskFile& mask, const std::string& path) {
+MaskCensus::MaskCensus(const MaskFile& mask, const std::string& path) {
   mask.for_each_run([&](Shade shade, int64_t length) {
     Use& use = shades[shade];
     if (use.pixels == 0) use.file = path;
     use.pixels += length;
     check(shades.size() <= 256, "{} has more than 256 colours, so it is no mask of classes", path);
   });
+  // A 16-bit file's higher values have all become white.
+  const int highest = shades.contains({kWhite}) ? data::ImageFile(path).content().highest_wide_sample : 0;
+  check(highest <= 255 || highest == UINT16_MAX, "{} has the value {}, but a mask's values end at 255", path,
+        highest);
   if (mask.is_jpeg()) jpeg = path;
   has_one_with_255 = shades.contains({grey(1)}) && shades.contains({kWhite});
 }

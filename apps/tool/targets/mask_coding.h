@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <wick/apps/trainer/support/model_card.h>
+#include <wick/core/tensor.h>
 
 namespace wick::tool {
 
@@ -42,8 +43,10 @@ class MaskFile {
 
 /// What some masks have in them.
 struct MaskCensus {
-  /// Throws if it has too many colours to be a mask.
-  void add(const MaskFile& mask, const std::string& path);
+  MaskCensus() = default;
+  /// That of one mask. Throws if it has more values than a mask can.
+  MaskCensus(const MaskFile& mask, const std::string& path);
+
   void add(const MaskCensus& other);
 
   struct Use {

@@ -32,7 +32,7 @@ void inspect_mask(InspectedMask& mask, const data::Framing& framing) {
           is_turned
               ? " when it is upright; if the masks fit the photographs as they are stored, add --ignore-exif"
               : "");
-    mask.census.add(file, mask.path);
+    mask.census = MaskCensus(file, mask.path);
     file.for_each_run([&](Shade shade, int64_t length) {
       const int64_t run[] = {shade.colour, shade.index, length};
       mask.checksum = data::checksum({reinterpret_cast<const char*>(run), sizeof(run)}, mask.checksum);

@@ -24,7 +24,7 @@ std::optional<bool> yes_or_no(const std::string& cell) {
 
 bool is_yes_or_no(const std::string& cell) { return yes_or_no(cell).has_value(); }
 
-TableValues read_ticks(const Table& table, const std::vector<size_t>& columns) {
+TableValues read_ticks(const Table& table, const std::vector<size_t>& columns, const data::Names& known) {
   std::map<std::string, int64_t> lines_of_no;
   for (const Table::Row& row : table.rows) {
     for (const size_t column : columns) {
@@ -38,7 +38,7 @@ TableValues read_ticks(const Table& table, const std::vector<size_t>& columns) {
     fail("{} has 0 in line {} and -1 in line {}, so -1 may mean \"uncertain\"; make it 0, 1 or NA",
          table.path, lines_of_no["0"], lines_of_no["-1"]);
   }
-  TableValues values{column_names(table, columns)};
+  TableValues values{column_names(table, columns, known)};
   for (const Table::Row& row : table.rows) {
     std::optional<TableValues::Row>& own = values.rows.emplace_back(TableValues::Row());
     for (size_t name = 0; own && name < columns.size(); ++name) {
@@ -62,7 +62,7 @@ const char* list_separators(const Table& table, const std::vector<size_t>& colum
     has_other_way =
         has_other_way || cell.find_first_of(",;|[\n") != std::string::npos || first[columns[0]] != cell;
   }
-  return has_other_way ? ",;|\n" : " ";
+  return has_other_way ? ",;|\t\n" : " \t";
 }
 
 TableValues read_lists(const Table& table, const std::vector<size_t>& columns, const data::Names& known) {
@@ -73,7 +73,8 @@ TableValues read_lists(const Table& table, const std::vector<size_t>& columns, c
   for (const Table::Row& row : table.rows) {
     std::optional<TableValues::Row>& own = values.rows.emplace_back(TableValues::Row());
     for (const size_t column : columns) {
-      const std::string& cell = row[column];
+      std::string cell = row[column];
+      for (size_t at = 0; (at = cell.find("\u00a0", at)) != std::string::npos;) cell.replace(at, 2, " ");
       if (!cell.empty() && data::class_in_cell(cell).empty() && columns.size() == 1) own.reset();
       for (const std::string& item :
            known_labels.find(cell) ? std::set{cell} : data::items_in_label(cell, separators)) {
@@ -83,6 +84,14 @@ TableValues read_lists(const Table& table, const std::vector<size_t>& columns, c
         own->emplace_back(numbers[label], 1);
       }
     }
+  }
+  for (const std::string& label : values.names) {
+    const std::set<std::string> words = data::items_in_label(label, " ");
+    check(words.size() < 2 || known_labels.find(label) ||
+              !std::ranges::all_of(words, [&](const std::string& word) { return numbers.contains(word); }),
+          "in {}, \"{}\" could be one label or several, since other rows don't separate labels with spaces; "
+          "separate them all alike, or join its words with _",
+          table.path, label);
   }
   data::check_spelled_alike(values.names, "the labels in " + table.path);
   return values;
@@ -104,7 +113,7 @@ TableValues labels_in_table(const Table& table, const std::string& chosen, const
                                                 return data::class_in_cell(row[columns[0]]).empty() ||
                                                        is_yes_or_no(row[columns[0]]);
                                               });
-  return has_ticks ? read_ticks(table, columns) : read_lists(table, columns, known);
+  return has_ticks ? read_ticks(table, columns, known) : read_lists(table, columns, known);
 }
 
 }  // namespace wick::tool

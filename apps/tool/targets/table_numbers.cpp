@@ -93,7 +93,7 @@ TableValues numbers_in_table(const data::PictureTable& table, const std::string&
   std::vector<char> marks;
   marks.reserve(columns.size());
   for (const size_t column : columns) marks.push_back(decimal_mark(table, column));
-  TableValues values{column_names(table, columns)};
+  TableValues values{column_names(table, columns, known)};
   for (const data::PictureTable::Row& row : table.rows) {
     TableValues::Row own;
     for (size_t name = 0; name < columns.size(); ++name) {

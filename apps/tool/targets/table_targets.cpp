@@ -90,6 +90,8 @@ std::vector<size_t> named_columns(const data::PictureTable& table, const std::st
   table.check_row_lengths();
   const data::Names& headings = table.headings.cells;
   const auto column_headed = [&](const std::string& name) -> size_t {
+    if (const auto same = std::ranges::find(headings, name); same != headings.end())
+      return same - headings.begin();
     return std::ranges::find(headings, data::case_folded(name), data::case_folded) - headings.begin();
   };
   std::vector<size_t> columns;
@@ -123,12 +125,15 @@ std::vector<size_t> columns_of_mostly(const data::PictureTable& table,
   return columns;
 }
 
-data::Names column_names(const data::PictureTable& table, const std::vector<size_t>& columns) {
+data::Names column_names(const data::PictureTable& table, const std::vector<size_t>& columns,
+                         const data::Names& known) {
   data::Names names;
   for (const size_t column : columns) {
-    const std::string name = !table.headings[column].empty() ? data::composed(table.headings[column])
-                             : columns.size() == 1           ? "value"
-                                                             : fmt::format("value {}", names.size() + 1);
+    std::string name = !table.headings[column].empty() ? data::composed(table.headings[column])
+                       : columns.size() == 1           ? "value"
+                                                       : fmt::format("value {}", names.size() + 1);
+    const auto alike = std::ranges::find(known, data::case_folded(name), data::case_folded);
+    if (alike != known.end() && std::ranges::count(known, name) == 0) name = *alike;
     check(std::ranges::count(names, name) == 0, "{} has two columns called \"{}\"", table.path, name);
     names.push_back(name);
   }

@@ -44,8 +44,10 @@ std::vector<size_t> named_columns(const data::PictureTable& table, const std::st
 /// The columns that could hold targets, and in which more than half of the filled cells fit.
 std::vector<size_t> columns_of_mostly(const data::PictureTable& table,
                                       const std::function<bool(const std::string& cell)>& fits);
-/// The columns' headings. Those without one are called "value", with a number if there are several.
-data::Names column_names(const data::PictureTable& table, const std::vector<size_t>& columns);
+/// The columns' headings, in the capitals of the `known` ones. Those without one are called "value", with a
+/// number if there are several.
+data::Names column_names(const data::PictureTable& table, const std::vector<size_t>& columns,
+                         const data::Names& known);
 
 /// As TargetKind::find_targets().
 Targets table_targets(const trainer::Settings& settings, trainer::ModelCard& card, ReadValues read);
