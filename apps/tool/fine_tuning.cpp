@@ -12,7 +12,7 @@ namespace {
 
 // docs/tool.md has these rules in words, and what they were measured on.
 constexpr int64_t kWantedEpochSteps = 8, kLeastBatch = 8, kMostBatch = 64;
-constexpr int64_t kWantedSteps = 120, kLeastEpochs = 10, kMostEpochs = 30;
+constexpr int64_t kLeastEpochs = 10, kMostEpochs = 30;
 constexpr int64_t kEpochsPerFrozenOne = 5;
 constexpr int64_t kBatchOfFullRate = 32;
 constexpr double kNewHeadFactor = 10;
@@ -34,8 +34,8 @@ bool needs_new_head(const trainer::Invocation& job, const trainer::ModelCard& th
 }
 
 std::vector<std::string> fine_tuning_arguments(const trainer::Invocation& job, int64_t samples, bool new_head,
-                                               const trainer::Recipe& recipe,
-                                               const OptimizerFlags& optimizer) {
+                                               const trainer::Recipe& recipe, const OptimizerFlags& optimizer,
+                                               int64_t wanted_steps) {
   std::vector<std::string> arguments;
   if (new_head && !recipe.new_head) arguments.emplace_back("--new-head");
   if (job.settings.epochs == 0) return arguments;
@@ -55,7 +55,7 @@ std::vector<std::string> fine_tuning_arguments(const trainer::Invocation& job, i
   int64_t epochs = job.settings.epochs;
   if (is_open("--epochs") && is_open("--schedule-epochs") && is_open("--warmup-epochs")) {
     const int64_t epoch_steps = ceil_div(samples, batch * batches_per_step);
-    epochs = std::clamp(ceil_div(kWantedSteps, epoch_steps), kLeastEpochs, kMostEpochs);
+    epochs = std::clamp(ceil_div(wanted_steps, epoch_steps), kLeastEpochs, kMostEpochs);
     choose("--epochs", epochs);
   }
 

@@ -19,7 +19,7 @@ bool needs_new_head(const trainer::Invocation& job, const trainer::ModelCard& th
 
 /// Arguments for the batch, the epochs, the rates and the frozen epochs, as far as the job wasn't given them.
 std::vector<std::string> fine_tuning_arguments(const trainer::Invocation& job, int64_t samples, bool new_head,
-                                               const trainer::Recipe& recipe,
-                                               const OptimizerFlags& optimizer);
+                                               const trainer::Recipe& recipe, const OptimizerFlags& optimizer,
+                                               int64_t wanted_steps);
 
 }  // namespace wick::tool

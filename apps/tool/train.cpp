@@ -148,6 +148,11 @@ class TrainCommand {
     first_card_ = starting_card(job, settings_, resumed, model_.model);
     if (!resumes_ && first_card_.task.empty()) model_.task = task_of_data(settings_, model_.task);
     card_ = model_.complete(first_card_);
+    // A crop could cut off what a label or a number is about.
+    if (card_.task != first_card_.task && !card_.task.empty() && model_.resize == 0) {
+      card_.framing.stretch = true;
+      card_.framing.resize = card_.framing.size;
+    }
     if (card_.task != first_card_.task || (recipe_.new_head && !resumes_)) {
       card_.classes = {};
       card_.output_mean = card_.output_std = {};
@@ -178,8 +183,8 @@ class TrainCommand {
   /// The choices join the run's command. A resume takes them from there, and so makes none itself.
   void fine_tune(const trainer::Program& program, trainer::Invocation& job, int64_t samples) const {
     const bool new_head = recipe_.new_head || needs_new_head(job, first_card_, card_);
-    const std::vector<std::string> chosen =
-        fine_tuning_arguments(job, samples, new_head, recipe_, optimizer_);
+    const std::vector<std::string> chosen = fine_tuning_arguments(job, samples, new_head, recipe_, optimizer_,
+                                                                  task_named(card_.task).fine_tuning_steps());
     program.add_arguments(chosen, job);
     if (job.leads() && !chosen.empty())
       fmt::print("Choosing for {} training pictures: {}\n", samples, fmt::join(chosen, " "));

@@ -2,8 +2,8 @@
 
     python small_folders.py --bin build/bin --data data --fashion /usr/share/datasets/fashion-mnist
 
-wick gets no flags but the data, the weights and the pictures' size. fastai keeps its defaults too, and gets the
-same weights and as many epochs as wick chose, once with its own batch and once with wick's.
+wick gets no flags but the data, the weights and the pictures' size. fastai keeps its defaults too. It gets
+the same weights and as many epochs as wick chose, once with its own batch and once with wick's.
 The folders are cut from CIFAR-10, CIFAR-100 and Fashion-MNIST.
 """
 

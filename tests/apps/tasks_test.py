@@ -95,6 +95,8 @@ class Tables(TaskTest):
     def test_it_learns_several_labels(self):
         run = self.learned(*self.lists(), "--epochs", 20, "--lr", 0.002)
         self.assertIn("Found 3 labels: blue, green, red", run.stdout)
+        self.assertEqual([card_of(run)[key] for key in ("task", "stretch")], ["multi-label", "true"])
+        self.assertNotIn("stretch", card_of(self.trained(*self.lists(), "--resize", 24, "--epochs", 0)))
         predicted, score = self.unseen(run)
         for name, line in predicted.items():
             self.assertCountEqual([label["class"] for label in line["labels"]], self.labels[name])

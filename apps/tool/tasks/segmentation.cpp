@@ -34,6 +34,7 @@ std::vector<Guess> shares_in(const Tensor& mask, const trainer::ModelCard& card)
 class SegmentationKind final : public TargetKind {
  public:
   trainer::Goal goal() const override { return trainer::highest("iou"); }
+  int64_t fine_tuning_steps() const override { return 400; }
   bool writes_masks() const override { return true; }
 
   void complete(trainer::ModelCard& card) const override {

@@ -46,6 +46,8 @@ class TaskKind {
   /// Sets what the task decides about the model and its input. Throws a UsageError if it can't have them.
   virtual void complete(trainer::ModelCard& /*card*/) const {}
 
+  /// About how many updates a new head needs.
+  virtual int64_t fine_tuning_steps() const { return 120; }
   /// Whether answer() writes each picture's `mask_file`.
   virtual bool writes_masks() const { return false; }
 
