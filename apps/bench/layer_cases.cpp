@@ -5,6 +5,7 @@
 #include <wick/apps/bench/peers.h>
 #include <wick/apps/bench/verify.h>
 #include <wick/apps/bench/workload.h>
+#include <wick/core/ops/resize.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/functional.h>
 
@@ -169,7 +170,28 @@ Workload embedding(const Shape& shape, const Setting& setting) {
     return rows({static_cast<int64_t>(index[at[0]]), at[1]});
   });
   call.check_homogeneous({0});
-  return {call, {{{"gather"}, 2 * bytes_of(table)}, {{"scatter_sum"}, 2 * bytes_of(table)}}};
+  return {call, {{{"gather"}, 2 * bytes_of(table)}, {{"scatter"}, 2 * bytes_of(table)}}};
+}
+
+Workload upsampling(const Shape& shape, const Setting& setting) {
+  const Tensor x = setting.random(setting.sized(shape));
+  const Differentiated call({x}, [](const Inputs& in) {
+    return nn::interpolate(in[0], {.scale_factor = 2, .mode = nn::Interpolation::bilinear});
+  });
+  check_samples(call.output(), [pixels = Values(x), last = x.size(3) - 1](Shape at) {
+    const auto neighbour = [&](int64_t place, int far) {
+      return std::clamp<int64_t>(place / 2 + far * (place % 2 * 2 - 1), 0, last);
+    };
+    double sum = 0;
+    for (const int down : {0, 1}) {
+      for (const int across : {0, 1})
+        sum += (3 - 2 * down) * (3 - 2 * across) *
+               pixels({at[0], at[1], neighbour(at[2], down), neighbour(at[3], across)}) / 16;
+    }
+    return sum;
+  });
+  call.check_homogeneous({0});
+  return {call, {{{"blend"}, 18.0 * static_cast<double>(x.numel()) * sizeof(float)}}};
 }
 
 Workload loss(const Shape& shape, const Setting& setting) {
@@ -224,6 +246,7 @@ void add_layer_cases(std::vector<Case>& cases) {
   add("layer_norm/vit", group_norm, Shape{12608, 768}, 1);
   add("group_norm/large", group_norm, Shape{64, 256, 32, 32}, 8);
   add("embedding/large", embedding, Shape{32768, 768});
+  cases.push_back({"interpolate/unet", {"both ways"}, std::bind_front(upsampling, Shape{16, 128, 64, 64})});
   add("softmax/mnist", softmax, Shape{64, 10});
   add("softmax/large", softmax, Shape{16384, 1000});
   add("loss/mnist", loss, Shape{64, 10});

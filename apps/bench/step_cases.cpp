@@ -76,6 +76,14 @@ Workload sorted_rows(const Shape& shape, const Setting& setting) {
       });
 }
 
+/// Only one word has a weight, so it is always drawn.
+Workload choices(const Shape& shape, const Setting& setting) {
+  const Tensor weights = Tensor::zeros(setting.sized(shape), {.device = setting.device});
+  weights.select(1, 7).fill_(1);
+  return arithmetic(
+      "choose", 0, [=] { return weights.multinomial(16, true); }, [](const Shape&) { return 7; });
+}
+
 Workload counting(const Shape& shape, const Setting& setting) {
   return arithmetic(
       "sequence", 0, [=] { return Tensor::arange(setting.sized(shape)[0], {.device = setting.device}); },
@@ -249,6 +257,7 @@ void add_step_cases(std::vector<Case>& cases) {
   single("sum/large", sum_rows, Shape{8192, 4096});
   single("cumsum/large", running_sums, Shape{64, 256, 1024});
   single("sort/scores", sorted_rows, Shape{512, 1000});
+  single("multinomial/words", choices, Shape{64, 50257});
   single("arange/large", counting, Shape{1 << 24});
   single("noise/large", noise, Shape{512, 64, 32, 32});
 

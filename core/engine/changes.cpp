@@ -129,12 +129,14 @@ void note_overwritten(const char* name, const Tensor& target, const Tensor& valu
 }  // namespace
 
 void link_view(const Record& record) {
-  TensorImpl& view = *TensorImpl::shared(record.outputs[0]);
-  if (!record.operation->has_derivative() || !is_floating(view.dtype)) return;
-  view.is_unlinked_view = !record.with_gradients;
-  if (view.is_unlinked_view) return;
-  view.base = TensorImpl::shared(base_of(record.inputs[0]));
-  view.recorded_changes = view.base->recorded_changes;
+  if (!record.operation->has_derivative() || !is_floating(record.inputs[0].dtype())) return;
+  for (const Tensor& output : record.outputs) {
+    TensorImpl& view = *TensorImpl::shared(output);
+    view.is_unlinked_view = !record.with_gradients;
+    if (view.is_unlinked_view) continue;
+    view.base = TensorImpl::shared(base_of(record.inputs[0]));
+    view.recorded_changes = view.base->recorded_changes;
+  }
 }
 
 bool record_change(const Record& record) {

@@ -9,7 +9,7 @@ namespace wick::autograd {
 /// Does the work of a record that only changes tensors, if autograd must hear of it. Returns whether it did.
 bool record_change(const Record& record);
 
-/// Lets a record's result, which is a view, share the later changes of the tensor that it views.
+/// Lets a record's results, which are views, share the later changes of the tensor that they view.
 void link_view(const Record& record);
 
 }  // namespace wick::autograd

@@ -82,8 +82,8 @@ Tensor apply_keeping_masks(const Formula& formula, Operands operands) {
   return dtype == DType::int64 ? result.to(common) : std::move(result);
 }
 
-void evaluate_into(const char* name, const detail::CompiledFormula& formula, const Tensors& outputs,
-                   const Tensors& inputs, const Operands& numbers) {
+kernels::Map map_for(const char* name, const detail::CompiledFormula& formula, const Tensors& outputs,
+                     const Tensors& inputs, const Operands& numbers) {
   const Tensor& first = outputs.front();
   kernels::Map map{.program = formula.program, .integer = !formula.fractional};
   std::vector<Shape> strides;
@@ -104,7 +104,12 @@ void evaluate_into(const char* name, const detail::CompiledFormula& formula, con
   }
   static_cast<kernels::RowSizes&>(map.indexer) =
       kernels::merge_dimensions(first.shape(), strides, map.indexer.strides);
-  kernels::run(first.device(), map);
+  return map;
+}
+
+void evaluate_into(const char* name, const detail::CompiledFormula& formula, const Tensors& outputs,
+                   const Tensors& inputs, const Operands& numbers) {
+  kernels::run(outputs.front().device(), map_for(name, formula, outputs, inputs, numbers));
 }
 
 namespace ops {

@@ -106,6 +106,10 @@ Tensor apply_keeping_masks(const Formula& formula, Operands operands);
 void evaluate_into(const char* name, const detail::CompiledFormula& formula, const Tensors& outputs,
                    const Tensors& inputs, const Operands& numbers);
 
+/// That kernel, ready to run.
+kernels::Map map_for(const char* name, const detail::CompiledFormula& formula, const Tensors& outputs,
+                     const Tensors& inputs, const Operands& numbers);
+
 /// Shows an operation's numbers as its attributes.
 void list_numbers(Attributes& attributes, const detail::FormulaState& formula, Operands& numbers);
 

@@ -12,6 +12,7 @@ namespace {
 constexpr auto kAbs = [](Input x) { return abs(x); };
 constexpr auto kSign = [](Input x) { return sign(x); };
 constexpr auto kSquare = [](Input x) { return x * x; };
+constexpr auto kCube = [](Input x) { return x * x * x; };
 constexpr auto kSqrt = [](Input x) { return sqrt(x); };
 constexpr auto kRsqrt = [](Input x) { return 1 / sqrt(x); };
 constexpr auto kReciprocal = [](Input x) { return 1 / x; };
@@ -58,6 +59,8 @@ Tensor Tensor::round() const { return rounded(formula("round", kRound), *this); 
 Tensor Tensor::pow(const Operand& exponent) const {
   const bool keeps_dtype = is_floating(dtype()) || exponent.number_type == DType::int64;
   if (!exponent.tensor.defined() && exponent.number == 2 && keeps_dtype) return square();
+  if (!exponent.tensor.defined() && exponent.number == 3 && keeps_dtype)
+    return formula("pow", kCube)(autocast_to_float(*this));
   if (!exponent.tensor.defined() && exponent.number == 0.5) return autocast_to_float(*this).sqrt();
   check(is_floating(dtype()) || exponent.whole >= 0,
         "pow: integers can't be raised to the negative power {}; convert them with to()", exponent.number);

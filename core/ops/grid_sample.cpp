@@ -1,71 +1,63 @@
-// Each point of a grid is a weighted sum of a few pixels, its taps, which one gather fetches.
+// Each point of a grid is a blend of a few pixels, its taps. One formula finds them along all axes.
 #include <algorithm>
+#include <array>
 
-#include <wick/core/ops/cubic.h>
+#include <wick/core/ops/blend.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/ops/resize.h>
+#include <wick/core/ops/taps.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::nn {
 namespace {
 
-/// All three are [batch, taps, points].
-struct GridTaps {
-  Tensor places, weights, inside;
-};
-
-/// Moves coordinates into the image, unless zeros lie around it.
-Tensor padded_coordinates(Tensor coordinates, double size, const GridSampleOptions& options) {
-  if (options.padding_mode == GridPadding::zeros) return coordinates;
+/// Moves a coordinate into the image, unless zeros lie around it.
+Element padded_coordinate(Element x, Input size, const GridSampleOptions& options) {
+  if (options.padding_mode == GridPadding::zeros) return x;
   if (options.padding_mode == GridPadding::reflection) {
-    const auto reflect = [](Input x, Input low, Input span) {
-      return abs(x - low - 2 * span * round((x - low) / (2 * span))) + low;
-    };
-    coordinates = options.align_corners
-                      ? formula("grid_sample", reflect)(coordinates, 0, std::max(size - 1, 1.0))
-                      : formula("grid_sample", reflect)(coordinates, -0.5, size);
+    const Element low = options.align_corners ? 0 : -0.5;
+    const Element period = 2 * (options.align_corners ? maximum(size - 1, 1) : size);
+    x = abs(x - low - period * round((x - low) / period)) + low;
   }
-  const auto clip = [](Input x, Input last) { return where(x <= 0, 0, where(x >= last, last, x)); };
-  return formula("grid_sample", clip)(coordinates, size - 1);
+  return where(x <= 0, 0, where(x >= size - 1, size - 1, x));
 }
 
-/// The taps along one axis, for coordinates [batch, 1, points] from -1 to 1.
-GridTaps taps_along_axis(const Tensor& coordinates, double size, const GridSampleOptions& options) {
-  const auto in_pixels = [](Input x, Input half, Input edge) { return (x + 1) * half - edge; };
-  const Tensor x = formula("grid_sample", in_pixels)(
-      coordinates, (options.align_corners ? size - 1 : size) / 2, options.align_corners ? 0 : 0.5);
-  const auto numbers = [&](int count) { return Tensor::arange(count, {.device = x.device()}).unsqueeze(1); };
-  Tensors taps;  // Their places and their weights.
-  switch (options.mode) {
-    case Interpolation::nearest:
-      taps = formula("grid_sample", [](Input at) {
-               return std::vector<Element>{round(at), 1};
-             }).results({padded_coordinates(x, size, options)});
-      break;
-    case Interpolation::bilinear:
-      taps = formula("grid_sample", [](Input at, Input tap) {
-               return std::vector{floor(at) + tap, where(tap, at - floor(at), 1 - (at - floor(at)))};
-             }).results({padded_coordinates(x, size, options), numbers(2)});
-      break;
-    case Interpolation::bicubic:
-      taps = formula("grid_sample", [](Input at, Input tap) {
-               const auto [place, weight] = cubic_tap(at, tap);
-               return std::vector{place, weight};
-             }).results({x, numbers(4)});
-      taps[0] = padded_coordinates(taps[0].detach(), size, options);
-      break;
-  }
-  const auto bounded = [](Input place, Input weight, Input last) {
-    const Element inside = (place >= 0) * (place <= last);
-    return std::vector{where(place >= 0, minimum(place, last), 0), where(inside, weight, 0), inside};
-  };
-  taps = formula("grid_sample", bounded).results({taps[0].detach(), taps[1], size - 1});
-  return {taps[0].to(DType::int64), taps[1], taps[2].detach()};
+/// The place of a tap along an axis, which is -1 outside the image, and its weight.
+std::vector<Element> grid_tap(Input coordinate, Input tap, Input size, const GridSampleOptions& options) {
+  Element x =
+      options.align_corners ? (coordinate + 1) * ((size - 1) / 2) : (coordinate + 1) * (size / 2) - 0.5;
+  // An infinity would give a NaN for the weight and its slope.
+  if (options.padding_mode == GridPadding::zeros) x = at_most(at_least(x, -4), size + 4);
+  if (options.mode != Interpolation::bicubic) x = padded_coordinate(x, size, options);
+  auto [place, weight] = options.mode == Interpolation::nearest    ? std::pair<Element, Element>(round(x), 1)
+                         : options.mode == Interpolation::bilinear ? linear_tap(x, tap)
+                                                                   : cubic_tap(x, tap);
+  if (options.mode == Interpolation::bicubic) place = floor(padded_coordinate(place, size, options));
+  return {where((place >= 0) * (place < size), place, -1), weight};
+}
+
+/// Its operands are the coordinate, the tap's number, the axis, and the sizes of the axes.
+const Formula& grid_formula(const GridSampleOptions& wanted) {
+  static const auto* const formulas = [] {
+    auto* all = new std::vector<Formula>;
+    for (int number = 0; number < 18; ++number) {
+      const GridSampleOptions options{static_cast<Interpolation>(number / 6),
+                                      static_cast<GridPadding>(number / 2 % 3), number % 2 == 1};
+      all->emplace_back(
+          "grid_sample", [options](Input x, Input tap, Input axis, Input width, Input height, Input depth) {
+            return grid_tap(x, tap, where(axis == 0, width, where(axis == 1, height, depth)), options);
+          });
+    }
+    return all;
+  }();
+  return (*formulas)[static_cast<int>(wanted.mode) * 6 + static_cast<int>(wanted.padding_mode) * 2 +
+                     (wanted.align_corners ? 1 : 0)];
 }
 
 }  // namespace
 
 Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOptions& options) {
+  constexpr const char* name = "grid_sample";
   const int axes = input.dim() - 2;
   check((axes == 2 || axes == 3) && grid.dim() == input.dim() && grid.size(0) == input.size(0) &&
             grid.size(-1) == axes,
@@ -73,44 +65,41 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOpti
         "volumes "
         "one [batch, planes, rows, columns, 3], but these are {} and {}",
         input.shape(), grid.shape());
-  check_floating("grid_sample", input);
-  check_floating("grid_sample", grid);
-  check_same_device("grid_sample", input, grid);
-  const Tensors coordinates = grid.to(DType::float32).flatten(1, -2).transpose(1, 2).split(1, 1);
-  GridTaps all;
-  for (int dim = 2; dim < input.dim(); ++dim) {
-    const int64_t size = input.size(dim);
-    check(size > 0 && size <= 1 << 24, "grid_sample: the sides of {} must lie from 1 to 2^24", input.shape());
-    const GridTaps own =
-        taps_along_axis(coordinates[input.dim() - 1 - dim], static_cast<double>(size), options);
-    const auto pairs = [&](Tensor GridTaps::* part, const Formula& join) {
-      return join((all.*part).unsqueeze(2), (own.*part).unsqueeze(1), size).flatten(1, 2);
+  check(axes == 2 || options.mode != Interpolation::bicubic,
+        "grid_sample: the bicubic mode is only for images");
+  check_floating(name, input);
+  check_floating(name, grid);
+  check_same_device(name, input, grid);
+  for (int dim = 2; dim < input.dim(); ++dim)
+    check(input.size(dim) > 0 && input.size(dim) <= 1 << 24,
+          "grid_sample: the sides of {} must lie from 1 to 2^24", input.shape());
+
+  // The taps are [batch, axes, taps, points].
+  const Tensor coordinates = grid.to(DType::float32).flatten(1, -2).transpose(1, 2).contiguous().unsqueeze(2);
+  const TensorOptions floats{.device = input.device()};
+  const Tensors taps = grid_formula(options).results(
+      {coordinates, Tensor::arange(count_taps(options.mode), floats).unsqueeze(1),
+       Tensor::arange(axes, floats).view({-1, 1, 1}), input.size(-1), input.size(-2), input.size(-3)});
+  const Tensors places = taps[0].to(DType::int64).split(1, 1);
+  const Tensors weights = taps[1].split(1, 1);
+  Tensor place = places.back();
+  Tensor weight = weights.back();
+  for (int axis = axes - 2; axis >= 0; --axis) {
+    const auto join = [](Input outer, Input inner, Input size) {
+      return where(inner < 0, -1, outer * size + inner);
     };
-    const Formula& offset = formula("grid_sample", [](Input a, Input b, Input n) { return a * n + b; });
-    const Formula& product = formula("grid_sample", [](Input a, Input b, Input /*size*/) { return a * b; });
-    all = dim == 2 ? own
-                   : GridTaps{pairs(&GridTaps::places, offset), pairs(&GridTaps::weights, product),
-                              pairs(&GridTaps::inside, product)};
+    place = formula(name, join)(place.flatten(1, 2).unsqueeze(2), places[axis], input.size(-1 - axis));
+    weight = weight.flatten(1, 2).unsqueeze(2) * weights[axis];
   }
 
-  // The innermost loops should be long, so they run along the channels if there are many, and else along
-  // points.
-  const bool by_pixels = input.size(1) >= 16;
-  const int taps_dim = by_pixels ? 1 : 2;
-  const int channels_dim = by_pixels ? -1 : 1;
   const Tensor images = autocast_to_float(input);
-  const Tensor pixels = images.to(DType::float32).flatten(2).transpose(taps_dim, 2).contiguous();
-  Shape shape = all.places.shape();
-  shape.insert(by_pixels ? shape.end() : shape.begin() + 1, input.size(1));
-  const Tensor places = all.places.unsqueeze(channels_dim).expand(shape).flatten(taps_dim, taps_dim + 1);
-  const auto term = [](Input pixel, Input weight, Input inside) { return where(inside, pixel, 0) * weight; };
-  const Tensor sums =
-      formula("grid_sample", term)(pixels.gather(taps_dim, places).view(shape),
-                                   all.weights.unsqueeze(channels_dim), all.inside.unsqueeze(channels_dim))
-          .sum(taps_dim);
-  shape = {input.size(0), input.size(1)};
+  const Tensor pixels = images.to(DType::float32).flatten(2).transpose(1, 2).contiguous();
+  Shape shape{input.size(0), input.size(1)};
   shape.insert(shape.end(), grid.shape().begin() + 1, grid.shape().end() - 1);
-  return sums.transpose(taps_dim, 2).view(shape).to(images.dtype());
+  return blend(name, pixels, place.flatten(1, 2), weight.flatten(1, 2))
+      .transpose(1, 2)
+      .view(shape)
+      .to(images.dtype());
 }
 
 }  // namespace wick::nn

@@ -1,31 +1,13 @@
-// Indexing by several tensors, and overwriting the elements that indices name.
+// Indexing by several tensors.
 #include <algorithm>
 #include <numeric>
 
 #include <wick/core/ops/elementwise.h>
-#include <wick/core/ops/resize.h>
 #include <wick/core/shape.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick {
 namespace {
-
-/// Overwrites the target along a dimension. The index has the source's shape or, if it `spans` the target,
-/// the size 1 in all other dimensions. A stable sort shows which of equal indices comes last, and only that
-/// one is added.
-Tensor overwritten(const Tensor& target, int dim, const Tensor& index, const Tensor& source, bool spans) {
-  const auto [sorted, order] = index.sort(dim);
-  Shape shift(2L * (index.dim() - dim - 1));
-  if (index.size(dim) > 0) shift.insert(shift.end(), {-1, 1});
-  const Tensor is_last = sorted.ne(nn::pad(sorted, shift, {.value = -1}));
-  Shape places = spans ? index.shape() : target.shape();
-  places[dim] = target.size(dim);
-  const Tensor is_hit = Tensor::zeros(places, {DType::uint8, target.device()})
-                            .scatter_add(dim, sorted, is_last.to(DType::uint8));
-  if (source.dim() == 0) return target.masked_fill(is_hit, source);
-  const Tensor values = where(is_last, source.gather(dim, order.expand(source.shape())), false);
-  return target.masked_fill(is_hit, false).scatter_add(dim, sorted.expand(source.shape()), values);
-}
 
 /// The values as a tensor that can be written to the target.
 Tensor values_for(const char* name, const Tensor& target, const Operand& values) {
@@ -80,26 +62,6 @@ struct JoinedIndices {
 
 }  // namespace
 
-Tensor Tensor::scatter(int dim, const Tensor& index, const Operand& source) const {
-  dim = wrap_dim("scatter", dim, this->dim());
-  Tensor values = values_for("scatter", *this, source);
-  if (index.numel() == 0) return clone();
-  const Shape sizes = this->dim() == 0 ? Shape{1} : shape();
-  const Tensor places = index.dim() == 0 ? index.unsqueeze(0) : index;
-  check_same_device("scatter", *this, index);
-  check(index.dtype() == DType::int64, "scatter: the index must be int64, but is {}", index.dtype());
-  bool fits = places.dim() == std::ssize(sizes) && (values.dim() == 0 || values.dim() == places.dim());
-  for (int each = 0; fits && each < places.dim(); ++each) {
-    fits = (each == dim || places.size(each) <= sizes[each]) &&
-           (values.dim() == 0 || places.size(each) <= values.size(each));
-    if (values.dim() > 0 && values.size(each) > places.size(each))
-      values = values.slice(each, 0, places.size(each));
-  }
-  check(fits, "scatter: the index {} doesn't fit the tensor {} and the source {}", index.shape(), shape(),
-        source.tensor.defined() ? source.tensor.shape() : Shape());
-  return overwritten(view(sizes), dim, places, values, false).view(shape());
-}
-
 Tensor Tensor::index(const std::vector<Tensor>& indices) const {
   const JoinedIndices joined("index", *this, indices);
   return joined.lines.index_select(joined.dim, joined.places.flatten()).view(joined.picked);
@@ -113,10 +75,10 @@ Tensor Tensor::index_put(const std::vector<Tensor>& indices, const Operand& valu
   Shape sizes = joined.lines.shape();
   Shape along(sizes.size(), 1);
   sizes[joined.dim] = along[joined.dim] = joined.places.numel();
-  if (accumulate || source.dim() > 0) source = source.expand(joined.picked).reshape(sizes);
-  const Tensor places = joined.places.reshape(along);
-  const Tensor lines = accumulate ? joined.lines.scatter_add(joined.dim, places.expand(sizes), source)
-                                  : overwritten(joined.lines, joined.dim, places, source, true);
+  source = source.expand(joined.picked).reshape(sizes);
+  const Tensor places = joined.places.reshape(along).expand(sizes);
+  const Tensor lines = accumulate ? joined.lines.scatter_add(joined.dim, places, source)
+                                  : joined.lines.scatter(joined.dim, places, source);
   std::vector<int> back(dim());
   for (int each = 0; each < dim(); ++each) back[joined.order[each]] = each;
   return lines.reshape(joined.arranged.shape()).permute(back);

@@ -1,9 +1,11 @@
 // Gathering and scattering, each of which is the other's gradient, and what is made of them.
 #include <array>
 
+#include <wick/core/graph/modes.h>
 #include <wick/core/graph/record.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
+#include <wick/kernels/copy/copy.h>
 #include <wick/kernels/gather/gather.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
@@ -52,47 +54,65 @@ void gather_into(const Tensor& output, const Tensor& source, int dim, const Tens
   if (device == Device::cpu) throw_if_faulted(device);
 }
 
-/// The order along a dimension, which varies fastest in the result.
-Tensor sorting_order(const Tensor& values, int dim, bool descending) {
+/// The first `kept` of the order along a dimension, which varies fastest in the result.
+Tensor sorting_order(const Tensor& values, int dim, bool descending, int64_t kept) {
   const Tensor rows = values.transpose(dim, -1).contiguous();
   const Tensor order = Tensor::empty(rows.shape(), {DType::int64, rows.device()});
   const int64_t columns = rows.size(-1);
   kernels::run(rows.device(), kernels::Sort{rows.dtype(), columns == 0 ? 0 : rows.numel() / columns, columns,
-                                            descending, rows.data(), order.data<int64_t>()});
-  return order.transpose(dim, -1);
+                                            kept, descending, rows.data(), order.data<int64_t>()});
+  return order.slice(-1, 0, kept).transpose(dim, -1);
 }
 
-/// A tensor of the given shape, with each element of the source added where its index says.
-Tensor scattered(const Tensor& source, int dim, const Tensor& index, const Shape& shape) {
-  // A broadcast index is sorted only once.
+/// An index without the repeats that broadcasting has given it.
+Tensor distinct_lines(const Tensor& index, int dim) {
   Shape distinct = index.shape();
   for (int other = 0; other < index.dim(); ++other) {
     if (other != dim && index.strides()[other] == 0) distinct[other] = std::min<int64_t>(distinct[other], 1);
   }
-  const Tensor lines = corner(index, distinct).transpose(dim, -1).contiguous();
-  const Tensor order = sorting_order(lines, -1, false);
-  const Tensor sorted = lines.gather(-1, order).contiguous();
+  return corner(index, distinct);
+}
 
+using ScatterKind = kernels::Scatter::Kind;
+
+/// The source and the index have one shape, and so has the output but for the dimension.
+void scatter_into(const Tensor& output, ScatterKind kind, const Tensor& source, int dim,
+                  const Tensor& index) {
   const Device device = source.device();
-  Tensor sums = Tensor::empty(with_size(index.shape(), dim, shape[dim]), source.options());
-  const std::array strides{sums.strides(),
+  if (device == Device::cpu && (kind == ScatterKind::sum || kind == ScatterKind::add) &&
+      size_of(source.dtype()) == 2) {
+    const Tensor sums = output.to(DType::float32);
+    scatter_into(sums, kind, source.to(DType::float32), dim, index);
+    output.copy_(sums);
+    return;
+  }
+  kernels::Scatter op{kind,
+                      source.dtype(),
+                      index.size(dim),
+                      source.strides()[dim],
+                      output.size(dim),
+                      output.strides()[dim],
+                      source.data(),
+                      output.data(),
+                      fault_word(device)};
+  if (device == Device::cpu) {
+    op.lines = {with_size(index.shape(), dim, 1),
+                std::array{output.strides(), index.strides(), source.strides()}};
+    op.index = index.data<int64_t>();
+    op.index_stride = index.strides()[dim];
+    kernels::run(device, op);
+    return throw_if_faulted(device);
+  }
+  const Tensor lines = distinct_lines(index, dim).transpose(dim, -1).contiguous();
+  const Tensor order = sorting_order(lines, -1, false, op.size);
+  const Tensor sorted = lines.gather(-1, order).contiguous();
+  op.indexer = {output.shape(),
+                std::array{output.strides(),
                            with_size(order.transpose(dim, -1).expand(index.shape()).strides(), dim, 0),
-                           with_size(source.strides(), dim, 0), with_size(Shape(shape.size()), dim, 1)};
-  kernels::run(device, kernels::ScatterSum{source.dtype(),
-                                           {sums.shape(), strides},
-                                           index.size(dim),
-                                           source.strides()[dim],
-                                           shape[dim],
-                                           sorted.data<int64_t>(),
-                                           order.data<int64_t>(),
-                                           source.data(),
-                                           sums.data(),
-                                           fault_word(device)});
-  if (device == Device::cpu) throw_if_faulted(device);
-  if (sums.shape() == shape) return sums;
-  Tensor whole = Tensor::zeros(shape, source.options());
-  corner(whole, sums.shape()).copy_(sums);
-  return whole;
+                           with_size(source.strides(), dim, 0), with_size(Shape(output.dim()), dim, 1)}};
+  op.sorted = sorted.data<int64_t>();
+  op.order = order.data<int64_t>();
+  kernels::run(device, op);
 }
 
 /// The inputs are the source and the index.
@@ -111,29 +131,70 @@ struct Gather {
   autograd::Backward derivative(const Record& record) const;
 };
 
-/// The same inputs, which have one shape.
+/// The same inputs, which have one shape, and a tensor to start from. Without that, it starts from zeros of
+/// `shape`.
 struct Scatter {
-  static constexpr const char* name = "scatter_add";
+  const char* name;
   int dim;
   Shape shape;
+  bool overwrites = false;
 
   void list(Attributes& attributes) { attributes("dim", dim)("shape", shape); }
-  Tensor describe(const Tensors& inputs) const { return planned(shape, inputs[0].options()); }
-  void compute(const Record& record) const {
-    record.set_result(scattered(record.inputs[0], dim, record.inputs[1], shape));
+  Tensor describe(const Tensors& inputs) const {
+    return inputs[2].defined() ? planned(inputs[2].shape(), inputs[2].options())
+                               : planned(shape, inputs[0].options());
   }
+  void compute(const Record& record) const {
+    const Tensor& index = record.inputs[1];
+    const Tensor& result = record.result();
+    const Tensor reached = corner(result, with_size(index.shape(), dim, result.size(dim)));
+    const bool is_filled = record.inputs[2].defined() || reached.shape() != shape;
+    if (is_filled) record.inputs[2].defined() ? result.copy_(record.inputs[2]) : result.zero_();
+    scatter_into(reached,
+                 overwrites ? ScatterKind::overwrite : (is_filled ? ScatterKind::add : ScatterKind::sum),
+                 record.inputs[0], dim, index);
+  }
+
+  /// Whether each index is the last for its place.
+  Tensor survivors(const Tensor& index, int64_t places) const {
+    const KernelScope scope;
+    const Tensor lines = distinct_lines(index, dim);
+    const Tensor turns = Tensor::arange(lines.size(dim), lines.options())
+                             .view(with_size(Shape(lines.dim(), 1), dim, lines.size(dim)))
+                             .expand(lines.shape());
+    const Tensor last = Tensor::empty(with_size(lines.shape(), dim, places), {DType::int64, index.device()});
+    scatter_into(last, ScatterKind::overwrite, turns, dim, lines);
+    return last.gather(dim, lines).eq(turns);
+  }
+
   autograd::Backward derivative(const Record& record) const {
-    return [along = dim, index = autograd::Saved(record.inputs[1])](const Tensor& gradient,
-                                                                    autograd::Gradients& inputs) {
-      inputs.add(0, call(Gather{"gather", along}, gradient, *index));
+    return [*this, index = autograd::Saved(record.inputs[1])](Tensor gradient, autograd::Gradients& inputs) {
+      if (overwrites && !grad_enabled() && gradient.device() == Device::cpu) {
+        if (!is_exclusive(gradient)) gradient = gradient.clone();
+        const Tensor taken = Tensor::empty(index->shape(), {gradient.dtype()});
+        scatter_into(corner(gradient, with_size(taken.shape(), dim, gradient.size(dim))),
+                     ScatterKind::take_back, taken, dim, *index);
+        inputs.add(0, taken);
+        return inputs.add(2, std::move(gradient));
+      }
+      if (inputs.wanted(0)) {
+        Tensor picked = call(Gather{"gather", dim}, gradient, *index);
+        inputs.add(0, overwrites ? where(survivors(*index, gradient.size(dim)), std::move(picked), 0)
+                                 : std::move(picked));
+      }
+      if (overwrites && inputs.wanted(2))
+        gradient =
+            call(*this, Tensor::zeros({}, {gradient.dtype(), gradient.device()}).expand(index->shape()),
+                 *index, gradient);
+      inputs.add(2, std::move(gradient));
     };
   }
 };
 
 autograd::Backward Gather::derivative(const Record& record) const {
-  return [reverse = Scatter{dim, record.inputs[0].shape()}, index = autograd::Saved(record.inputs[1])](
-             const Tensor& gradient, autograd::Gradients& inputs) {
-    inputs.add(0, call(reverse, gradient, *index));
+  return [reverse = Scatter{"scatter_add", dim, record.inputs[0].shape()},
+          index = autograd::Saved(record.inputs[1])](const Tensor& gradient, autograd::Gradients& inputs) {
+    inputs.add(0, call(reverse, gradient, *index, Tensor()));
   };
 }
 
@@ -145,14 +206,16 @@ struct SortingOrder {
   static constexpr const char* name = "argsort";
   int dim;
   bool descending;
+  int64_t kept;  ///< How many of the first it gives.
 
-  void list(Attributes& attributes) const { attributes("dim", dim)("descending", descending); }
-  static Tensor describe(const Tensors& inputs) {
-    return planned(inputs[0].shape(), {DType::int64, inputs[0].device()});
+  void list(Attributes& attributes) { attributes("dim", dim)("descending", descending)("count", kept); }
+  Tensor describe(const Tensors& inputs) const {
+    return planned(with_size(inputs[0].shape(), dim, kept), {DType::int64, inputs[0].device()});
   }
   void compute(const Record& record) const {
-    const Tensor order = sorting_order(record.inputs[0], dim, descending);
-    record.set_result(order);
+    const Tensor order = sorting_order(record.inputs[0], dim, descending, kept);
+    // A few places shouldn't keep the memory of all.
+    kept == record.inputs[0].size(dim) ? record.set_result(order) : void(record.result().copy_(order));
   }
 };
 
@@ -183,10 +246,56 @@ struct Unfold {
       for (int last = gradient.dim() - 1; last > dim + 1; --last) windows = windows.transpose(last, last - 1);
       const Tensor places =
           Tensor::arange(whole[dim], {DType::int64, gradient.device()}).unfold(0, size, step).flatten();
-      inputs.add(0, call(Scatter{dim, whole}, windows.flatten(dim, dim + 1), along(places, dim, whole)));
+      inputs.add(0, call(Scatter{"scatter_add", dim, whole}, windows.flatten(dim, dim + 1),
+                         along(places, dim, whole), Tensor()));
     };
   }
 };
+
+struct Flip {
+  static constexpr const char* name = "flip";
+  std::vector<int> dims;
+
+  void list(Attributes& attributes) const { attributes("dims", dims); }
+  Tensor describe(const Tensors& inputs) const {
+    marked_dims(name, dims, inputs[0].dim());
+    return planned(inputs[0].shape(), inputs[0].options());
+  }
+  /// It is a copy that reads backwards.
+  void compute(const Record& record) const {
+    const Tensor& x = record.inputs[0];
+    const Tensor& result = record.result();
+    const std::vector<bool> flipped = marked_dims(name, dims, x.dim());
+    std::array strides{result.strides(), x.strides()};
+    const char* first = x.data<char>();
+    for (int dim = 0; dim < x.dim() && x.numel() > 0; ++dim) {
+      if (!flipped[dim]) continue;
+      first += (x.size(dim) - 1) * strides[1][dim] * static_cast<int64_t>(size_of(x.dtype()));
+      strides[1][dim] *= -1;
+    }
+    kernels::run(x.device(), kernels::Copy{{x.shape(), strides}, x.dtype(), x.dtype(), first, result.data()});
+  }
+  autograd::Backward derivative(const Record& /*record*/) const {
+    return [*this](const Tensor& gradient, autograd::Gradients& inputs) {
+      inputs.add(0, call(*this, gradient));
+    };
+  }
+};
+
+/// The source may be larger than the index, or have no dimensions.
+Tensor scatter_as(const char* name, bool overwrites, const Tensor& tensor, int dim, const Tensor& index,
+                  const Tensor& source) {
+  dim = wrap_dim(name, dim, tensor.dim());
+  const Tensor target = at_least_1d(tensor);
+  const Tensor places = at_least_1d(index);
+  const Tensor terms = source.dim() == 0 && overwrites ? source.expand(places.shape()) : at_least_1d(source);
+  check_index(name, target, dim, places);
+  check_index(name, terms, -1, places);
+  check(source.dtype() == tensor.dtype(), "{}: the source is {}, but the tensor is {}", name, source.dtype(),
+        tensor.dtype());
+  Tensor result = call(Scatter{name, dim, {}, overwrites}, corner(terms, places.shape()), places, target);
+  return tensor.dim() == 0 ? result.squeeze(0) : result;
+}
 
 }  // namespace
 
@@ -205,23 +314,19 @@ Tensor Tensor::index_select(int dim, const Tensor& index) const {
 }
 
 Tensor Tensor::scatter_add(int dim, const Tensor& index, const Tensor& source) const {
-  dim = wrap_dim("scatter_add", dim, this->dim());
-  const Tensor target = at_least_1d(*this);
-  const Tensor places = at_least_1d(index);
-  check_index("scatter_add", target, dim, places);
-  check_index("scatter_add", at_least_1d(source), -1, places);
-  check(source.dtype() == dtype(), "scatter_add: the source is {}, but the tensor is {}", source.dtype(),
-        dtype());
-  if (dtype() == DType::boolean)
+  if (dtype() == DType::boolean && source.dtype() == dtype())
     return to(DType::int64).scatter_add(dim, index, source.to(DType::int64)).ne(0);
-  const Tensor terms = corner(at_least_1d(source), places.shape());
-  return *this + call(Scatter{dim, target.shape()}, terms, places).view(shape());
+  return scatter_as("scatter_add", false, *this, dim, index, source);
+}
+
+Tensor Tensor::scatter(int dim, const Tensor& index, const Operand& source) const {
+  if (index.numel() == 0) return clone();
+  return scatter_as("scatter", true, *this, dim, index,
+                    source.tensor.defined() ? source.tensor : full({}, source.number, {dtype(), device()}));
 }
 
 ValuesAndIndices Tensor::sort(int dim, bool descending) const {
-  const Tensor order =
-      call(SortingOrder{wrap_dim("sort", dim, this->dim()), descending}, at_least_1d(*this)).view(shape());
-  return {gather(dim, order), order};
+  return topk(at_least_1d(*this).size(wrap_dim("sort", dim, this->dim())), dim, descending);
 }
 
 ValuesAndIndices Tensor::topk(int64_t k, int dim, bool largest) const {
@@ -229,7 +334,7 @@ ValuesAndIndices Tensor::topk(int64_t k, int dim, bool largest) const {
   const Tensor values = at_least_1d(*this);
   check(k >= 0 && k <= values.size(dim), "topk: dimension {} of {} doesn't have {} elements", dim, shape(),
         k);
-  const Tensor first = call(SortingOrder{dim, largest}, values).slice(dim, 0, k).contiguous();
+  const Tensor first = call(SortingOrder{dim, largest, k}, values);
   const Tensor indices = this->dim() == 0 ? first.squeeze(0) : first;
   return {gather(dim, indices), indices};
 }
@@ -237,15 +342,7 @@ ValuesAndIndices Tensor::topk(int64_t k, int dim, bool largest) const {
 Tensor Tensor::flip() const { return flatten().flip(0).view(shape()); }
 
 Tensor Tensor::flip(const Dims& dims) const {
-  if (dims.list.empty()) return clone();
-  const std::vector<bool> flipped = marked_dims("flip", dims.list, dim());
-  Tensor result = dim() == 0 ? clone() : *this;
-  for (int each = 0; each < dim(); ++each) {
-    if (flipped[each])
-      result = result.index_select(
-          each, arange(static_cast<double>(size(each) - 1), -1, -1, {DType::int64, device()}));
-  }
-  return result;
+  return dims.list.empty() ? clone() : call(Flip{dims.list}, *this);
 }
 
 Tensor Tensor::unfold(int dim, int64_t size, int64_t step) const {

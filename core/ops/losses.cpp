@@ -69,7 +69,8 @@ struct LabelLoss {
   const char* name;
   bool logits;
   LossOptions options;
-  Tensor scores, labels, divisor;
+  Tensor scores, labels;
+  Tensor kept;  ///< For the gradient: the divisor, and the rows' normalizers.
 
   void list(Attributes& attributes) {
     constexpr const char* reductions[] = {"mean", "sum", "none"};
@@ -91,24 +92,25 @@ struct LabelLoss {
             .logits = logits,
             .labels = classes.data<int64_t>(),
             .ignored_label = options.ignore_index,
-            .smoothing = static_cast<float>(options.label_smoothing)};
+            .smoothing = static_cast<float>(options.label_smoothing),
+            .normalizers = kept.data<float>() + 1};
   }
 
   void compute(const Record& record) {
     const Device device = record.inputs[0].device();
     scores = record.inputs[0].contiguous();
     labels = record.inputs[1].contiguous();
-    divisor = Tensor::empty({}, {.device = device});
+    kept = Tensor::empty({1 + 2 * scores.size(0)}, {.device = device});
     auto* loss = record.result().data<float>();
-    kernels::run(device, kernels::Loss{batch_of(scores, labels), is_per_row() ? loss : nullptr,
-                                       is_per_row() ? nullptr : loss, options.reduction == Reduction::mean,
-                                       divisor.data<float>(), data_or_null<float>(record.inputs[2]),
-                                       fault_word(device)});
+    kernels::run(
+        device, kernels::Loss{batch_of(scores, labels), is_per_row() ? loss : nullptr,
+                              is_per_row() ? nullptr : loss, options.reduction == Reduction::mean,
+                              kept.data<float>(), data_or_null<float>(record.inputs[2]), fault_word(device)});
     if (device == Device::cpu) throw_if_faulted(device);
   }
 
   autograd::Backward derivative(const Record& record) const {
-    return [op = LabelLoss{name, logits, options, {}, {}, divisor}, x = Saved(record.inputs[0], scores),
+    return [op = LabelLoss{name, logits, options, {}, {}, kept}, x = Saved(record.inputs[0], scores),
             y = Saved(labels)](const Tensor& gradient, autograd::Gradients& inputs) {
       if (grad_enabled()) {
         return autograd::differentiate_spelled_out(gradient, inputs, {x()}, [&](const Tensors& terms) {
@@ -118,7 +120,7 @@ struct LabelLoss {
       const Tensor dy = gradient.contiguous();
       Tensor dx = empty_like(*x, x->shape());
       kernels::run(dy.device(), kernels::LossGradient{op.batch_of(*x, *y), dy.data<float>(), op.is_per_row(),
-                                                      op.divisor.data<float>(), dx.data()});
+                                                      op.kept.data<float>(), dx.data()});
       inputs.add(0, std::move(dx));
     };
   }

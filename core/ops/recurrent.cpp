@@ -1,8 +1,11 @@
 // A layer multiplies all its inputs at once. Each step then takes one product with the state, and one
 // formula.
+#include <algorithm>
+
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/device_check.h>
 #include <wick/core/ops/elementwise.h>
+#include <wick/core/ops/lstm_steps.h>
 #include <wick/core/ops/recurrent.h>
 #include <wick/kernels/runtime/check.h>
 
@@ -41,20 +44,43 @@ Tensors gru_cell(const Tensor& projected, const CellWeights& weights, const Tens
                                     active.defined() ? Operand(active) : 1)};
 }
 
-/// Runs over sequences [L, N, features], and leaves the final states in place of the initial ones. `active`
-/// has a mask for each step.
-Tensor run_direction(const Tensor& x, const CellWeights& weights, Tensors& states, const Tensors& active,
+/// Goes through the inputs' products, [L, N, gates × hidden], and leaves the final states in place of the
+/// initial ones.
+Tensor run_cells(const Tensor& projected, const CellWeights& weights, Tensors& states, const Tensor& within,
+                 bool reverse) {
+  Tensors steps = projected.flatten(0, 1).split(Shape(projected.size(0), projected.size(1)));
+  const Tensors active = within.defined() ? within.unbind() : Tensors(steps.size());
+  for (size_t count = 0; count < steps.size(); ++count) {
+    const size_t step = reverse ? steps.size() - 1 - count : count;
+    states = (states.size() == 2 ? lstm_cell : gru_cell)(steps[step], weights, states, active[step]);
+    steps[step] = states[0];
+  }
+  return cat(steps).view({projected.size(0), projected.size(1), weights.hidden.size(1)});
+}
+
+Tensors lstm_of_cells(const Tensors& inputs, bool reverse) {
+  Tensors states{inputs[2], inputs[3]};
+  const Tensor outputs = run_cells(inputs[0], {.hidden = inputs[1]}, states, inputs[4], reverse);
+  return {outputs, states[1]};
+}
+
+/// The same for sequences [L, N, features].
+Tensor run_direction(const Tensor& x, const CellWeights& weights, Tensors& states, const Tensor& within,
                      bool reverse) {
   const bool is_lstm = states.size() == 2;
   Tensor bias = weights.input_bias;
   if (is_lstm && bias.defined()) bias = bias + weights.hidden_bias;
-  Tensors steps = linear(x.flatten(0, 1), weights.input, bias).split(Shape(x.size(0), x.size(1)));
-  for (size_t count = 0; count < steps.size(); ++count) {
-    const size_t step = reverse ? steps.size() - 1 - count : count;
-    states = (is_lstm ? lstm_cell : gru_cell)(steps[step], weights, states, active[step]);
-    steps[step] = states[0];
-  }
-  return cat(steps).view({x.size(0), x.size(1), weights.hidden.size(1)});
+  const Tensor projected = linear(x, weights.input, bias);
+  const auto is_plain = [&](const Tensor& each) {
+    return each.dtype() == DType::float32 && each.device() == x.device();
+  };
+  if (!is_lstm || !std::ranges::all_of(Tensors{projected, weights.hidden, states[0], states[1]}, is_plain) ||
+      weights.hidden.shape() != Shape{projected.size(2), states[0].size(1)})
+    return run_cells(projected, weights, states, within, reverse);
+  const Tensors results =
+      issue(LstmSteps{reverse, lstm_of_cells}, {projected, weights.hidden, states[0], states[1], within});
+  states = {results[0][reverse ? 0 : -1], results[1]};
+  return results[0];
 }
 
 /// Whether each step of each sequence counts, as [L, N, 1].
@@ -98,7 +124,7 @@ Tensors run_layers(const char* name, const Tensor& input, const Tensors& weights
     by_cell.push_back(autocast_to_float(has_batch ? state : state.unsqueeze(1)).unbind());
   }
   const Tensor within = lengths.defined() ? steps_within(name, lengths, x) : Tensor();
-  const Tensors active = within.defined() ? within.unbind() : Tensors(x.size(0));
+
   if (within.defined()) x = where(within, x, 0);  // A NaN in the padding would reach the gradients.
 
   for (int64_t cell = 0; cell < cells;) {
@@ -112,7 +138,7 @@ Tensors run_layers(const char* name, const Tensor& input, const Tensors& weights
       for (const Tensors& each : by_cell) states.push_back(each[cell]);
       outputs.push_back(run_direction(
           x, {own[0], own[1], options.bias ? own[2] : Tensor(), options.bias ? own[3] : Tensor()}, states,
-          active, direction == 1));
+          within, direction == 1));
       for (size_t i = 0; i < states.size(); ++i) by_cell[i][cell] = states[i];
     }
     x = directions == 1 ? outputs[0] : cat(outputs, 2);

@@ -1,10 +1,13 @@
-// Padding and interpolation go one dimension at a time, by indices that are computed on the device.
+// Padding and interpolation go by indices that are computed on the device.
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <wick/core/ops/arguments.h>
-#include <wick/core/ops/cubic.h>
+#include <wick/core/ops/blend.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/ops/resize.h>
+#include <wick/core/ops/taps.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::nn {
@@ -42,52 +45,46 @@ struct PadWithConstant {
   }
 };
 
-/// `scale` is the input's elements for each of the output's.
-Tensor nearest_along(const Tensor& input, int dim, int64_t size, double scale) {
-  const auto source = [](Input i, Input s, Input last) { return minimum(floor(i * s), last); };
-  const Tensor places = Tensor::arange(size, {.device = input.device()});
-  if (size == 2 * input.size(dim)) scale = 0.5;
-  return input.index_select(
-      dim, formula("interpolate", source)(places, scale, input.size(dim) - 1).to(DType::int64));
-}
+struct Taps {
+  Tensor places, weights;  ///< The nearest pixel has no weight.
+};
 
-Tensor linear_along(const Tensor& input, int dim, int64_t size, double scale, bool align_corners) {
-  const auto source = [](Input i, Input s, Input centre, Input last) {
-    const Element place = maximum(s * (i + centre) - centre, 0);
-    const Element before = minimum(floor(place), last);
-    return std::vector{before, minimum(before + 1, last), minimum(place - before, 1)};
+/// The taps [1, taps, size] along an axis. `scale` is the input's elements for each of the output's.
+Taps resampling_taps(Device device, int64_t extent, int64_t size, double scale,
+                     const InterpolateOptions& options) {
+  const auto nearest = [](Input i, Input s, Input last) { return minimum(floor(i * s), last); };
+  const auto linear = [](Input i, Input tap, Input s, Input centre, Input last) {
+    const auto [place, weight] = linear_tap(minimum(maximum(s * (i + centre) - centre, 0), last), tap);
+    return std::vector{minimum(place, last), weight};
   };
-  const auto last = static_cast<double>(input.size(dim) - 1);
-  const std::vector<Tensor> found =
-      formula("interpolate", source)
-          .results({Tensor::arange(size, {.device = input.device()}), scale, align_corners ? 0 : 0.5, last});
-  Shape along(input.dim() - dim, 1);
-  along[0] = size;
-  const auto mix = [](Input a, Input b, Input weight) { return (1 - weight) * a + weight * b; };
-  return formula("interpolate", mix)(input.index_select(dim, found[0].to(DType::int64)),
-                                     input.index_select(dim, found[1].to(DType::int64)),
-                                     found[2].view(along));
-}
-
-Tensor cubic_along(const Tensor& input, int dim, int64_t size, double scale, bool align_corners) {
-  const auto source = [](Input i, Input tap, Input s, Input centre, Input last) {
+  const auto cubic = [](Input i, Input tap, Input s, Input centre, Input last) {
     const auto [place, weight] = cubic_tap(s * (i + centre) - centre, tap);
     return std::vector{minimum(maximum(place, 0), last), weight};
   };
-  const TensorOptions options{.device = input.device()};
-  const Tensors found = formula("interpolate", source)
-                            .results({Tensor::arange(size, options), Tensor::arange(4, options).unsqueeze(1),
-                                      scale, align_corners ? 0 : 0.5, input.size(dim) - 1});
-  Shape along(input.dim() - dim, 1);
-  along[0] = size;
-  Operands taps;
-  for (const Tensor& places : found[0].to(DType::int64).unbind())
-    taps.emplace_back(input.index_select(dim, places));
-  for (const Tensor& weights : found[1].unbind()) taps.emplace_back(weights.view(along));
-  const auto mix = [](Input a, Input b, Input c, Input d, Input wa, Input wb, Input wc, Input wd) {
-    return a * wa + b * wb + c * wc + d * wd;
+  const Tensor outputs = Tensor::arange(size, {.device = device}).view({1, 1, -1});
+  if (options.mode == Interpolation::nearest)
+    return {formula("interpolate", nearest)(outputs, size == 2 * extent ? 0.5 : scale, extent - 1)
+                .to(DType::int64)};
+  const Formula& find =
+      options.mode == Interpolation::bicubic ? formula("interpolate", cubic) : formula("interpolate", linear);
+  const Tensors taps =
+      find.results({outputs, Tensor::arange(count_taps(options.mode), {.device = device}).unsqueeze(1), scale,
+                    options.align_corners ? 0 : 0.5, extent - 1});
+  return {taps[0].to(DType::int64), taps[1]};
+}
+
+/// The taps of a plane, from those down it and those across its `width`.
+Taps crossed(const Taps& down, const Taps& across, int64_t width) {
+  const auto pairs = [&](Tensor Taps::* part, const Formula& join) {
+    const Tensor& rows = down.*part;
+    return join(rows.view({rows.size(1), 1, -1, 1}), (across.*part).unsqueeze(2), width)
+        .view({1, rows.size(1) * rows.size(1), -1});
   };
-  return formula("interpolate", mix).results(std::move(taps))[0];
+  const Tensor places =
+      pairs(&Taps::places, formula("interpolate", [](Input a, Input b, Input n) { return a * n + b; }));
+  if (!down.weights.defined()) return {places};
+  return {places, pairs(&Taps::weights,
+                        formula("interpolate", [](Input a, Input b, Input /*width*/) { return a * b; }))};
 }
 
 }  // namespace
@@ -124,11 +121,17 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
         "its channels",
         input.shape());
   const bool blends = options.mode != Interpolation::nearest;
-  const auto blend_along = options.mode == Interpolation::bicubic ? cubic_along : linear_along;
+
   if (blends) check_floating("interpolate", input);
-  Tensor output = autocast_to_float(input).contiguous(Layout::channels_last);
+  // With the channels last, all that moves is whole pixels.
+  std::vector<int> order(input.dim());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<int> back = order;
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  std::rotate(back.begin() + 1, back.end() - 1, back.end());
+  Tensor output = autocast_to_float(input).permute(order).contiguous();
   const DType dtype = output.dtype();
-  for (int dim = input.dim() - 1; dim >= 2; --dim) {
+  const auto taps_along = [&](int dim) {
     const auto extent = static_cast<double>(input.size(dim));
     const int64_t size =
         sizes.empty() ? static_cast<int64_t>(extent * options.scale_factor) : sizes[(dim - 2) % sizes.size()];
@@ -141,10 +144,25 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
                        ? 1 / options.scale_factor
                        : extent / static_cast<double>(size);
     if (blends && options.align_corners) scale = size > 1 ? (extent - 1) / static_cast<double>(size - 1) : 0;
-    output = blends ? blend_along(output.to(DType::float32), dim, size, scale, options.align_corners)
-                    : nearest_along(output, dim, size, scale);
+    return resampling_taps(input.device(), input.size(dim), size, scale, options);
+  };
+  for (int dim = input.dim() - 1; dim >= 2; --dim) {
+    Shape shape = output.shape();
+    Taps taps = taps_along(dim);
+    const int last = dim - 1;
+    shape[last] = taps.places.size(2);
+    // Two axes at once save a pass over memory, which pays if a pixel is large beside its taps.
+    if (dim > 2 && options.mode != Interpolation::bicubic && input.size(1) >= 16) {
+      const Taps down = taps_along(--dim);
+      shape[last - 1] = down.places.size(2);
+      taps = crossed(down, taps, input.size(dim + 1));
+    }
+    const Tensor rows = output.unsqueeze(-1).flatten(last + 1).flatten(dim - 1, last).flatten(0, dim - 2);
+    output = blends ? blend("interpolate", rows.to(DType::float32), taps.places, taps.weights)
+                    : rows.index_select(1, taps.places.flatten());
+    output = output.view(shape);
   }
-  return output.to(dtype);
+  return output.to(dtype).permute(back);
 }
 
 Tensor pixel_shuffle(const Tensor& input, int factor) {

@@ -47,9 +47,9 @@ Tensor p_norm(const Tensor& x, const Dims& dims, bool keepdim, double p) {
 
 }  // namespace
 
-Tensor Tensor::any() const { return ne(0).sum().ne(0); }
+Tensor Tensor::any() const { return to(DType::boolean).sum().ne(0); }
 Tensor Tensor::any(const Dims& dims, bool keepdim) const {
-  return dims.list.empty() ? ne(0) : ne(0).sum(dims.list, keepdim).ne(0);
+  return dims.list.empty() ? ne(0) : to(DType::boolean).sum(dims.list, keepdim).ne(0);
 }
 Tensor Tensor::all() const { return eq(0).any().eq(0); }
 Tensor Tensor::all(const Dims& dims, bool keepdim) const { return eq(0).any(dims, keepdim).eq(0); }

@@ -11,14 +11,6 @@
 #include <wick/kernels/runtime/memory.h>
 #include <wick/kernels/runtime/parallel.h>
 
-// Tells the compiler that the next loop's iterations don't depend on each other, even where an output is an
-// input. `omp simd` would too, but makes GCC keep the loop's structs in memory.
-#ifdef __clang__
-#define WICK_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define WICK_INDEPENDENT _Pragma("GCC ivdep")
-#endif
-
 namespace wick::kernels {
 
 constexpr int kRun = 256;

@@ -1,3 +1,7 @@
+#include <array>
+#include <span>
+#include <utility>
+
 #include <wick/kernels/elementwise/formulas.h>
 #include <wick/kernels/loops/elements.h>
 #include <wick/kernels/loops/prefetcher.h>
@@ -11,12 +15,29 @@ template <class Number>
 class Slots {
  public:
   explicit Slots(const Map& op) : op_(op), program_(op.program) {
-    const auto longest = std::min<int64_t>(kRunLength, op.indexer.sizes[0]);
+    // Numbers and constants are spread out once. Short programs have room for longer runs, which cost less.
+    int arrays = program_.slots;
+    for (int input = 0; input < program_.inputs; ++input) arrays += has_memory(input) ? 0 : 1;
+    for (int step = 0; step < program_.length; ++step)
+      arrays += program_.code[step].op == Op::constant ? 1 : 0;
+    longest_ =
+        kRunLength * std::clamp(kBytesInL1 / arrays / static_cast<int>(kRunLength * sizeof(Number)), 1, 4);
+    Number* next = buffer(program_.slots);
+    const auto spread = [&](Number number) {
+      std::fill_n(next, std::min<int64_t>(longest_, op.indexer.sizes[0]), number);
+      return std::exchange(next, next + longest_);
+    };
     for (int input = 0; input < program_.inputs; ++input) {
-      const Map::Operand& operand = op.operands[program_.outputs + input];
-      if (operand.data == nullptr) std::fill_n(numbers_[input], longest, number_of<Number>(operand));
+      if (!has_memory(input))
+        numbers_[input] = spread(number_of<Number>(op.operands[program_.outputs + input]));
+    }
+    for (const Instruction& step : std::span(program_.code, program_.length)) {
+      if (step.op == Op::constant)
+        constants_[step.arguments[0]] = spread(static_cast<Number>(program_.constants[step.arguments[0]]));
     }
   }
+
+  int longest_run() const { return longest_; }
 
   void run(int64_t row, int64_t place, int length) {
     row_ = row;
@@ -34,36 +55,47 @@ class Slots {
     for (int step = 0; step < program_.length; ++step) {
       if (program_.length > 1) prefetch_next_run(step);
       const Instruction instruction = program_.code[step];
-      execute(instruction,
-              direct != nullptr && step + 1 == program_.length ? direct : buffers_[instruction.result]);
+      const bool is_direct = direct != nullptr && step + 1 == program_.length;
+      if (instruction.op == Op::constant && !is_direct) {
+        values_[instruction.result] = constants_[instruction.arguments[0]];
+      } else {
+        execute(instruction, is_direct ? direct : buffer(instruction.result));
+      }
     }
     for (int output = 0; direct == nullptr && output < program_.outputs; ++output) write(output);
   }
 
  private:
+  static constexpr int kBytesInL1 = 20 * 1024;
+  static constexpr int kMostArrays = Program::kMaxSlots + Program::kMaxOperands + Program::kMaxConstants;
+
+  bool has_memory(int input) const { return op_.operands[program_.outputs + input].data != nullptr; }
+  Number* buffer(int slot) { return memory_ + int64_t{slot} * longest_; }
+
   void read(int input) {
     const int operand = program_.outputs + input;
-    if (op_.operands[operand].data == nullptr) return void(values_[input] = numbers_[input]);
+    if (!has_memory(input)) return void(values_[input] = numbers_[input]);
     const int64_t stride = op_.indexer.strides[operand][0];
     auto repeated = Number();
-    values_[input] = buffers_[input];
+    values_[input] = buffer(input);
     with_elements(operand, [&]<class T>(const T* elements) {
       if constexpr (std::is_same_v<T, Number>) {
         if (stride == 1) return void(values_[input] = elements);  // It is read where it lies.
       }
       if (stride == 0) return void(repeated = convert<Number>(*elements));
-      copy_run(buffers_[input], 1, elements, stride, length_);
+      copy_run(buffer(input), 1, elements, stride, length_);
     });
-    if (stride == 0) std::fill_n(buffers_[input], length_, repeated);
+    if (stride == 0) std::fill_n(buffer(input), length_, repeated);
   }
 
   /// Each instruction asks for a part of what follows this run, so that memory is busy while they compute.
   void prefetch_next_run(int step) const {
-    constexpr int lines = kRunLength * sizeof(Number) / kLineBytes;
-    if (length_ < kRunLength) return;
+    const int lines = longest_ * static_cast<int>(sizeof(Number)) / kLineBytes;
+    const int share = ceil_div(lines, program_.length);
+    if (length_ < longest_) return;
     for (int stream = 0; stream < streams_; ++stream) {
-      for (int line = step; line < lines; line += program_.length)
-        prefetch(stream_starts_[stream], int64_t{2 * lines + line} * kLineBytes);
+      for (int line = step * share; line < std::min(lines, (step + 1) * share); ++line)
+        prefetch(stream_starts_[stream], int64_t{lines + line} * kLineBytes);
     }
   }
 
@@ -80,7 +112,7 @@ class Slots {
 
   void write(int output) {
     with_elements(output, [&](auto* elements) {
-      copy_run(elements, op_.indexer.strides[output][0], buffers_[program_.results[output]], 1, length_);
+      copy_run(elements, op_.indexer.strides[output][0], values_[program_.results[output]], 1, length_);
     });
   }
 
@@ -92,31 +124,58 @@ class Slots {
       T* elements = static_cast<T*>(op_.operands[operand].data) + offset;
       if (std::is_same_v<T, Number> && op_.indexer.strides[operand][0] == 1)
         stream_starts_[streams_++] = elements;
-      if constexpr (std::is_floating_point_v<Number> || std::is_integral_v<T>) body(elements);
+      if constexpr (std::is_floating_point_v<Number> ||
+                    (std::is_integral_v<T> && sizeof(T) <= sizeof(Number)))
+        body(elements);
     });
   }
 
-  alignas(64) Number buffers_[Program::kMaxSlots][kRunLength];
-  alignas(64) Number numbers_[Program::kMaxOperands][kRunLength];  ///< The inputs that have no memory.
+  alignas(64) Number memory_[kMostArrays * kRunLength];
+  const Number* numbers_[Program::kMaxOperands];  ///< The inputs that have no memory.
+  const Number* constants_[Program::kMaxConstants];
   const Number* values_[Program::kMaxSlots];
   const void* stream_starts_[Program::kMaxOperands];  ///< Of this run's dense operands.
   const Map& op_;
   const Program& program_;
   int64_t row_ = 0, place_ = 0;
-  int length_ = 0, streams_ = 0;
+  int longest_ = 0, length_ = 0, streams_ = 0;
 };
 
 template <class Number>
 void run_program(const Map& op) {
-  parallel_for(op.indexer.count, 1, [&op](Share share) {
+  parallel_for(op.indexer.count, 1 + op.program.length / 3, [&op](Share share) {
     Slots<Number> slots(op);
-    for_each_run(op.indexer.sizes[0], share,
-                 [&](int64_t row, int64_t place, int length) { slots.run(row, place, length); });
+    for_each_run(
+        op.indexer.sizes[0], share,
+        [&](int64_t row, int64_t place, int length) { slots.run(row, place, length); }, slots.longest_run());
+  });
+}
+
+/// Whether every value of an integer program is surely 0 or 1, as in the logic of masks. Then bytes serve.
+bool stays_boolean(const Map& op) {
+  const Program& program = op.program;
+  const auto is_bit = [](const Map::Operand& each) {
+    return each.data != nullptr ? each.dtype == DType::boolean : each.whole == 0 || each.whole == 1;
+  };
+  if (!std::all_of(op.operands, op.operands + program.outputs + program.inputs, is_bit)) return false;
+  bool is_one[Program::kMaxSlots] = {};
+  return std::all_of(program.code, program.code + program.length, [&](const Instruction& step) {
+    const float constant = step.op == Op::constant ? program.constants[step.arguments[0]] : -1;
+    const bool stays = constant == 0 || constant == 1 ||
+                       (step.op == Op::subtract && is_one[step.arguments[0]]) ||
+                       std::ranges::count(std::array{Op::copy, Op::multiply, Op::maximum, Op::minimum,
+                                                     Op::equal, Op::less, Op::less_equal, Op::where},
+                                          step.op) > 0;
+    is_one[step.result] = constant == 1;
+    return stays;
   });
 }
 
 }  // namespace
 
-void Map::cpu() const { integer ? run_program<int64_t>(*this) : run_program<float>(*this); }
+void Map::cpu() const {
+  if (!integer) return run_program<float>(*this);
+  stays_boolean(*this) ? run_program<uint8_t>(*this) : run_program<int64_t>(*this);
+}
 
 }  // namespace wick::kernels

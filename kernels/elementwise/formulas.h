@@ -49,7 +49,7 @@ WICK_HOST_DEVICE void with_function(const Program& program, Instruction instruct
     case Op::subtract: return each([](Number a, Number b) { return a - b; });
     case Op::multiply: return each([](Number a, Number b) { return a * b; });
     case Op::divide: return floating([](float a, float b) { return a / b; });
-    case Op::pow: return each([](Number a, Number b) { return power(a, b); });
+    case Op::pow: return each([](Wide<Number> a, Wide<Number> b) { return power(a, b); });
     // A NaN on either side comes through.
     // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
     case Op::maximum: return each([](Number a, Number b) { return a != a ? a : (a > b ? a : b); });

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <wick/kernels/channels/cpu.h>
+#include <wick/kernels/group_norm/cpu_rows.h>
 #include <wick/kernels/group_norm/formulas.h>
 #include <wick/kernels/group_norm/group_norm.h>
 
@@ -21,14 +22,11 @@ struct ChannelTerms {
 };
 
 /// Neighbouring groups of one sample. A group may be narrower than a vector, so the loops go across all these
-/// groups, and each channel has a lane with its own sums and a copy of its group's values. But with only one
-/// pixel, as in LayerNorm, a slab is one group, which is summed along its row and whose runs all share the
-/// first lanes.
+/// groups, and each channel has a lane with its own sums and a copy of its group's values.
 struct Slab {
   /// The floats of scratch space for each lane: four values, and two sums in float64.
   static constexpr int kScratch = 8;
 
-  bool is_row() const { return op.pixels == 1; }
   int64_t number(int group) const { return sample * op.groups + first_group + group; }
   /// The index of a channel of the first pixel.
   int64_t index(int channel) const { return sample * op.pixels * op.channels() + channel; }
@@ -36,7 +34,7 @@ struct Slab {
 
   float* values(int which) const { return scratch + which * lanes; }
   void set(float* values, int group, float value) const {
-    std::fill_n(values + group * op.group_channels, std::min<int64_t>(op.group_channels, lanes), value);
+    std::fill_n(values + group * op.group_channels, op.group_channels, value);
   }
 
   /// A run's `offset` is its first channel.
@@ -46,8 +44,8 @@ struct Slab {
     const int end = first_channel(groups);
     for (int64_t pixel = 0; pixel < op.pixels; ++pixel) {
       for (int channel = begin; channel < end; channel += kRun)
-        body(Run{index(channel) + pixel * op.channels(), std::min(kRun, end - channel),
-                 is_row() ? 0 : channel - begin, channel});
+        body(Run{index(channel) + pixel * op.channels(), std::min(kRun, end - channel), channel - begin,
+                 channel});
     }
   }
 
@@ -57,24 +55,16 @@ struct Slab {
   void average(const Terms& terms, const Finish& finish) const {
     auto* const memory = reinterpret_cast<double*>(values(4));
     const ChannelTerms sums{memory, memory + lanes};
-    if (!is_row()) std::fill_n(memory, 2 * lanes, 0.0);
-    GroupSums<double> total{};
+    std::fill_n(memory, 2 * lanes, 0.0);
     for_each_run([&](Run run) {
       alignas(64) float a[kRun];
       alignas(64) float b[kRun];
       terms(run, a, b);
-      if (!is_row()) return sums.add(run.lane, run.length, a, b);
-      double plain = 0;
-      double weighted = 0;
-#pragma omp simd reduction(+ : plain, weighted)
-      for (int i = 0; i < run.length; ++i) {
-        plain += a[i];
-        weighted += static_cast<double>(a[i]) * b[i];
-      }
-      total = total + GroupSums<double>{plain, weighted};
+      sums.add(run.lane, run.length, a, b);
     });
-    for (int group = 0, lane = 0; group < groups; ++group, total = {}) {
-      for (; !is_row() && lane < (group + 1) * op.group_channels; ++lane)
+    for (int group = 0, lane = 0; group < groups; ++group) {
+      GroupSums<double> total{};
+      for (; lane < (group + 1) * op.group_channels; ++lane)
         total = total + GroupSums<double>{sums.plain[lane], sums.weighted[lane]};
       finish(group, total * (1.0 / op.group_size()));
     }
@@ -95,21 +85,18 @@ void for_each_slab(const GroupNorm& op, int64_t blocks, const Body& body) {
   const int64_t cuts =
       std::min<int64_t>({ceil_div(num_threads(), blocks), op.groups, ceil_div(op.channels(), 32)});
   const int shares = share_count(blocks * cuts, 2 * op.samples * op.pixels * op.channels() / (blocks * cuts));
-  const int64_t lanes =
-      op.pixels == 1 ? kRun : round_up(ceil_div(op.groups, cuts) * op.group_channels, kLineFloats);
+  const int64_t lanes = round_up(ceil_div(op.groups, cuts) * op.group_channels, kLineFloats);
   const ShareArrays scratch(shares, Slab::kScratch * lanes);
   for_each_share(blocks * cuts, shares, [&](Share share) {
     for (int64_t part = share.begin; part < share.end; ++part) {
       const int64_t block = part / cuts;
       const auto begin = static_cast<int>(op.groups * (part % cuts) / cuts);
       const auto end = static_cast<int>(op.groups * (part % cuts + 1) / cuts);
-      const int step = op.pixels == 1 ? 1 : end - begin;
+
       const int64_t last = op.samples * (block + 1) / blocks;
       vectorized([=, memory = scratch[share.index]] {
-        for (int64_t sample = op.samples * block / blocks; sample < last; ++sample) {
-          for (int group = begin; group < end; group += step)
-            body(Slab{op, sample, group, step, memory, lanes}, block);
-        }
+        for (int64_t sample = op.samples * block / blocks; sample < last; ++sample)
+          body(Slab{op, sample, begin, end - begin, memory, lanes}, block);
       });
     }
   });
@@ -213,6 +200,7 @@ void differentiate_slab(const GroupNormGradient& op, const Slab& slab, ChannelTe
 }  // namespace
 
 void GroupNorm::cpu() const {
+  if (pixels == 1 && group_channels > 0) return normalize_rows(*this);
   for_each_slab(*this, std::min<int64_t>(samples, num_threads()), [](const Slab& slab, int64_t /*block*/) {
     if (slab.op.residual != nullptr) add_residual(slab.op, slab);
     normalize_slab(slab.op, slab);
@@ -228,9 +216,13 @@ void GroupNormGradient::cpu() const {
   const Buffer buffer(2 * blocks * channels * sizeof(double), Device::cpu);
   auto* const sums = buffer.data<double>();
   std::fill_n(sums, 2 * blocks * channels, 0.0);
-  for_each_slab(forward, blocks, [=, op = *this](const Slab& slab, int64_t block) {
-    differentiate_slab(op, slab, {sums + 2 * block * channels, sums + (2 * block + 1) * channels});
-  });
+  if (forward.pixels == 1 && blocks * forward.group_channels > 0) {
+    differentiate_rows(*this, blocks, sums);
+  } else {
+    for_each_slab(forward, blocks, [=, op = *this](const Slab& slab, int64_t block) {
+      differentiate_slab(op, slab, {sums + 2 * block * channels, sums + (2 * block + 1) * channels});
+    });
+  }
   for (int64_t block = 1; block < blocks; ++block) {
     for (int64_t i = 0; i < 2 * channels; ++i) sums[i] += sums[2 * block * channels + i];
   }

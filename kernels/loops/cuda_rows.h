@@ -9,6 +9,7 @@
 namespace wick::kernels {
 
 struct WarpTeam {
+  static constexpr bool kKeepsRowsInCache = false;
   int columns, lane;
 
   __device__ bool leads() const { return lane == 0; }

@@ -12,12 +12,12 @@ constexpr int kRunLength = 256;
 
 /// Calls `body(row, place, length)` for the runs of a share's elements. Each lies within a row.
 template <class Body>
-void for_each_run(int64_t width, Share share, const Body& body) {
+void for_each_run(int64_t width, Share share, const Body& body, int longest = kRunLength) {
   if (share.begin == share.end) return;
   int64_t row = share.begin / width;
   int64_t place = share.begin % width;
   for (int64_t left = share.end - share.begin; left > 0;) {
-    const auto length = static_cast<int>(std::min({int64_t{kRunLength}, width - place, left}));
+    const auto length = static_cast<int>(std::min({int64_t{longest}, width - place, left}));
     body(row, place, length);
     left -= length;
     place = place + length == width ? 0 : place + length;
@@ -38,6 +38,10 @@ void copy_run(To* __restrict to, int64_t to_stride, const From* __restrict from,
               int length) {
   if (to_stride == 1 && from_stride == 1) {
     for (int i = 0; i < length; ++i) to[i] = convert<To>(from[i]);
+  } else if (std::is_same_v<To, From> && to_stride == 1 && from_stride == -1) {
+    for (int i = 0; i < length; ++i) to[i] = convert<To>(from[-i]);
+  } else if (std::is_same_v<To, From> && to_stride == 1 && from_stride == 0) {
+    std::fill_n(to, length, convert<To>(*from));
   } else {
 #pragma omp simd if (simd : false)  // Vectors gain little here, and take long to compile.
     for (int i = 0; i < length; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);

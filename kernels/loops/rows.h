@@ -3,6 +3,7 @@
 // Softmax and the losses work along rows. Their formulas are written once, for a team that visits a row's
 // columns with each(), sum() and max(), and of which one member leads. On the CPU the team is a vector loop.
 
+#include <algorithm>
 #include <cmath>
 
 #include <wick/kernels/runtime/parallel.h>
@@ -10,30 +11,52 @@
 namespace wick::kernels {
 
 struct VectorTeam {
+  static constexpr bool kKeepsRowsInCache = true;
   int columns;
 
   static bool leads() { return true; }
 
   template <class Body>
   void each(Body body) const {
+    WICK_INDEPENDENT
     for (int column = 0; column < columns; ++column) body(column);
   }
 
   template <class Term>
   float sum(Term term) const {
     double total = 0;  // A few lanes of float would lose digits over a long row.
-#pragma omp simd reduction(+ : total)
-    for (int column = 0; column < columns; ++column) total += term(column);
+    for (int begin = 0; begin < columns; begin += kStretch) {
+      total +=
+          fold(begin, std::min(begin + kStretch, columns), 0, term, [](float a, float b) { return a + b; });
+    }
     return static_cast<float>(total);
   }
 
   /// Passes over NaN.
   template <class Term>
   float max(Term term) const {
-    float most = -INFINITY;
-#pragma omp simd reduction(max : most)
-    for (int column = 0; column < columns; ++column) most = term(column) > most ? term(column) : most;
-    return most;
+    return fold(0, columns, -INFINITY, term,
+                [](float most, float value) { return value > most ? value : most; });
+  }
+
+ private:
+  static constexpr int kStretch = 512;
+
+  template <class Term, class Join>
+  static float fold(int begin, int end, float none, Term term, Join join) {
+    constexpr int lanes = 16;
+    alignas(64) float folded[lanes];
+    for (float& lane : folded) lane = none;
+    // The last few columns come first, so that the others fill whole vectors.
+    const int rest = (end - begin) % lanes;
+    for (int i = 0; i < rest; ++i) folded[i] = join(none, term(end - rest + i));
+    for (; begin + lanes <= end; begin += lanes) {
+#pragma omp simd
+      for (int i = 0; i < lanes; ++i) folded[i] = join(folded[i], term(begin + i));
+    }
+    for (int i = 0; i < lanes / 2; ++i) folded[i] = join(folded[i], folded[i + lanes / 2]);
+    for (int i = 0; i < lanes / 4; ++i) folded[i] = join(folded[i], folded[i + lanes / 4]);
+    return join(join(folded[0], folded[2]), join(folded[1], folded[3]));
   }
 };
 

@@ -28,20 +28,24 @@ WICK_HOST_DEVICE LossSums loss_row(const Loss& op, const Team& team, int64_t row
   if (counts(batch, label)) {
     const T* scores = static_cast<const T*>(batch.scores) + row * batch.classes;
     const Normalizer normalize = batch.logits ? Normalizer::of(team, scores) : Normalizer{};
+    if (batch.logits && team.leads()) {
+      batch.normalizers[2 * row] = normalize.largest;
+      batch.normalizers[2 * row + 1] = normalize.sum;
+    }
     float loss = -normalize(scores[label]);
     if (batch.smoothing > 0) {
       const float uniform =
           -team.sum([=](int j) { return normalize(scores[j]); }) / static_cast<float>(batch.classes);
       loss = (1 - batch.smoothing) * loss + batch.smoothing * uniform;
     }
-    const float rivals = team.sum([=, own = convert<float>(scores[label])](int j) {
+    const auto beats_label = [=, own = convert<float>(scores[label])](int j) {
       const float other = convert<float>(scores[j]);
       // As in argmax, the first NaN counts as the highest score.
       const bool behind =
           std::isnan(own) ? j >= label || !std::isnan(other) : (j < label ? other < own : other <= own);
       return behind ? 0.0F : 1.0F;
-    });
-    sums = {loss, rivals == 0 ? 1 : 0, 1};
+    };
+    sums = {loss, op.loss_and_correct != nullptr && team.sum(beats_label) == 0 ? 1 : 0, 1};
   } else if (label != batch.ignored_label && team.leads()) {
     *op.fault = make_fault(Fault::bad_label, label, batch.classes);
   }
@@ -73,7 +77,7 @@ WICK_HOST_DEVICE void loss_gradient_row(const LossGradient& op, const Team& team
     return j == label ? 1 - smoothing + spread : spread;
   };
   if (!batch.logits) return team.each([=](int j) { gradient[j] = convert<T>(-scale * wanted(j)); });
-  const Normalizer normalize = Normalizer::of(team, scores);
+  const Normalizer normalize{batch.normalizers[2 * row], batch.normalizers[2 * row + 1]};
   team.each([=](int j) { gradient[j] = convert<T>(scale * (normalize.probability(scores[j]) - wanted(j))); });
 }
 

@@ -21,6 +21,9 @@ struct Classification {
   const int64_t* labels;
   int64_t ignored_label;
   float smoothing;
+  /// For logits, two floats a row: the largest and the sum of exponentials. Loss writes them for the
+  /// gradient.
+  float* normalizers;
 };
 
 /// Softmax, negative log-likelihood and accuracy in one pass. Results are float32.

@@ -76,6 +76,12 @@ template <class To, class From>
 WICK_HOST_DEVICE To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
+  } else if constexpr (sizeof(From) == 1 &&
+                       !std::is_integral_v<To>) {  // Vectors convert only 32-bit integers.
+    return static_cast<To>(static_cast<float>(int32_t{value}));
+  } else if constexpr (sizeof(To) == 1 && !std::is_integral_v<From>) {
+    const auto real = static_cast<float>(value);
+    return static_cast<To>(static_cast<int32_t>(real > -0x1p31F && real < 0x1p31F ? real : 0));
   } else {
     return static_cast<To>(static_cast<Wide<To>>(static_cast<Wide<From>>(value)));
   }

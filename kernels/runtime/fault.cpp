@@ -59,9 +59,7 @@ void throw_if_faulted(Device device) {
         "divide it by a fixed number for each sample");
   check(
       static_cast<Fault>(word & 0xff) != Fault::bad_weights,
-      "multinomial: the weights must be finite and at least 0, with a positive one for each distinct sample, "
-      "but in {} of the rows they aren't",
-      word >> 32);
+      "multinomial: the weights must be finite and at least 0, with a positive one for each distinct sample");
   check(static_cast<Fault>(word & 0xff) != Fault::bad_length,
         "a recurrent layer's sequences have from 0 steps to as many as its input, but {} of the lengths lie "
         "outside that",

@@ -21,7 +21,7 @@ enum class Fault : uint8_t {
   mixed_counts,
   unknown_counts,
   learned_factor,
-  bad_weights,  ///< The value is how many rows multinomial can't draw from.
+  bad_weights,  ///< multinomial can't draw from a row.
   bad_length,   ///< The value is how many of a recurrent layer's lengths are out of range.
 };
 

@@ -7,6 +7,14 @@
 
 #include <wick/kernels/runtime/device.h>
 
+// Tells the compiler that the next loop's iterations don't depend on each other, even where an output is an
+// input. `omp simd` would too, but makes GCC keep the loop's structs in memory.
+#ifdef __clang__
+#define WICK_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define WICK_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 namespace wick::kernels {
 
 /// The widest vector instructions that CPU kernels may use. WICK_MAX_ISA lowers it to one of these names.

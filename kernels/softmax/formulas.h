@@ -34,6 +34,13 @@ template <class T, class Team>
 WICK_HOST_DEVICE void softmax_row(const Softmax& op, const Team& team, int64_t row) {
   const T* x = static_cast<const T*>(op.input) + row * op.columns;
   T* y = static_cast<T*>(op.output) + row * op.columns;
+  if constexpr (std::is_same_v<T, float> && Team::kKeepsRowsInCache) {
+    if (!op.logarithm) {  // Each exponential is computed once, and scaled where it lies.
+      team.each(
+          [=, largest = team.max([=](int j) { return x[j]; })](int j) { y[j] = Decay()(x[j] - largest); });
+      return team.each([=, scale = 1 / team.sum([=](int j) { return y[j]; })](int j) { y[j] *= scale; });
+    }
+  }
   const Normalizer normalize = Normalizer::of(team, x);
   if (op.logarithm) {
     team.each([=](int j) { y[j] = convert<T>(normalize(x[j])); });

@@ -1,6 +1,7 @@
 // A merge sort in which every element works out its own place, so all run in parallel and none waits for
 // another.
 #include <wick/kernels/loops/divisor.h>
+#include <wick/kernels/loops/sorted.h>
 #include <wick/kernels/runtime/cuda_tools.h>
 #include <wick/kernels/runtime/memory.h>
 #include <wick/kernels/sort/sort.h>
@@ -34,12 +35,10 @@ __global__ void __launch_bounds__(kBlock)
     const int64_t start = index - place;
     const T* row = static_cast<const T*>(op.input) + start;
     const int64_t other = (place & -run) ^ run;
-    int64_t low = other;
-    for (int64_t high = std::min(other + run, op.columns); low < high;) {
-      const int64_t middle = (low + high) >> 1;
-      op.precedes(row, runs[start + middle], runs[index]) ? low = middle + 1 : high = middle;
-    }
-    merged[start + (place & ~run) + (low - other)] = runs[index];
+    const int64_t ahead = bisect(std::min(other + run, op.columns) - other, [&](int64_t at) {
+      return op.precedes(row, runs[start + other + at], runs[index]);
+    });
+    merged[start + (place & ~run) + ahead] = runs[index];
   });
 }
 

@@ -13,6 +13,7 @@ struct Sort {
   static constexpr const char* name = "sort";
   DType dtype;
   int64_t rows, columns;
+  int64_t kept;  ///< Only so many of a row's first places need be written.
   bool descending;
   const void* input;
   int64_t* order;  ///< For each place in a sorted row, the column that belongs there.

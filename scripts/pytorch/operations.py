@@ -1,18 +1,12 @@
-"""Puts the operations that wick composes of others beside PyTorch's.
+"""Compares with PyTorch what its own samples leave out: results and gradients, and fresh LSTMs and GRUs.
 
-    python scripts/pytorch/operations.py parity|speed --bin build/bin [NAME...]
-
-parity  compares results and gradients with float64, and fresh LSTMs and GRUs with PyTorch's
-speed   times forward and backward on a small and a large input, and fails below 0.9 times PyTorch's speed.
-        wick's times include the runner's reading of the arguments, as PyTorch's include Python's.
+    python scripts/pytorch/operations.py --bin build/bin [NAME...]
 """
 
 import argparse
 import itertools
-import os
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,9 +19,8 @@ import torch
 import torch.nn.functional as F
 from calls import Call, run
 from safetensors.torch import load_file
-from speed import KEEP_HEAP
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 
 @cache
@@ -70,11 +63,14 @@ class Function:
             "einsum": lambda operands, equation: torch.einsum(equation, *operands),
             "index": torch.ops.aten.index,
             "index_put": torch.ops.aten.index_put,
+            "where": lambda x, mask, other: torch.where(mask, x, other),
+            "nn.functional.embedding": lambda weight, index: F.embedding(index, weight),
+            "linalg.eigh": torch.linalg.eigh,
         }
         parts = self.name.split(".")
-        return special.get(self.name) or (
-            getattr(F, parts[2]) if parts[0] == "nn" else getattr(torch, self.name)
-        )
+        if self.name in special or parts[0] == "nn":
+            return special.get(self.name) or getattr(F, parts[2])
+        return getattr(torch, parts[0], None) or getattr(Tensor, parts[0])
 
 
 def variable(*shape: int, scale: float = 1, mean: float = 0) -> Tensor:
@@ -89,7 +85,7 @@ def weights_of(kind: str, features: int, hidden: int, **options: Any) -> list[Te
     return list(getattr(nn, kind)(features, hidden, **options).parameters())
 
 
-def timed_calls(n: int) -> Iterator[tuple[str, Call]]:
+def sized_calls(n: int) -> Iterator[tuple[str, Call]]:
     """Each operation, on inputs that grow with n."""
     side, rows = 8 * n, 32 * n * n
     for kind in ("LSTM", "GRU"):
@@ -137,7 +133,7 @@ def recurrent_options() -> Iterator[tuple[str, dict[str, Any]]]:
 
 def checked_calls() -> Iterator[Call]:
     """What PyTorch's own samples leave out."""
-    yield from (call for name, call in timed_calls(2) if not name.startswith("conv"))
+    yield from (call for name, call in sized_calls(2) if not name.startswith("conv"))
     for kind, options in recurrent_options():
         cells = options["num_layers"] * (1 + options["bidirectional"])
         for batch, has_states, has_lengths in [([4], 0, 0), ([4], 1, 1), ([4], 0, 1), ([], 1, 0)]:
@@ -218,66 +214,15 @@ def parity(args: argparse.Namespace) -> bool:
     return not problems
 
 
-def seconds_in_pytorch(call: Call, device: str, repeats: int) -> Tensor:
-    args, kwargs = tree_map_only(
-        Tensor, lambda x: x.detach().to(device).requires_grad_(x.requires_grad), (call.args, call.kwargs)
-    )
-    variables = [leaf for leaf in tree_leaves(args) if torch.is_tensor(leaf) and leaf.requires_grad]
-    function = Function(call.function).resolved()
-
-    def now() -> float:
-        torch.get_device_module(device).synchronize()
-        return time.perf_counter()
-
-    seconds = []
-    for _ in range(repeats):
-        start = now()
-        outputs = function(*args, **kwargs)
-        forward = now() - start
-        output = tree_leaves(outputs)[0]
-        gradient = torch.ones_like(output)
-        start = now()
-        if variables:
-            torch.autograd.grad(output, variables, gradient)
-        seconds.append([forward, now() - start])
-    return torch.tensor(seconds)
-
-
-def speed(args: argparse.Namespace) -> bool:
-    print(f"{'':32}{'forward':>20}{'backward':>20}{'both':>8}")
-    ratios = []
-    for size, n, repeats in [("small", 1, 101), ("large", 4, 11)]:
-        for name, call in timed_calls(n):
-            if args.names and name not in args.names:
-                continue
-            timed = Call(call.function, call.args, {**call.kwargs, "repeats": repeats})
-            (answer,) = run(args.bin, [timed], {"device": args.device, "timed": ""})
-            if answer.error is not None:
-                sys.exit(f"{name}: {answer.error}")
-            ours, theirs = (
-                each.median(0).values
-                for each in (answer.outputs[0], seconds_in_pytorch(call, args.device, repeats))
-            )
-            ratios.append(float(theirs.sum() / ours.sum()))
-            ways = "".join(
-                f"{own * 1e3:10.3f} ms{other / own:6.2f}x" for own, other in zip(ours, theirs, strict=True)
-            )
-            print(f"{name:26}{size:6}{ways}{ratios[-1]:7.2f}x", flush=True)
-    return min(ratios) >= 0.9
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=("parity", "speed"))
     parser.add_argument("names", nargs="*")
     parser.add_argument("--bin", type=Path, default="build/bin")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    args = parser.parse_intermixed_args()
-    if args.what == "speed" and not KEEP_HEAP.items() <= os.environ.items():
-        os.execve(sys.executable, sys.orig_argv, os.environ | KEEP_HEAP)
+    args = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
-    sys.exit(not (parity if args.what == "parity" else speed)(args))
+    sys.exit(not parity(args))
 
 
 if __name__ == "__main__":

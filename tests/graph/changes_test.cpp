@@ -30,6 +30,13 @@ const std::vector<Function>& changing_functions() {
         whole[0].fill_(0.5);
         return windows.square().sum() + column * whole.sum(1);
       },
+      [](const auto& in) {
+        const Tensor whole = in[0] * 3;
+        const std::vector<Tensor> halves = whole.chunk(2, 1);
+        halves[1].mul_(halves[0]).add_(in[1].slice(1, 2));
+        whole.mul_(in[1]);
+        return cat({whole, halves[0], halves[1]}, 1);
+      },
       [](const auto& in) {  // The operand overlaps the target.
         const Tensor whole = in[0] * in[1];
         whole.slice(1, 1).mul_(whole.slice(1, 0, 3));

@@ -16,29 +16,34 @@ using Tensors = std::vector<Tensor>;
 /// One argument. It converts to whichever type a parameter wants. In JSON, a tensor is {"tensor": key}.
 class Argument {
  public:
-  Argument(nlohmann::json value, const std::map<std::string, Tensor>& tensors)
-      : value_(std::move(value)), tensors_(&tensors) {}
+  Argument(const nlohmann::json& value, const std::map<std::string, Tensor>& tensors)
+      : value_(value), tensors_(&tensors) {}
 
   bool given() const { return !value_.is_null(); }
   bool is_list() const { return value_.is_array(); }
   bool is_tensor() const { return value_.is_object() && value_.contains("tensor"); }
-  bool is(const char* text) const { return value_ == text; }
+  bool is(const char* text) const {
+    return value_.is_string() && value_.get_ref<const std::string&>() == text;
+  }
   std::string text() const { return value_; }
-  Tensor tensor() const { return given() ? tensors_->at(value_.at("tensor")) : Tensor(); }
+  Tensor tensor() const {
+    return given() ? tensors_->at(value_.front().get_ref<const std::string&>()) : Tensor();
+  }
 
   template <class T = double>
   T number() const {
     if (is_tensor()) return static_cast<T>(tensor().item());
     if (value_.is_object()) return static_cast<T>(std::stod(value_.at("float").get<std::string>()));
-    check(value_.is_boolean() || value_.is_number(), "wick takes a number in place of {}", value_.dump());
+    if (!value_.is_boolean() && !value_.is_number())
+      fail("wick takes a number in place of {}", value_.dump());
     return value_.is_boolean() ? static_cast<T>(value_.get<bool>()) : static_cast<T>(value_.get<double>());
   }
 
   /// A lone value is a list of one.
   std::vector<Argument> items() const {
+    if (value_.is_object()) return {*this};
     std::vector<Argument> all;
-    for (const auto& item : value_.is_object() ? nlohmann::json::array({value_}) : value_)
-      all.emplace_back(item, *tensors_);
+    for (const auto& item : value_) all.emplace_back(item, *tensors_);
     return all;
   }
 
@@ -71,7 +76,7 @@ class Argument {
   }
 
  private:
-  nlohmann::json value_;
+  const nlohmann::json& value_;
   const std::map<std::string, Tensor>* tensors_;
 };
 
@@ -82,12 +87,15 @@ class Call {
 
   /// The argument at a place or under a name, or else the default.
   Argument operator()(int place, const char* name = "", const nlohmann::json& usual = nullptr) {
-    for (const std::string& key : {std::to_string(place), std::string(name)}) {
+    // A call that is timed asks again and again, and shouldn't pay for the search.
+    const auto [known, is_new] = found_.try_emplace({place, name}, usual);
+    for (const std::string& key :
+         is_new ? std::vector<std::string>{name, std::to_string(place)} : std::vector<std::string>()) {
       if (!arguments_.contains(key)) continue;
       read_.insert(key);
-      if (!arguments_[key].is_null()) return {arguments_[key], tensors_};
+      if (!arguments_[key].is_null()) known->second = arguments_[key];
     }
-    return {usual, tensors_};
+    return {known->second, tensors_};
   }
   Tensor tensor(int place, const char* name = "") { return (*this)(place, name).tensor(); }
   double real(int place, const char* name, double usual = 0) { return (*this)(place, name, usual).number(); }
@@ -106,6 +114,7 @@ class Call {
 
  private:
   nlohmann::json arguments_;
+  std::map<std::pair<int, const char*>, nlohmann::json> found_;  ///< By the place and the name's address.
   std::set<std::string> read_;
   const std::map<std::string, Tensor>& tensors_;
 };

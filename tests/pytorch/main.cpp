@@ -5,6 +5,7 @@
 
 #include <chrono>
 
+#include <wick/core/engine/backward.h>
 #include <wick/tests/pytorch/call.h>
 
 using namespace wick;
@@ -41,7 +42,9 @@ Tensor time_calls(const test::Functions::mapped_type& function, test::Call& call
     time([&] { output = function(call)[0]; });
     const Tensor gradient = Tensor::ones_like(output);
     time([&] {
-      if (output.requires_grad()) autograd::grad(output, variables, {.gradient = gradient});
+      // As PyTorch's autograd.grad, this may return views.
+      if (output.requires_grad())
+        autograd::run_backward(output, gradient, {.inputs = variables, .returns_gradients = true});
     });
   }
   return Tensor::from(seconds, {repeats, 2});
@@ -52,7 +55,10 @@ void run_calls(const test::Functions& functions, const char* from, const char* t
   const Device device = file.metadata.at("device") == "cuda" ? Device::cuda : Device::cpu;
   math_settings().deterministic = !file.metadata.contains("timed");
   std::map<std::string, Tensor> tensors;
-  for (const auto& [name, tensor] : file.tensors) tensors[name] = tensor.to(device);
+  for (const auto& [name, tensor] : file.tensors)
+    tensors[name] = tensor.to(device).contiguous(
+        file.metadata.contains("channels_last") && is_floating(tensor.dtype()) ? Layout::channels_last
+                                                                               : Layout::contiguous);
 
   NamedTensors results;
   data::Metadata errors;

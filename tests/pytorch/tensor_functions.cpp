@@ -1,3 +1,4 @@
+#include <wick/core/shape.h>
 #include <wick/tests/pytorch/call.h>
 
 namespace wick::test {
@@ -44,8 +45,11 @@ void add_elementwise(Functions& all) {
   for (const auto& [name, member] : binary)
     all[name] = [call = member](Call& c) { return (c.tensor(0).*call)(c(1).operand()); };
   all["neg"] = [](Call& c) { return -c.tensor(0); };
-  all["add"] = [](Call& c) { return c.tensor(0) + c.tensor(1) * c.real(-1, "alpha", 1); };
-  all["sub"] = [](Call& c) { return c.tensor(0) - c.tensor(1) * c.real(-1, "alpha", 1); };
+  const auto second = [](Call& c) {
+    return c(-1, "alpha").given() ? c.tensor(1) * c(-1, "alpha").number() : c.tensor(1);
+  };
+  all["add"] = [=](Call& c) { return c.tensor(0) + second(c); };
+  all["sub"] = [=](Call& c) { return c.tensor(0) - second(c); };
   all["mul"] = [](Call& c) { return c.tensor(0) * c.tensor(1); };
   all["div.no_rounding_mode"] = [](Call& c) { return c.tensor(0) / c.tensor(1); };
   all["maximum"] = [](Call& c) { return maximum(c.tensor(0), c.tensor(1)); };
@@ -62,7 +66,9 @@ void add_elementwise(Functions& all) {
   for (const auto& [name, member] :
        {std::pair("addcmul", &Tensor::addcmul_), std::pair("addcdiv", &Tensor::addcdiv_)}) {
     all[name] = [call = member](Call& c) {
-      const Tensor target = c.tensor(0) + Tensor::zeros_like(c.tensor(1) * c.tensor(2));
+      const Shape shape = broadcast_shape("", c.tensor(0).shape(),
+                                          broadcast_shape("", c.tensor(1).shape(), c.tensor(2).shape()));
+      const Tensor target = c.tensor(0).expand(shape).clone();
       return Tensor((target.*call)(c.tensor(1), c.tensor(2), c.real(-1, "value", 1)));
     };
   }

@@ -2,6 +2,7 @@
 
 #include <wick/apps/tool/doctor/checks.h>
 #include <wick/core/captured_step.h>
+#include <wick/core/ops/resize.h>
 #include <wick/core/random.h>
 #include <wick/data/loader.h>
 #include <wick/kernels/conv/widen.h>
@@ -71,7 +72,17 @@ std::vector<Operation> operations() {
       {"GroupNorm",
        {images, {8}, {8}},
        [](const Tensors& in) { return nn::group_norm(in[0], 2, in[1], in[2]); }},
-      {"indices and running sums", {{5, 7}}, [](const Tensors& in) { return in[0].flip(1).cumsum(0); }},
+      {"indices and running sums",
+       {{5, 7}},
+       [](const Tensors& in) {
+         return in[0]
+             .unfold(1, 3, 2)
+             .index_select(0, Tensor::arange(4, {DType::int64, in[0].device()}))
+             .cumsum(0);
+       }},
+      {"sampling from a grid",
+       {images, {3, 2, 2, 2}},
+       [](const Tensors& in) { return nn::grid_sample(in[0], in[1], {.mode = nn::Interpolation::bicubic}); }},
       {"noise", {{5, 7}}, [](const Tensors& in) { return in[0] * Tensor::randn_like(in[0]); }},
       {"softmax", {{6, 10}}, [](const Tensors& in) { return nn::softmax(in[0]); }},
       {"probabilities' range",
@@ -157,6 +168,12 @@ void check_batches(Device device) {
   check_close("the batch of tensors", of_tensors.next().images, expected, 0);
 }
 
+void check_choices(Device device) {
+  const Tensor weights = Tensor::from({0, 0, 2, 0, 1, 0}, {2, 3}, {.device = device});
+  check_close("the choices", weights.multinomial(2, true), Tensor::from({2, 2, 1, 1}, {2, 2}), 0);
+  check_close("the order", weights.sort(1, true).indices, Tensor::from({2, 0, 1, 1, 0, 2}, {2, 3}), 0);
+}
+
 void check_average(Device device) {
   const Tensor first = draw({300});
   const Tensor weight = first.clone().to(device);
@@ -232,6 +249,7 @@ std::vector<Check> kernel_checks(Device device) {
   for (const Operation& operation : operations())
     checks.push_back({operation.name, [=] { check_operation(operation, device); }});
   checks.push_back({"batches", [=] { check_batches(device); }});
+  checks.push_back({"choices by weight", [=] { check_choices(device); }});
   checks.push_back({"optimizers", [=] { check_optimizers(device); }});
   checks.push_back({"an average of weights", [=] { check_average(device); }});
   checks.push_back({"16-bit gradients", [=] { check_widening(device); }});

@@ -1,12 +1,24 @@
+// The pixels that an interpolation mixes along one axis.
 #pragma once
 
 #include <utility>
 
 #include <wick/core/ops/elementwise.h>
+#include <wick/core/ops/resize.h>
 
 namespace wick::nn {
 
-/// The place and the weight of one of the four pixels, numbered from 0, that a cubic mixes at a coordinate.
+inline int count_taps(Interpolation mode) {
+  return mode == Interpolation::bicubic ? 4 : (mode == Interpolation::bilinear ? 2 : 1);
+}
+
+// These give the place and the weight of one of the pixels around a coordinate, which are numbered from 0.
+
+inline std::pair<Element, Element> linear_tap(Input coordinate, Input tap) {
+  const Element fraction = coordinate - floor(coordinate);
+  return {floor(coordinate) + tap, where(tap, fraction, 1 - fraction)};
+}
+
 inline std::pair<Element, Element> cubic_tap(Input coordinate, Input tap) {
   constexpr double a = -0.75;  // PyTorch's slope of the kernel at a distance of 1.
   const Element place = floor(coordinate) + (tap - 1);
