@@ -270,7 +270,7 @@ class Tensor {
   Tensor var(const Dims& dims = {}, const VarianceOptions& options = {}) const;
   Tensor std(const Dims& dims = {}, const VarianceOptions& options = {}) const;
   Tensor cumsum(int dim) const;
-  /// These two multiply in a tree, in float32 or int64.
+  /// The gradients of these two are right at zeros.
   Tensor prod(const Dims& dims = {}, bool keepdim = false) const;
   Tensor cumprod(int dim) const;
   /// Draws int64 indices by the weights in a vector, or in each row of a matrix. It is counted as rand_like()

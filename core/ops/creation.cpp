@@ -31,7 +31,10 @@ struct Full {
     return like.empty() ? planned(shape, options) : planned_like(like[0], like[0].dtype());
   }
   void compute(const Record& record) const {
-    if (value) record.result().fill_(*value);
+    const Tensor& result = record.result();
+    if (value == 0 && !std::signbit(*value) && result.device() == Device::cpu)
+      return zero_bytes(result.data(), Device::cpu, result.nbytes());
+    if (value) result.fill_(*value);
   }
 };
 

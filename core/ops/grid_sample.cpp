@@ -1,11 +1,11 @@
 // Each point of a grid is a blend of a few pixels, its taps. One formula finds them along all axes.
 #include <algorithm>
-#include <array>
 
 #include <wick/core/ops/blend.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/core/ops/resize.h>
 #include <wick/core/ops/taps.h>
+#include <wick/core/shape.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::nn {
@@ -75,31 +75,37 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOpti
           "grid_sample: the sides of {} must lie from 1 to 2^24", input.shape());
 
   // The taps are [batch, axes, taps, points].
-  const Tensor coordinates = grid.to(DType::float32).flatten(1, -2).transpose(1, 2).contiguous().unsqueeze(2);
+  const int64_t batch = grid.size(0);
+  const int64_t points = count_elements({grid.shape().begin() + 1, grid.shape().end() - 1});
+  const Tensor coordinates = grid.to(DType::float32).reshape({batch, points, 1, axes}).transpose(1, 3);
+  const bool blends = options.mode != Interpolation::nearest;
   const TensorOptions floats{.device = input.device()};
   const Tensors taps = grid_formula(options).results(
-      {coordinates, Tensor::arange(count_taps(options.mode), floats).unsqueeze(1),
+      {(blends ? coordinates : coordinates.detach()).contiguous(),
+       Tensor::arange(count_taps(options.mode), floats).unsqueeze(1),
        Tensor::arange(axes, floats).view({-1, 1, 1}), input.size(-1), input.size(-2), input.size(-3)});
-  const Tensors places = taps[0].to(DType::int64).split(1, 1);
-  const Tensors weights = taps[1].split(1, 1);
-  Tensor place = places.back();
-  Tensor weight = weights.back();
-  for (int axis = axes - 2; axis >= 0; --axis) {
-    const auto join = [](Input outer, Input inner, Input size) {
-      return where(inner < 0, -1, outer * size + inner);
-    };
-    place = formula(name, join)(place.flatten(1, 2).unsqueeze(2), places[axis], input.size(-1 - axis));
-    weight = weight.flatten(1, 2).unsqueeze(2) * weights[axis];
-  }
+  const auto cross = [&](const Tensor& along_axes, const Formula& join) {
+    const Tensors parts = along_axes.split(1, 1);
+    Tensor all = parts.back();
+    for (int axis = axes - 2; axis >= 0; --axis)
+      all = join(all.reshape({batch, all.size(1) * all.size(2), 1, points}), parts[axis],
+                 input.size(-1 - axis));
+    return all.flatten(1, 2);
+  };
+  const auto offset = [](Input outer, Input inner, Input size) {
+    return where(inner < 0, -1, outer * size + inner);
+  };
+  const Tensor places = cross(taps[0].to(DType::int64), formula(name, offset));
+  // The nearest pixel's weight is 1, but it gives the grid a gradient of zeros.
+  const Tensor weights =
+      blends ? cross(taps[1], formula(name, [](Input a, Input b, Input /*size*/) { return a * b; }))
+             : formula(name, [](Input /*x*/) { return Element(1); })(coordinates.select(1, 0));
 
   const Tensor images = autocast_to_float(input);
   const Tensor pixels = images.to(DType::float32).flatten(2).transpose(1, 2).contiguous();
   Shape shape{input.size(0), input.size(1)};
   shape.insert(shape.end(), grid.shape().begin() + 1, grid.shape().end() - 1);
-  return blend(name, pixels, place.flatten(1, 2), weight.flatten(1, 2))
-      .transpose(1, 2)
-      .view(shape)
-      .to(images.dtype());
+  return blend(name, pixels, places, weights).transpose(1, 2).view(shape).to(images.dtype());
 }
 
 }  // namespace wick::nn

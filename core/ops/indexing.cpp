@@ -148,8 +148,12 @@ struct Scatter {
     const Tensor& index = record.inputs[1];
     const Tensor& result = record.result();
     const Tensor reached = corner(result, with_size(index.shape(), dim, result.size(dim)));
-    const bool is_filled = record.inputs[2].defined() || reached.shape() != shape;
-    if (is_filled) record.inputs[2].defined() ? result.copy_(record.inputs[2]) : result.zero_();
+    // The CPU's threads share lines, so all of them had better clear a single one.
+    const bool is_filled = record.inputs[2].defined() || reached.shape() != shape ||
+                           (result.device() == Device::cpu && result.numel() == result.size(dim));
+    if (is_filled)
+      record.inputs[2].defined() ? void(result.copy_(record.inputs[2]))
+                                 : zero_bytes(result.data(), result.device(), result.nbytes());
     scatter_into(reached,
                  overwrites ? ScatterKind::overwrite : (is_filled ? ScatterKind::add : ScatterKind::sum),
                  record.inputs[0], dim, index);

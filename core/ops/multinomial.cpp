@@ -15,7 +15,12 @@ Tensor draw_distinct(const Tensor& weights, int64_t samples) {
     return log(weight) - log(-log1p(-minimum(u + 0x1p-25, 1 - 0x1p-24)));
   };
   const Tensor speeds = formula("multinomial", speed)(weights, Tensor::rand_like(weights));
-  return speeds.topk(samples).indices;
+  // A weight that is negative or isn't finite comes first, and one of 0 comes only if there are too few
+  // others.
+  const auto [fastest, drawn] = speeds.topk(samples);
+  const auto is_bad = [](Input x) { return 1 - (abs(x) < INFINITY); };
+  return call(CheckedOnDevice{"multinomial", Fault::bad_weights}, drawn,
+              formula("multinomial", is_bad)(fastest));
 }
 
 /// The inputs are the weights, and a uniform number for each draw.
@@ -50,14 +55,8 @@ Tensor Tensor::multinomial(int64_t samples, bool replacement) const {
         replacement ? "" : " without replacement");
   if (dim() == 1) return unsqueeze(0).multinomial(samples, replacement).squeeze(0);
   const Tensor weights = detach().to(DType::float32);
-  if (replacement || samples == 1)
-    return call(DrawWithReplacement{}, weights, rand_like(empty({size(0), samples}, {.device = device()})));
-  const auto is_bad = [](Input least, Input total, Input possible, Input needed) {
-    return 1 - (least >= 0) * (total < INFINITY) * (possible >= needed);
-  };
-  const Tensor bad =
-      formula("multinomial", is_bad)(weights.amin(1), weights.sum(1), weights.gt(0).sum(1), samples);
-  return call(CheckedOnDevice{"multinomial", Fault::bad_weights}, draw_distinct(weights, samples), bad);
+  if (!replacement && samples > 1) return draw_distinct(weights, samples);
+  return call(DrawWithReplacement{}, weights, rand_like(empty({size(0), samples}, {.device = device()})));
 }
 
 }  // namespace wick

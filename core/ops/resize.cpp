@@ -34,7 +34,19 @@ struct PadWithConstant {
     return planned(shape, inputs[0].options());
   }
   void compute(const Record& record) const {
-    cut(record.result().fill_(value), sizes, 1).copy_(cut(record.inputs[0], sizes, -1));
+    const Tensor& result = record.result();
+    const Tensor inside = cut(result, sizes, 1);
+    // On the CPU, thin borders are cheaper to fill one by one.
+    const bool by_sides =
+        result.device() == Device::cpu && inside.numel() > 16 * (result.numel() - inside.numel() + 4096);
+    if (!by_sides) result.fill_(value);
+    for (int side = 0; by_sides && side < std::ssize(sizes); ++side) {
+      if (sizes[side] > 0)
+        (side % 2 == 0 ? result.slice(-1 - side / 2, 0, sizes[side])
+                       : result.slice(-1 - side / 2, -sizes[side]))
+            .fill_(value);
+    }
+    inside.copy_(cut(record.inputs[0], sizes, -1));
   }
   autograd::Backward derivative(const Record& /*record*/) const {
     PadWithConstant reverse{sizes, 0};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include <wick/kernels/loops/strided_indexer.h>
@@ -11,7 +12,8 @@ class Stream;
 
 namespace wick::kernels {
 
-/// Copies and converts. Within one dtype it keeps every bit. The input doesn't overlap the output.
+/// Copies and converts. Within one dtype it keeps every bit. The input doesn't overlap the output, and its
+/// strides may be negative.
 struct Copy {
   static constexpr const char* name = "copy";
   using Indexer = StridedIndexer<2>;
@@ -25,7 +27,7 @@ struct Copy {
   /// Whether the output is dense along the rows and the input across them, as in Flatten.
   bool transposes() const {
     return from == to && indexer.dims > 1 && indexer.strides[kOutput][0] == 1 &&
-           indexer.strides[kInput][1] == 1;
+           indexer.strides[kInput][1] == 1 && std::ranges::min(indexer.strides[kInput]) >= 0;
   }
 
   void cpu() const;

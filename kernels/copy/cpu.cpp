@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include <wick/kernels/copy/copy.h>
 #include <wick/kernels/loops/elements.h>
 #include <wick/kernels/matmul/matrix.h>
@@ -29,6 +31,21 @@ void transpose(const Copy::Indexer& indexer, const float* from, float* to) {
 void Copy::cpu() const {
   if (from == DType::float32 && transposes())
     return transpose(indexer, static_cast<const float*>(input), static_cast<float*>(output));
+  // The C library copies long rows without reading their target first.
+  if (from == to && indexer.strides[kOutput][0] == 1 && indexer.strides[kInput][0] == 1) {
+    const size_t bytes = size_of(to);
+    return for_each_share(indexer.count, share_count(indexer.count, 1), [&](Share share) {
+      for_each_run(
+          indexer.sizes[0], share,
+          [&](int64_t row, int64_t place, int length) {
+            std::memcpy(
+                static_cast<char*>(output) + indexer.offset(kOutput, row, place, indexer.sizes) * bytes,
+                static_cast<const char*>(input) + indexer.offset(kInput, row, place, indexer.sizes) * bytes,
+                length * bytes);
+          },
+          1 << 18);
+    });
+  }
   for_each_run(indexer, [this](int64_t row, int64_t place, int length) {
     const int64_t target = indexer.offset(kOutput, row, place, indexer.sizes);
     const int64_t source = indexer.offset(kInput, row, place, indexer.sizes);

@@ -10,11 +10,9 @@ namespace wick::kernels {
 template <class Predicate>
 WICK_HOST_DEVICE int64_t bisect(int64_t count, Predicate holds) {
   int64_t first = 0;
-  for (int64_t end = count; first < end;) {
-    const int64_t middle = (first + end) >> 1;
-    holds(middle) ? first = middle + 1 : end = middle;
-  }
-  return first;
+  // The number of rounds doesn't depend on the answers, so no branch does.
+  for (; count > 1; count -= count >> 1) first += (count >> 1) * int64_t{holds(first + (count >> 1) - 1)};
+  return count == 1 && holds(first) ? first + 1 : first;
 }
 
 /// Calls `body(place)` for each place at which ascending numbers have a value.

@@ -5,6 +5,7 @@
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/memory.h>
+#include <wick/kernels/runtime/parallel.h>
 #include <wick/kernels/runtime/second_stream.h>
 
 namespace wick {
@@ -63,7 +64,10 @@ void copy_bytes_async(void* to, const void* from, size_t bytes, const Stream& st
 void zero_bytes(void* memory, Device device, size_t bytes) {
   if (bytes == 0) return;
   if (device == Device::cpu) {
-    std::memset(memory, 0, bytes);
+    const auto count = static_cast<int64_t>(bytes);
+    kernels::for_each_share(count, kernels::share_count(count / 16, 1), [=](kernels::Share share) {
+      std::memset(static_cast<char*>(memory) + share.begin, 0, share.end - share.begin);
+    });
   } else {
     driver().zero(memory, bytes, context().stream().handle());
   }
