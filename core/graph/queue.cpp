@@ -6,6 +6,7 @@
 #include <wick/core/graph/modes.h>
 #include <wick/core/graph/queue.h>
 #include <wick/core/ops/functional.h>
+#include <wick/kernels/runtime/allocator.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/deferred.h>
 #include <wick/kernels/runtime/stream.h>
@@ -179,7 +180,9 @@ void finish_on_other_threads(const Storage& storage, bool only_writes) {
 
 /// Whether a result would fit now. If not, its operation runs at once, so the error comes at the call.
 bool has_room_for(const Tensor& result) {
-  if (result.device() == Device::cpu && result.nbytes() < (size_t{16} << 20)) return true;
+  if (result.device() == Device::cpu && result.nbytes() < (size_t{16} << 20) &&
+      !context().allocator(Device::cpu)->has_limit())
+    return true;
   try {
     const Buffer trial(result.nbytes(), result.device());
     return true;

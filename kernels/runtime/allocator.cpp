@@ -123,6 +123,11 @@ void Allocator::set_limit(size_t bytes) {
   limit_ = bytes;
 }
 
+bool Allocator::has_limit() const {
+  const std::lock_guard lock(mutex_);
+  return limit_ != SIZE_MAX;
+}
+
 Allocator::Usage Allocator::usage() const {
   const std::lock_guard lock(mutex_);
   return usage_;

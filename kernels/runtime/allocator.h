@@ -65,6 +65,7 @@ class Allocator {
   /// From now on, live blocks may take at most this many bytes, and the cache is given up before the system
   /// is asked for more than that.
   void set_limit(size_t bytes);
+  bool has_limit() const;
 
   struct Usage {
     size_t allocated = 0;        ///< Bytes in live blocks, except those that a graph writes.

@@ -174,7 +174,7 @@ TEST_CASE("misuse of autograd is named") {
   CHECK_ERROR((x * x).backward(Tensor::ones({3})), "[2]", "[3]");
   CHECK_ERROR(Tensor::ones({}).backward(), "backward", "gradient");
   CHECK_ERROR(x.mul_(2), "mul_", "NoGrad");
-  CHECK_ERROR(Tensor::ones({2}).add_(x), "add_", "NoGrad");
+  CHECK_ERROR(x[0].add_(1), "add_", "NoGrad");
   CHECK_ERROR((x * x).requires_grad_(false), "lea");
   CHECK_ERROR(autograd::after_backward([](bool) {}), "backward");
 

@@ -101,8 +101,8 @@ void Stepper::learn_from(const data::Batch& batch, bool ends_step) {
   {
     const Range range("forward", run_.job.device);
     metrics_.begin_batch(batch.size(), batch.weight.part() != nullptr);
-    const auto* members = static_cast<const char*>(dynamic_cast<const void*>(&task));
-    const std::string_view now(members, run_.recipe.task.size);
+    const void* members = dynamic_cast<const void*>(&task);
+    const std::string_view now(static_cast<const char*>(members), run_.recipe.task.size);
     const std::string before(now);
     loss = task.loss(state_.model(), batch, metrics_);
     if (now != before) note_host_work("changes a member of its task");
