@@ -93,7 +93,8 @@ class Tables(TaskTest):
 
     @cpu_only
     def test_it_learns_several_labels(self):
-        run = self.learned(*self.lists(), "--epochs", 20, "--lr", 0.002)
+        # With only two pictures held out, training sees every combination of labels.
+        run = self.learned(*self.lists(), "--epochs", 12, "--lr", 0.002, "--test-share", 0.05)
         self.assertIn("Found 3 labels: blue, green, red", run.stdout)
         self.assertEqual([card_of(run)[key] for key in ("task", "stretch")], ["multi-label", "true"])
         self.assertNotIn("stretch", card_of(self.trained(*self.lists(), "--resize", 24, "--epochs", 0)))
