@@ -140,9 +140,9 @@ class TrainCommand {
 
   /// All that doesn't depend on the data, so that a wrong flag is reported before that is read.
   void prepare(const trainer::Job& job) {
-    require(
-        !settings_.weights.empty() || !(recipe_.new_head || recipe_.freeze_body || recipe_.frozen_epochs > 0),
-        "--new-head, --freeze-body and --freeze-epochs need --weights");
+    require(!settings_.weights.empty() ||
+                (!recipe_.new_head && !recipe_.freeze_body && recipe_.frozen_epochs == 0),
+            "--new-head, --freeze-body and --freeze-epochs need --weights");
     const std::optional<trainer::ModelCard> resumed = trainer::resumed_card(*job.ranks, settings_);
     resumes_ = resumed.has_value();
     first_card_ = starting_card(job, settings_, resumed, model_.model);

@@ -64,9 +64,9 @@ class FigureTotals {
       const auto first = std::exchange(next, next + metric.sums.numel());
       if (!label) values.emplace_back(name, metric.value(Tensor::from({first, next}, metric.sums.shape())));
       if (!label || !by_class) continue;
-      std::vector<double> column;
+      std::vector<double> column(metric.sums.size(0));
       for (int64_t row = 0; row < metric.sums.size(0); ++row)
-        column.push_back(first[row * metric.sums.size(1) + *label]);
+        column[row] = first[row * metric.sums.size(1) + *label];
       values.emplace_back(name, metric.value(Tensor::from(column, {std::ssize(column), 1})));
     }
     return values;

@@ -32,7 +32,7 @@ class TargetTask final : public trainer::Task {
 /// The pictures come framed, which takes no decoding where they are held, unless a crop needs the originals.
 data::Dataset with_targets(const data::Dataset& pictures, const Targets& targets,
                            const trainer::ModelCard& card, bool cuts_originals) {
-  const std::shared_ptr<const data::Originals> originals = pictures.originals();
+  const std::shared_ptr<const data::Originals>& originals = pictures.originals();
   data::LazyOptions options{.image = "images", .classes = card.classes, .checksum = originals->checksum};
   for (const std::string& path : originals->paths)
     options.checksum = targets.checksum(path, options.checksum);

@@ -198,7 +198,7 @@ Settings warm_up_settings(Settings settings) {
 
 void check_recipe(const Recipe& recipe, const Settings& settings) {
   require(recipe.model != nullptr, "the recipe has no model");
-  require(!recipe.head.empty() || !(recipe.new_head || recipe.freeze_body || recipe.frozen_epochs > 0),
+  require(!recipe.head.empty() || (!recipe.new_head && !recipe.freeze_body && recipe.frozen_epochs == 0),
           "the recipe doesn't name its head");
   require(recipe.accumulate >= 1, "the recipe's accumulate must be at least 1");
   require(!recipe.scheduler || !recipe.step_scheduler,
