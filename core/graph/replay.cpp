@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include <wick/core/graph/replay.h>
+#include <wick/kernels/runtime/allocator.h>
 #include <wick/kernels/runtime/check.h>
+#include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/waiting.h>
 
 namespace wick {
@@ -22,7 +25,13 @@ void Replayer::run(const std::function<void()>& step) {
 }
 
 void Replayer::run_eagerly(const std::function<void()>& step) {
+  // A check works in the graph's own memory, so that the step doesn't need twice its size.
+  const auto end_loans = [](Allocator* allocator) { allocator->prefer_loans(false); };
+  std::unique_ptr<Allocator, decltype(end_loans)> lender(graph_ ? context().allocator(Device::cuda).get()
+                                                                : nullptr);
+  if (lender) lender->prefer_loans(true);
   const Digest before = std::exchange(last_step_, digest_of(step));
+  lender.reset();
   const char* obstacle = last_step_.host_work;
   if (obstacle == nullptr && options_.changeable_part &&
       (last_step_.keeps_results || last_step_.has_own_function))

@@ -113,6 +113,11 @@ bool Allocator::set_lending(Pool* pool, bool lends) {
   return std::exchange(pool->lends_, lends);
 }
 
+void Allocator::prefer_loans(bool prefers) {
+  const std::lock_guard lock(mutex_);
+  prefers_loans_ = prefers;
+}
+
 Allocator::Ranges Allocator::loans(const Pool* pool) const {
   const std::lock_guard lock(mutex_);
   return pool->loans_;
@@ -138,7 +143,8 @@ Allocator::Blocks::iterator Allocator::find_room(size_t bytes) {
   if (block != blocks_.end()) return block;
   // A loan that is still live makes its graph's launches slower, or fail beside other threads. So it is a
   // late resort, and the last for small blocks, which tend to live long.
-  if (!graph_pools_.empty() && bytes >= kHugePage && is_only_gpu_user() && gpu_is_nearly_full(bytes))
+  if (!graph_pools_.empty() && is_only_gpu_user() &&
+      (prefers_loans_ || (bytes >= kHugePage && gpu_is_nearly_full(bytes))))
     block = borrow(bytes);
   if (block == blocks_.end()) block = add_segment(bytes);
   return block == blocks_.end() ? borrow(bytes) : block;

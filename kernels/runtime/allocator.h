@@ -59,6 +59,8 @@ class Allocator {
   void dissolve(Pool* pool) noexcept;
   /// Chooses whether a pool makes further loans. At first it does. Returns the earlier choice.
   bool set_lending(Pool* pool, bool lends);
+  /// While set, pools lend before the system is asked. It is for work that frees all that it allocates.
+  void prefer_loans(bool prefers);
   /// The live blocks that a pool has lent, which its graph would overwrite.
   Ranges loans(const Pool* pool) const;
 
@@ -103,6 +105,7 @@ class Allocator {
   bool caching_;
   size_t granule_;
   size_t limit_ = SIZE_MAX;
+  bool prefers_loans_ = false;
   size_t most_allocated_ = 0;
   mutable std::mutex mutex_;
   Blocks blocks_;

@@ -9,10 +9,10 @@ SMALL = ["--batch-size", 2, "--limit-train", 200, "--limit-test", 2]
 
 # The most nodes in an fp32 step with one rank, and on its longest path, by app and batch size.
 GRAPH_LIMITS = {
-    ("mnist", 64): (50, 42),
-    ("cifar10-cnn", 32): (33, 28),
-    ("cifar100-ddp", 64): (28, 24),
-    ("cifar10-thinnet", 512): (76, 66),
+    ("mnist", 64): (48, 40),
+    ("cifar10-cnn", 32): (31, 26),
+    ("cifar100-ddp", 64): (27, 23),
+    ("cifar10-thinnet", 512): (75, 65),
     ("cifar100-mobilenet", 32): (400, 330),
     ("cifar100-mobilenet", 128): (400, 330),
 }
