@@ -189,32 +189,32 @@ void Convolution::compute(const Record& record) {
 }
 
 autograd::Backward Convolution::derivative(const Record& record) const {
-  // If it has a node only for the sake of a fused bias, its inputs may still be changed.
-  const bool borrows = !record.inputs[0].requires_grad() && !record.inputs[1].requires_grad();
-  return [op = Convolution{name, makes, options, dtype, {}, sizes},
-          a = autograd::Saved(record.inputs[0], borrows ? borrow(first) : first),
-          b = autograd::Saved(record.inputs[1], borrows ? borrow(second) : second)](
-             const Tensor& gradient, autograd::Gradients& inputs) {
-    if (op.makes == kOutput && !grad_enabled())
-      return nn::backward(op.sizes, *a, *b, nn::channels_last(gradient), inputs);
-    const std::array roles = nn::input_roles(op.makes);
-    std::array<Tensor, 3> by_role;
-    by_role[op.makes] = op.makes == kFilters ? gradient : nn::channels_last(gradient.to(op.dtype));
-    by_role[roles[0]] = a();
-    by_role[roles[1]] = b();
-    if (inputs.wanted(nn::kSummedBias)) inputs.add(nn::kSummedBias, gradient.sum({0, 2, 3}));
-    for (const int input : {1, 0}) {
-      if (!inputs.wanted(input)) continue;
-      const Role role = roles[input];
-      if (role == kFilters && !grad_enabled()) {
-        nn::write_filters_gradient(op.sizes, by_role[kImages], by_role[kOutput], inputs);
-        continue;
-      }
-      const auto [one, other] = nn::input_roles(role);
-      inputs.add(input, call(Convolution{op.name, role, op.options, op.dtype, by_role[role].shape()},
-                             by_role[one], by_role[other], Tensor()));
-    }
-  };
+  return
+      [op = Convolution{name, makes, options, dtype, {}, sizes}, a = autograd::Saved(record.inputs[0], first),
+       b = autograd::Saved(record.inputs[1], second)](const Tensor& gradient, autograd::Gradients& inputs) {
+        // If it runs only for the sake of a fused bias, its inputs may have been changed.
+        if (!inputs.wanted(0) && !inputs.wanted(1))
+          return inputs.add(nn::kSummedBias, gradient.to(DType::float32).sum({0, 2, 3}));
+        if (op.makes == kOutput && !grad_enabled())
+          return nn::backward(op.sizes, *a, *b, nn::channels_last(gradient), inputs);
+        const std::array roles = nn::input_roles(op.makes);
+        std::array<Tensor, 3> by_role;
+        by_role[op.makes] = op.makes == kFilters ? gradient : nn::channels_last(gradient.to(op.dtype));
+        by_role[roles[0]] = a();
+        by_role[roles[1]] = b();
+        if (inputs.wanted(nn::kSummedBias)) inputs.add(nn::kSummedBias, gradient.sum({0, 2, 3}));
+        for (const int input : {1, 0}) {
+          if (!inputs.wanted(input)) continue;
+          const Role role = roles[input];
+          if (role == kFilters && !grad_enabled()) {
+            nn::write_filters_gradient(op.sizes, by_role[kImages], by_role[kOutput], inputs);
+            continue;
+          }
+          const auto [one, other] = nn::input_roles(role);
+          inputs.add(input, call(Convolution{op.name, role, op.options, op.dtype, by_role[role].shape()},
+                                 by_role[one], by_role[other], Tensor()));
+        }
+      };
 }
 
 }  // namespace wick::ops

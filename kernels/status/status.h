@@ -77,8 +77,9 @@ struct PublishStatus {
 
   /// Moves each `stride`th of them.
   WICK_HOST_DEVICE void move_metrics(int first, int stride) const {
+    const int64_t start = step.get() % slots * metric_count;
     for (int index = first; index < metric_count; index += stride) {
-      metric_ring[step.get() % slots * metric_count + index] = metrics[index];
+      metric_ring[start + index] = metrics[index];
       metrics[index] = 0;
     }
   }

@@ -19,9 +19,10 @@ const Shape kImages{2, 8, 16, 16};
 
 class Program {
  public:
-  /// The program depends only on its number, and the values only on their seed.
-  Program(int number, int seed, Device device)
+  /// The program depends only on its number, and the values only on their seed and their `size`.
+  Program(int number, int seed, Device device, double size = 1)
       : dice_(number),
+        size_(size),
         seed_(seed * 1000),
         device_(device),
         has_layers_(number % 3 != 0),
@@ -50,6 +51,7 @@ class Program {
 
   /// Layers' kernels keep digits between their steps, but a fused formula rounds as its parts do.
   double value_tolerance() const { return !has_layers_ ? 0 : is_narrow_ ? 0.05 : 1e-4; }
+  bool is_narrow() const { return is_narrow_; }
   double gradient_tolerance() const { return is_narrow_ ? 0.1 : 1e-3; }
 
   std::vector<Tensor> results, gradients;
@@ -61,7 +63,7 @@ class Program {
     const Tensor places = Tensor::arange(count, {.device = device_}).view(shape);
     const NoGrad no_grad;
     ++seed_;
-    return ((places * (0.37 + 0.001 * seed_) + seed_).sin() * 1000).sin().mul_(scale);
+    return ((places * (0.37 + 0.001 * seed_) + seed_).sin() * 1000).sin().mul_(scale * size_);
   }
 
   Tensor leaf(const Shape& shape, double scale = 1) {
@@ -210,6 +212,7 @@ class Program {
   }
 
   Dice dice_;
+  double size_;
   int seed_;
   Device device_;
   bool has_layers_, is_narrow_;
@@ -223,7 +226,7 @@ class Program {
 
 /// Each tensor may be off by a share of its own size, or of a tenth of the largest's.
 Verdict all_near(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected, double share,
-                 const char* what) {
+                 const char* what, const std::vector<Tensor>& as_good = {}) {
   if (actual.size() != expected.size()) return {std::string("the numbers differ of ") + what};
   const auto size = [](const Tensor& tensor) { return tensor.detach().to(DType::float32).norm().item(); };
   double largest = 0;
@@ -232,7 +235,8 @@ Verdict all_near(const std::vector<Tensor>& actual, const std::vector<Tensor>& e
     const bool is_alike =
         actual[i].dtype() == expected[i].dtype() && actual[i].shape() == expected[i].shape();
     const double error = is_alike ? size(actual[i].to(DType::float32) - expected[i]) : INFINITY;
-    if (!(error <= share * (size(expected[i]) + largest / 10)))
+    const double leeway = as_good.empty() ? 0 : size(as_good[i].to(DType::float32) - expected[i]);
+    if (!(error <= share * (size(expected[i]) + largest / 10) + leeway))
       return {std::string(what) + " " + std::to_string(i) + " is off by " + std::to_string(error) + " of " +
               std::to_string(size(expected[i]))};
   }
@@ -250,7 +254,14 @@ Verdict compare_with_unfused(int number, int seed, Device device) {
   if (plain.failure.find("changed in place") != std::string::npos) return {};
   if (!plain.failure.empty() || !fused.failure.empty())
     return {"backward failed: " + plain.failure + " / " + fused.failure};
-  return all_near(fused.gradients, plain.gradients, plain.gradient_tolerance(), "gradient");
+  Verdict verdict = all_near(fused.gradients, plain.gradients, plain.gradient_tolerance(), "gradient");
+  if (verdict || !plain.is_narrow()) return verdict;
+  // In 16 bits, rounding chooses among a max-pool's near ties. Each gradient may then move about as far as it
+  // does in the unfused program when all its values move by less than one such rounding.
+  nn::set_fusion(false);
+  const Program nudged(number, seed, device, 1 + 0x1p-9);
+  nn::set_fusion(true);
+  return all_near(fused.gradients, plain.gradients, plain.gradient_tolerance(), "gradient", nudged.gradients);
 }
 
 TEST_CASE("random programs give the same results deferred as at once", "[sweep]") {
@@ -262,6 +273,10 @@ TEST_CASE("random programs give the same results deferred as at once", "[sweep]"
     const Verdict first = compare_with_unfused(number, 1, device);
     CHECK((first ? first : compare_with_unfused(number, 2, device)));
   }
+}
+
+TEST_CASE("programs that long sweeps have found fault with") {
+  for (const int number : {8368, 9395, 19250}) CHECK(compare_with_unfused(number, 2, Device::cpu));
 }
 
 }  // namespace
