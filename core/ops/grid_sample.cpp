@@ -74,10 +74,10 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOpti
     check(input.size(dim) > 0 && input.size(dim) <= 1 << 24,
           "grid_sample: the sides of {} must lie from 1 to 2^24", input.shape());
 
-  // The taps are [batch, axes, taps, points].
+  // The taps are [axes, taps, all images' points], so that the formulas' rows are long.
   const int64_t batch = grid.size(0);
   const int64_t points = count_elements({grid.shape().begin() + 1, grid.shape().end() - 1});
-  const Tensor coordinates = grid.to(DType::float32).reshape({batch, points, 1, axes}).transpose(1, 3);
+  const Tensor coordinates = grid.to(DType::float32).reshape({batch * points, 1, axes}).transpose(0, 2);
   const bool blends = options.mode != Interpolation::nearest;
   const TensorOptions floats{.device = input.device()};
   const Tensors taps = grid_formula(options).results(
@@ -85,12 +85,12 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOpti
        Tensor::arange(count_taps(options.mode), floats).unsqueeze(1),
        Tensor::arange(axes, floats).view({-1, 1, 1}), input.size(-1), input.size(-2), input.size(-3)});
   const auto cross = [&](const Tensor& along_axes, const Formula& join) {
-    const Tensors parts = along_axes.split(1, 1);
+    const Tensors parts = along_axes.split(1);
     Tensor all = parts.back();
     for (int axis = axes - 2; axis >= 0; --axis)
-      all = join(all.reshape({batch, all.size(1) * all.size(2), 1, points}), parts[axis],
+      all = join(all.reshape({all.size(0) * all.size(1), 1, batch * points}), parts[axis],
                  input.size(-1 - axis));
-    return all.flatten(1, 2);
+    return all.view({all.size(0) * all.size(1), batch, points}).transpose(0, 1).contiguous();
   };
   const auto offset = [](Input outer, Input inner, Input size) {
     return where(inner < 0, -1, outer * size + inner);
@@ -99,7 +99,8 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOpti
   // The nearest pixel's weight is 1, but it gives the grid a gradient of zeros.
   const Tensor weights =
       blends ? cross(taps[1], formula(name, [](Input a, Input b, Input /*size*/) { return a * b; }))
-             : formula(name, [](Input /*x*/) { return Element(1); })(coordinates.select(1, 0));
+             : formula(name, [](Input /*x*/) { return Element(1); })(coordinates.slice(0, 0, 1))
+                   .view({batch, 1, points});
 
   const Tensor images = autocast_to_float(input);
   const Tensor pixels = images.to(DType::float32).flatten(2).transpose(1, 2).contiguous();

@@ -188,7 +188,9 @@ def products(s: Sizes) -> Rows:
     for kind in ("LSTM", "GRU"):
         args = variable(steps, samples, hidden), weights_of(kind, hidden, hidden)
         yield row(kind, *args)
-        yield row(f"{kind}, with lengths", *args, lengths=torch.randint(1, steps + 1, [samples]))
+        # A batch is padded to its longest sequence.
+        lengths = torch.cat([torch.tensor([steps]), torch.randint(1, steps + 1, [samples - 1])])
+        yield row(f"{kind}, with lengths", *args, lengths=lengths)
 
 
 def pools_and_norms(s: Sizes) -> Rows:
