@@ -1,6 +1,6 @@
 """Compares with PyTorch what its own samples leave out: results and gradients, and fresh LSTMs and GRUs.
 
-    python scripts/pytorch/operations.py --bin build/bin [NAME...]
+python scripts/pytorch/operations.py --bin build/bin [NAME...]
 """
 
 import argparse

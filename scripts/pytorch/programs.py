@@ -150,8 +150,8 @@ class Program:
         self.steps.append({"function": function, "arguments": encoded, "contiguous": contiguous})
 
     def may_change(self, call: Callable[..., torch.Tensor], target: torch.Tensor, source: Any) -> bool:
-        """PyTorch's result is undefined where the operands overlap, and it can crash at a hook on a view whose
-        memory was changed."""
+        """PyTorch's result is undefined where the operands overlap, and it can crash at a hook on a view
+        whose memory was changed."""
         if 0 in target.stride() or (isinstance(source, torch.Tensor) and share_memory(source, target)):
             return False
         if any(share_memory(view, target) for view in self.hooked_views):

@@ -2,9 +2,10 @@
 
     python scripts/pytorch/race.py --bin build/bin [--seed N] [--size small|large] [PATTERN]
 
-A seed draws the shapes from real networks'. Images are raced in both layouts. Each time is the median of its
-calls, and includes reading the arguments: the runner's, or Python's. The last column is wick's share of the
-machine's limit, which is the copy speed or the arithmetic peak. It fails if a row is under 0.9 times PyTorch's speed.
+A seed draws the shapes from real networks'. Images are raced in both layouts. Each time is the median of
+its calls, and includes reading the arguments: the runner's, or Python's. The last column is wick's share of
+the machine's limit, which is the copy speed or the arithmetic peak. It fails if a row is under 0.9 times
+PyTorch's speed.
 """
 
 import argparse
@@ -69,12 +70,15 @@ class Peer:
     def least_seconds(self) -> float:
         """At the speed of a copy or of the largest products. Backward has twice forward's arithmetic."""
         # Only plain products are counted, so PyTorch mustn't use its fused kernels.
-        with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False):
-            with FlopCounterMode(display=False) as counter:
-                self.function(*tree_map_only(torch.Tensor, torch.detach, self.args), **self.kwargs)
+        counter = FlopCounterMode(display=False)
+        with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(False), counter:
+            self.function(*tree_map_only(torch.Tensor, torch.detach, self.args), **self.kwargs)
         flops: int = counter.get_total_flops() * (3 if self.variables else 1)
         log_bytes = min(max(self.bytes.bit_length(), 10), 28)
-        return max(copy_seconds(self.device, log_bytes) * self.bytes / (1 << log_bytes), flops / peak_flops(self.device))
+        return max(
+            copy_seconds(self.device, log_bytes) * self.bytes / (1 << log_bytes),
+            flops / peak_flops(self.device),
+        )
 
 
 @cache
@@ -98,11 +102,16 @@ def race(args: argparse.Namespace, call: calls.Call, channels_last: bool) -> tup
     theirs = torch.tensor([peer.seconds() for _ in range(repeats)]).median(0).values
     time.sleep(0.03)  # PyTorch's idle threads spin for a while.
     settings = {"device": args.device, "timed": ""} | ({"channels_last": ""} if channels_last else {})
-    (answer,) = calls.run(args.bin, [calls.Call(call.function, call.args, {**call.kwargs, "repeats": repeats + 2})], settings)
+    (answer,) = calls.run(
+        args.bin, [calls.Call(call.function, call.args, {**call.kwargs, "repeats": repeats + 2})], settings
+    )
     if answer.error is not None:
         sys.exit(f"{call.function}: {answer.error}")
     ours = answer.outputs[0][2:].median(0).values
-    ways = "".join(f"{own * 1e3:9.3f} ms{other / own:6.2f}x" if other else " " * 19 for own, other in zip(ours, theirs, strict=True))
+    ways = "".join(
+        f"{own * 1e3:9.3f} ms{other / own:6.2f}x" if other else " " * 19
+        for own, other in zip(ours, theirs, strict=True)
+    )
     least = peer.least_seconds()
     ratio = float(theirs.sum() / ours.sum())
     return ratio, f"{ways}{ratio:7.2f}x{min(float(least / ours.sum()), 9.99):6.0%}"
@@ -116,7 +125,9 @@ def check_rows(bin_folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the rows' names")
     parser.add_argument("--bin", type=Path, default="build/bin", help="the folder with wick-pytorch-runner")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
@@ -139,14 +150,18 @@ def main() -> None:
         for name, call in rows(Sizes(args.seed, size == "large")):
             if not re.search(args.pattern, name):
                 continue
-            has_images = "attention" not in name and call.function not in ("matmul", "einsum") and any(torch.is_tensor(x) and x.dim() == 4 for x in tree_leaves(call.args))
+            has_images = (
+                "attention" not in name
+                and call.function not in ("matmul", "einsum")
+                and any(torch.is_tensor(x) and x.dim() == 4 for x in tree_leaves(call.args))
+            )
             for channels_last in (False, True)[: 1 + has_images]:
                 ratio, figures = race(args, call, channels_last)
                 ratios.setdefault(size, []).append(ratio)
                 print(f"{name + ' (NHWC)' * channels_last:40}{size:6}{figures}", flush=True)
     for size, found in ratios.items():
-        slow = sum(ratio < 0.9 for ratio in found)
-        print(f"{size}: {statistics.geometric_mean(found):.2f}x in the geometric mean of {len(found)} rows; {slow} are under 0.9x")
+        mean, slow = statistics.geometric_mean(found), sum(ratio < 0.9 for ratio in found)
+        print(f"{size}: {mean:.2f}x in the geometric mean of {len(found)} rows; {slow} are under 0.9x")
     sys.exit(min(map(min, ratios.values())) < 0.9)
 
 

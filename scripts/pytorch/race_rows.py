@@ -1,4 +1,4 @@
-"""The calls that race.py times: at least one for each of the runner's functions, at sizes of real networks."""
+"""The calls that race.py times: one or more for each of the runner's functions, at real networks' sizes."""
 
 import math
 import random
@@ -70,7 +70,9 @@ def elementwise(s: Sizes) -> Rows:
     yield from (row(name, s.tokens) for name in unary.split())
     yield from (row(name, s.positive) for name in ("sqrt", "rsqrt", "reciprocal", "log", "log1p"))
     yield from (row(name, s.tokens, s.positive) for name in ("add", "sub", "mul", "div.no_rounding_mode"))
-    yield from (row(name, s.tokens, s.tokens) for name in ("maximum", "minimum", "eq", "ne", "lt", "le", "gt", "ge"))
+    yield from (
+        row(name, s.tokens, s.tokens) for name in ("maximum", "minimum", "eq", "ne", "lt", "le", "gt", "ge")
+    )
     yield from (row(name, s.mask, s.mask) for name in ("logical_and", "logical_or"))
     yield from (row(name, s.tokens, 0.5) for name in ("clamp_min", "clamp_max"))
     yield from (row(name, s.tokens, s.tokens, s.positive) for name in ("addcmul", "addcdiv", "lerp"))
@@ -150,7 +152,9 @@ def indexing(s: Sizes) -> Rows:
     places = torch.randint(width, [batch, length, width // 4])
     pairs = [torch.randint(size, [batch * length]) for size in (batch, length)]
     yield row("gather", s.tokens, 2, places)
-    yield from (row(name, s.tokens, 2, places, variable(*places.shape)) for name in ("scatter", "scatter_add"))
+    yield from (
+        row(name, s.tokens, 2, places, variable(*places.shape)) for name in ("scatter", "scatter_add")
+    )
     yield row("index_select", s.tokens, 1, torch.randperm(length)[: length // 2])
     yield row("index", s.tokens, pairs)
     yield row("index, elements", s.logits, [torch.arange(s.rows), torch.randint(s.vocabulary, [s.rows])])
@@ -210,8 +214,14 @@ def pools_and_norms(s: Sizes) -> Rows:
 
 def losses(s: Sizes) -> Rows:
     batch, _, height, width = s.image_shape
-    yield from (layer(name, s.logits, torch.randint(s.vocabulary, [s.rows])) for name in ("cross_entropy", "nll_loss"))
-    yield layer("cross_entropy, over pixels", variable(batch, 21, height, width), torch.randint(21, [batch, height, width]))
+    yield from (
+        layer(name, s.logits, torch.randint(s.vocabulary, [s.rows])) for name in ("cross_entropy", "nll_loss")
+    )
+    yield layer(
+        "cross_entropy, over pixels",
+        variable(batch, 21, height, width),
+        torch.randint(21, [batch, height, width]),
+    )
     for name in ("mse_loss", "l1_loss", "smooth_l1_loss", "binary_cross_entropy_with_logits", "kl_div"):
         yield layer(name, s.tokens, s.positive.detach())
     yield layer("binary_cross_entropy", s.positive, s.positive.detach())
