@@ -24,6 +24,18 @@ class NoGrad {
   bool was_enabled_;
 };
 
+/// Turns it on again for a scope, such as for a gradient that an evaluation needs.
+class EnableGrad {
+ public:
+  EnableGrad();
+  ~EnableGrad();
+  EnableGrad(const EnableGrad&) = delete;
+  EnableGrad& operator=(const EnableGrad&) = delete;
+
+ private:
+  bool was_enabled_;
+};
+
 namespace autograd {
 
 /// Where a backward function puts the gradients of its operation's inputs, numbered as record() got them.

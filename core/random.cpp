@@ -80,12 +80,22 @@ class WeightStream {
 };
 
 WeightStream& stream_for_draw() {
-  note_host_work("draws random numbers on the host; rand_like() and randn_like() draw on the device");
+  note_host_work(
+      "draws random numbers on the host; batch_randn(), randn_like() and their kin draw on the device");
   return context().state<WeightStream>();
 }
 
 std::span<float> elements(const Tensor& tensor) {
   return {tensor.data<float>(), static_cast<size_t>(tensor.numel())};
+}
+
+Tensor counted_noise(const char* name, Tensor (*draw_like)(const Tensor&), const Shape& shape,
+                     TensorOptions options) {
+  check(is_floating(options.dtype), "{}: the dtype must be floating, but is {}", name, options.dtype);
+  const bool requires_grad = std::exchange(options.requires_grad, false);
+  Tensor noise = draw_like(Tensor::empty(shape, options));
+  if (requires_grad) noise.requires_grad_();
+  return noise;
 }
 
 }  // namespace
@@ -139,6 +149,23 @@ Tensor Tensor::randperm(int64_t count, const TensorOptions& options) {
   for (int64_t i = 0; i + 1 < count; ++i) std::swap(order[i], order[i + stream.below(count - i)]);
   const NoGrad no_grad;
   return empty({count}, options).copy_(drawn);
+}
+
+Tensor batch_rand(const Shape& shape, const TensorOptions& options) {
+  return counted_noise("batch_rand", Tensor::rand_like, shape, options);
+}
+
+Tensor batch_randn(const Shape& shape, const TensorOptions& options) {
+  return counted_noise("batch_randn", Tensor::randn_like, shape, options);
+}
+
+Tensor batch_randint(int64_t low, int64_t high, const Shape& shape, Device device) {
+  // A draw has 24 bits, so in a wider range some numbers would be much likelier than others.
+  constexpr uint64_t widest = 1 << 20;
+  const uint64_t count = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  check(low < high && count <= widest,
+        "batch_randint: the range from {} up to {} must hold from 1 to {} numbers", low, high, widest);
+  return (batch_rand(shape, {.device = device}) * count).to(DType::int64) + low;
 }
 
 const Tensor& Tensor::uniform_(double low, double high) const {

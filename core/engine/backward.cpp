@@ -336,6 +336,10 @@ std::vector<Tensor> run_backward(const Tensor& output, const Tensor& gradient, c
 std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs,
                          const GradOptions& options) {
   check(!inputs.empty(), "grad: there are no inputs");
+  check(output.requires_grad() || grad_enabled(),
+        "grad: the output wasn't recorded, and recording is off, as it is in an evaluation; compute it under "
+        "an "
+        "EnableGrad");
   for (size_t i = 0; i < inputs.size(); ++i)
     check(inputs[i].requires_grad(), "grad: input {}, of shape {}, doesn't require a gradient", i,
           inputs[i].shape());

@@ -56,6 +56,9 @@ bool grad_enabled() { return thread_modes.records_gradients; }
 NoGrad::NoGrad() : was_enabled_(std::exchange(thread_modes.records_gradients, false)) {}
 NoGrad::~NoGrad() { thread_modes.records_gradients = was_enabled_; }
 
+EnableGrad::EnableGrad() : was_enabled_(std::exchange(thread_modes.records_gradients, true)) {}
+EnableGrad::~EnableGrad() { thread_modes.records_gradients = was_enabled_; }
+
 namespace autograd {
 
 Node::Node(const char* operation, const Tensor& output)

@@ -61,6 +61,18 @@ TEST_CASE("leaves that get one gradient don't share its memory with each other o
   CHECK(test::equal(gradient, {1, 2}));
 }
 
+TEST_CASE("EnableGrad records again inside a NoGrad, for its own scope") {
+  const NoGrad no_grad;
+  const Tensor x = leaf({3});
+  const Tensor before = x * x;
+  CHECK_ERROR(autograd::grad(before, {x}), "grad", "EnableGrad");
+  {
+    const EnableGrad enable_grad;
+    CHECK(autograd::grad(before * x * x, {x})[0].item() == 54);
+  }
+  CHECK_FALSE((x * x).requires_grad());
+}
+
 TEST_CASE("NoGrad, detach and freezing each cut the graph") {
   const Tensor x = leaf({3});
   {

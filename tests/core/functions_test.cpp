@@ -76,6 +76,35 @@ TEST_CASE("counted noise has the right moments, and is the same on each device a
   CHECK(Tensor::rand_like(all.to(DType::bfloat16).to(device)).amax().item() < 1);
 }
 
+TEST_CASE("draws for a batch are counted noise, and whole numbers fill their range evenly") {
+  const Device device = EACH_DEVICE();
+  const Tensor like = Tensor::empty({4, 3}, {DType::float16, device});
+  manual_seed(5);
+  const Tensor uniform = Tensor::rand_like(like);
+  const Tensor normal = Tensor::randn_like(like);
+  manual_seed(5);
+  CHECK(equal(batch_rand({4, 3}, like.options()), uniform));
+  CHECK(equal(batch_randn({4, 3}, like.options()), normal));
+  CHECK(batch_randn({2}, {.device = device, .requires_grad = true}).requires_grad());
+
+  manual_seed(5);
+  const Tensor all = batch_randint(-2, 3, {6, 1000}, device);
+  CHECK(all.dtype() == DType::int64);
+  CHECK((all.amin().item() == -2 && all.amax().item() == 2));
+  for (int value = -2; value < 3; ++value) CHECK(std::abs(all.eq(value).sum().item() - 1200) < 4 * 31);
+  set_dropout_calls(0);
+  generator().rank = 1;
+  generator().ranks = 3;
+  CHECK(equal(batch_randint(-2, 3, {2, 1000}, device), all.slice(0, 1, 6, 3)));
+  generator().rank = 0;
+  generator().ranks = 1;
+
+  CHECK(batch_randint(INT64_MAX - 1, INT64_MAX, {3}, device).eq(INT64_MAX - 1).all().item() == 1);
+  CHECK_ERROR(batch_randint(3, 3, {1}), "batch_randint", "from 3 up to 3");
+  CHECK_ERROR(batch_randint(INT64_MIN, INT64_MAX, {1}), "batch_randint", "1048576");
+  CHECK_ERROR(batch_rand({1}, {DType::int64}), "batch_rand", "floating");
+}
+
 TEST_CASE("a replay draws the noise that an eager step would") {
   NEEDS_CUDA();
   const Tensor noise = Tensor::zeros({2, 5}, {.device = Device::cuda});
