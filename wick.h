@@ -17,6 +17,7 @@
 #include <wick/core/step_share.h>
 #include <wick/core/tensor.h>
 #include <wick/data/checksum.h>
+#include <wick/data/formats/text_file.h>
 #include <wick/data/images/folder.h>
 #include <wick/data/images/grid.h>
 #include <wick/data/lazy_dataset.h>

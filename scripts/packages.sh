@@ -15,7 +15,7 @@ disassembler_python_packages=(nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-nvdisas
 # From conda-forge, since Debian 12 has only oneDNN 2.6 and Catch2 2.13.
 conda_packages=('onednn=3.13=omp*' catch2=3.4)
 # conda-forge's PyTorch comes without NVIDIA's libraries, which PyPI's would bring along.
-pytorch_packages=(python=3.12 'pytorch=*=cpu_mkl*' safetensors numpy)
+pytorch_packages=(python=3.12 'pytorch=*=cpu_mkl*' safetensors numpy pillow)
 
 # Installs those of the given packages that are missing.
 install_packages() {

@@ -11,7 +11,7 @@ foreach(example IN ITEMS inference training_loop distributed)
 endforeach()
 
 if(TARGET wick::trainer)
-  foreach(example IN ITEMS own_task vae dcgan vit unet)
+  foreach(example IN ITEMS own_task vae dcgan vit unet diffusion wgan_gp lstm)
     add_executable(${example} ${example}.cpp)
     target_link_libraries(${example} PRIVATE wick::trainer)
   endforeach()

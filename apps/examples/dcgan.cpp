@@ -41,8 +41,7 @@ struct Forging : trainer::Task {
       const Tensor logits = critic(images);
       return nn::binary_cross_entropy_with_logits(logits, Tensor::full({}, real, logits.options()));
     };
-    const Tensor fakes =
-        generator(Tensor::randn_like(Tensor::empty({batch.size(), kLatent, 1, 1}, batch.images.options())));
+    const Tensor fakes = generator(batch_randn({batch.size(), kLatent, 1, 1}, batch.images.options()));
     // C++ may compute the operands of a sum in either order, and BatchNorm's running statistics depend on it.
     const Tensor on_real = error(batch.images, 1);
     const Tensor critic_loss = on_real + error(fakes.detach(), 0);

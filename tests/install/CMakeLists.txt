@@ -18,21 +18,36 @@ function(wick_install_test name device)
     "CXXFLAGS=${CMAKE_CXX_FLAGS}" "LDFLAGS=${CMAKE_EXE_LINKER_FLAGS}")
 endfunction()
 
-if(WICK_CUDASIM)
-  # The simulator is never installed, so here the examples are built in the tree.
+# Builds examples in this tree. Their own code takes no time to run, so it isn't optimized.
+function(wick_build_examples output)
   set(folder ${PROJECT_SOURCE_DIR}/apps/examples)
-  foreach(example IN ITEMS inference training_loop distributed custom_layer own_task vae dcgan vit unet)
+  foreach(example IN LISTS ARGN)
     file(GLOB sources ${folder}/${example}.cpp ${folder}/${example}/*.cpp ${folder}/${example}/*.cu)
     add_executable(${example} ${sources})
     wick_compile_settings(${example})
-    wick_simulate_cuda(${example})
+    target_compile_options(${example} PRIVATE -O0)
+    if(WICK_CUDASIM)
+      wick_simulate_cuda(${example})
+    endif()
     target_link_libraries(${example} PRIVATE wick::trainer)
-    set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${examples})
+    set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${output})
   endforeach()
+endfunction()
+
+# scripts/pytorch/examples.py compares these with PyTorch.
+set(with_twins diffusion wgan_gp lstm unet)
+
+if(WICK_CUDASIM)
+  # The simulator is never installed.
+  wick_build_examples(${examples} inference training_loop distributed custom_layer own_task vae dcgan vit ${with_twins})
   wick_install_test(examples cuda)
   wick_install_test(own_task cuda)
   return()
 endif()
+
+wick_build_examples(${PROJECT_BINARY_DIR}/examples ${with_twins})
+set_target_properties(${with_twins} PROPERTIES EXCLUDE_FROM_ALL ON)
+add_custom_target(wick-twinned-examples DEPENDS ${with_twins})
 
 wick_install_test(package cpu)
 wick_install_test(examples cpu)
