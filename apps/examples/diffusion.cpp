@@ -37,7 +37,7 @@ struct Denoiser : nn::Network<Denoiser> {
   nn::Parameter signal = buffer("signal", (1 - Tensor::linspace(1e-4, 0.02, kSteps)).cumprod(0));
 
   Tensor forward(const Tensor& noisy, const Tensor& steps) {
-    const Tensor angles = steps.unsqueeze(1) * frequencies;
+    const Tensor angles = steps.unsqueeze(1) * frequencies.unsqueeze(0);
     const Tensor time = cat({angles.sin(), angles.cos()}, 1);
     const Tensor large = down(noisy, time);
     const Tensor small = middle(nn::avg_pool2d(large, 2), time);
@@ -70,9 +70,10 @@ struct Denoising : trainer::TaskFor<Denoiser> {
     if (!start.defined() || jumps == 0) return;
     Tensor images = Tensor::zeros_like(start), noise = start;
     for (int64_t left = jumps; left > 0; --left) {
-      const Tensor steps = Tensor::full({1}, left * kSteps / jumps - 1, {DType::int64, start.device()});
+      const int64_t step = left * kSteps / jumps - 1;
+      const Tensor steps = Tensor::full({1}, step, {DType::int64, start.device()});
       const Tensor noisy = model.add_noise(images, noise, steps);
-      const Tensor share = model.signal.index({steps});
+      const Tensor share = model.signal[step];
       images = ((noisy - (1 - share).sqrt() * model(noisy, steps)) / share.sqrt()).clamp(-1, 1);
       noise = (noisy - share.sqrt() * images) / (1 - share).sqrt();
     }

@@ -268,8 +268,8 @@ def moved(plane: Tensor, position: int, fill: int) -> Tensor:
 
 
 class Unet(Twin):
-    # A ReLU or a maximum that rounds the other way moves whole gradients. Even at this low rate, PyTorch's own
-    # float32 is off by 0.046 in one tensor.
+    # A ReLU or a maximum that rounds the other way moves whole gradients. Even at this low rate, PyTorch's
+    # own float32 is off by 0.046 in one tensor.
     rate, weight_tolerance = 0.0001, 0.15
     position = 0
 

@@ -102,7 +102,7 @@ class ModelsTest(AppTest):
         cls.sentences.write_text("\n".join(cls.lines) + "\n", "utf-8")
 
     def command(self, app, *flags, out):
-        """An epoch has four batches. Of three ranks, the last gets nothing of the fourth or of the test set."""
+        """Four updates. Of three ranks, the last gets nothing of the fourth batch or of the test set."""
         own = {
             "diffusion": ["--sampling-steps", 0],
             "wgan_gp": ["--critic-steps", 2],
