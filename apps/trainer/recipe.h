@@ -106,6 +106,8 @@ struct Recipe {
   Goal goal;  ///< For `keep_best` and `patience`, such as `highest("miou")`.
   /// Without one, the test split isn't read, and epochs are reported by their training scores alone.
   bool has_test_set = true;
+  /// For this many first epochs only the `head` learns, while the other BatchNorms' statistics adapt.
+  int64_t frozen_epochs = 0;
   /// Gives weights or lengths for the samples of the training set, by which its epochs are drawn.
   std::function<data::Selection(const data::Dataset& train_set)> selection;
 
