@@ -10,6 +10,14 @@ namespace {
 /// One of the module's masks, as what is added to the scores.
 Tensor as_penalty(const Tensor& mask) { return is_floating(mask.dtype()) ? mask : where(mask, -INFINITY, 0); }
 
+/// Two of them as one, of which the first may be undefined. Boolean ones stay so, as cuDNN needs.
+Tensor both_masks(const Tensor& first, const Tensor& second) {
+  if (!first.defined()) return second;
+  if (is_floating(first.dtype()) || is_floating(second.dtype()))
+    return as_penalty(first) + as_penalty(second);
+  return first.logical_or(second);
+}
+
 Linear output_projection(int features, int heads, bool bias) {
   check(features > 0 && heads > 0 && features % heads == 0,
         "MultiheadAttention: {} features can't form {} heads", features, heads);
@@ -60,17 +68,17 @@ Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const 
     part = batch_first_ ? part.transpose(1, 2) : part.permute({1, 2, 0, 3});
   }
 
-  Tensor penalty;
-  if (const Tensor& mask = masks.attn_mask; mask.defined())
-    penalty = as_penalty(mask.dim() == 3 ? mask.view({parts[0].size(0), heads_, mask.size(1), mask.size(2)})
-                                         : mask);
-  if (masks.key_padding_mask.defined()) {
-    const Tensor padding = as_penalty(masks.key_padding_mask).unsqueeze(1).unsqueeze(1);
-    penalty = penalty.defined() ? penalty + padding : padding;
-  }
+  Tensor mask = masks.attn_mask;
+  if (mask.defined() && mask.dim() == 3)
+    mask = mask.view({parts[0].size(0), heads_, mask.size(1), mask.size(2)});
+  if (masks.key_padding_mask.defined())
+    mask = both_masks(mask, masks.key_padding_mask.unsqueeze(1).unsqueeze(1));
+  if (mask.defined() && !is_floating(mask.dtype())) mask = mask.logical_not();
+  // The heads are views of the projections, and the result lies as they do, so joining its heads copies
+  // nothing.
   const Tensor mixed = scaled_dot_product_attention(
       parts[0], parts[1], parts[2],
-      {.attn_mask = penalty, .dropout_p = training() ? p : 0, .is_causal = masks.is_causal});
+      {.attn_mask = mask, .dropout_p = training() ? p : 0, .is_causal = masks.is_causal});
   return (*out_proj)((batch_first_ ? mixed.transpose(1, 2) : mixed.permute({2, 0, 1, 3})).flatten(2));
 }
 

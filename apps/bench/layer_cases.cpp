@@ -5,6 +5,7 @@
 #include <wick/apps/bench/peers.h>
 #include <wick/apps/bench/verify.h>
 #include <wick/apps/bench/workload.h>
+#include <wick/core/ops/attention.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/functional.h>
 
@@ -142,6 +143,25 @@ Workload softmax(const Shape& shape, const Setting& setting) {
                 {call, {{{"softmax"}, 2 * bytes_of(x)}, {{"softmax_gradient"}, 3 * bytes_of(x)}}});
 }
 
+/// Heads of 64 features, cut out of tokens [batch, length, heads, 64] as MultiheadAttention cuts them.
+Workload attention(Shape shape, bool is_causal, const Setting& setting) {
+  if (setting.tiny) shape = {2, 24, 2, 64};
+  Inputs heads(3);
+  for (Tensor& each : heads) each = setting.random(shape).contiguous().transpose(1, 2);
+  const Differentiated call(heads, [=](const Inputs& in) {
+    return nn::scaled_dot_product_attention(in[0], in[1], in[2], {.is_causal = is_causal});
+  });
+  const int64_t length = shape[1];
+  call.check_against([=](const Inputs& in) {
+    const Tensor scores = matmul(in[0], in[1].transpose(2, 3)) / 8;
+    const Tensor hidden = Tensor::full({length, length}, is_causal ? -INFINITY : 0).triu(1);
+    return matmul(nn::softmax(scores + hidden, -1), in[2]);
+  });
+  // Forward has two products and backward five, of which a causal mask hides half.
+  const double product = static_cast<double>(heads[0].numel() * length) * (is_causal ? 1 : 2);
+  return {call, {{{"attention"}, 0, 2 * product}, {{"attention_gradient"}, 0, 5 * product}}};
+}
+
 /// Its loss is made of formulas, so this times only the report of probabilities that are out of range.
 Workload probability_check(const Shape& shape, const Setting& setting) {
   const Tensor half = Tensor::full(shape, 0.5, {setting.dtype, setting.device});
@@ -224,6 +244,8 @@ void add_layer_cases(std::vector<Case>& cases) {
   add("layer_norm/vit", group_norm, Shape{12608, 768}, 1);
   add("group_norm/large", group_norm, Shape{64, 256, 32, 32}, 8);
   add("embedding/large", embedding, Shape{32768, 768});
+  add("attention/vit", attention, Shape{16, 197, 12, 64}, false);
+  add("attention/gpt2", attention, Shape{4, 1024, 12, 64}, true);
   add("softmax/mnist", softmax, Shape{64, 10});
   add("softmax/large", softmax, Shape{16384, 1000});
   add("loss/mnist", loss, Shape{64, 10});

@@ -52,7 +52,7 @@ struct Case {
 
 /// Convolutions and matrix products.
 void add_product_cases(std::vector<Case>& cases);
-/// Activations, pools, dropout, BatchNorm, softmax and the loss.
+/// Activations, pools, dropout, BatchNorm, attention, softmax and the loss.
 void add_layer_cases(std::vector<Case>& cases);
 /// Tensor arithmetic, batch assembly, optimizers and the step's status.
 void add_step_cases(std::vector<Case>& cases);

@@ -17,7 +17,8 @@ struct AttentionOptions {
 };
 
 /// softmax(query × keyᵀ × scale) × value, for queries [..., L, E], keys [..., S, E] and values [..., S, V].
-/// The [..., L, S] weights are kept for backward. A query that may see no key gives zeros.
+/// A query that may see no key gives zeros. Memory is linear in the length, unless backward has create_graph.
+/// Inputs whose features are dense are read where they lie, and the result has the queries' order in memory.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

@@ -4,11 +4,11 @@
 #include <bit>
 #include <cmath>
 #include <exception>
-#include <map>
 #include <tuple>
 
 #include <wick/kernels/conv/cuda_plans.h>
 #include <wick/kernels/conv/sizes.h>
+#include <wick/kernels/cudnn/cuda_plan_cache.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/error.h>
 #include <wick/kernels/runtime/graph.h>
@@ -78,10 +78,10 @@ class QuietStream {
 /// small convolution takes the GPU, so the time of eager calls would rank plans by the wrong thing.
 double seconds_of(const Plan& plan, const Operands& operands) {
   const Buffer workspace(plan.workspace_bytes, Device::cuda);
-  plan.execute(operands, workspace.data());  // The first run loads its code.
+  plan.execute(operands.addresses(), workspace.data());  // The first run loads its code.
   const Stream& stream = context().stream();
   const GraphExecutable graph = capture(stream, [&] {
-    for (int repeat = 0; repeat < 3; ++repeat) plan.execute(operands, workspace.data());
+    for (int repeat = 0; repeat < 3; ++repeat) plan.execute(operands.addresses(), workspace.data());
   });
   const Event start(true);
   const Event end(true);
@@ -117,53 +117,8 @@ Plan fastest_plan(const Problem& problem, Operands operands) {
   return best;
 }
 
-/// A thread's plans, of which it forgets the least recently used when there are too many.
-class PlanCache {
- public:
-  /// The shape, the direction, whether to accumulate, the alignment, the two settings and the stream.
-  using Key = std::tuple<ConvKey, Direction, bool, int, bool, bool, int>;
-
-  const Plan* find(const Key& key) const {
-    const auto found = entries_.find(key);
-    return found == entries_.end() ? nullptr : &found->second.plan;
-  }
-
-  /// Notes that a plan has run.
-  void keep(const Key& key, const Plan& plan) {
-    Entry& entry = entries_.try_emplace(key, plan).first->second;
-    entry.last_use = ++uses_;
-    if (context().capturing()) {
-      std::erase_if(entry.graphs, [](const auto& graph) { return graph.expired(); });
-      entry.graphs.push_back(context().captured_graph());
-    } else if (entries_.size() > kMostPlans) {
-      forget_older_half();
-    }
-  }
-
- private:
-  struct Entry {
-    explicit Entry(Plan kept) : plan(std::move(kept)) {}
-
-    Plan plan;
-    uint64_t last_use = 0;
-    std::vector<std::weak_ptr<void>> graphs;  ///< Those that captured it, and may need its code.
-  };
-
-  void forget_older_half() {
-    std::vector<std::pair<uint64_t, Key>> unused;
-    for (const auto& [key, entry] : entries_) {
-      if (std::ranges::all_of(entry.graphs, [](const auto& graph) { return graph.expired(); }))
-        unused.emplace_back(entry.last_use, key);
-    }
-    if (unused.size() <= kMostPlans / 2) return;
-    std::ranges::sort(unused);
-    wait_for_all_streams();  // Work that is still queued may need them too.
-    for (size_t i = 0; i < unused.size() - kMostPlans / 2; ++i) entries_.erase(unused[i].second);
-  }
-
-  std::map<Key, Entry> entries_;
-  uint64_t uses_ = 0;
-};
+/// The shape, the direction, whether to accumulate, the alignment, the two settings and the stream.
+using PlanKey = std::tuple<ConvKey, Direction, bool, int, bool, bool, int>;
 
 }  // namespace
 
@@ -172,14 +127,13 @@ void convolve(const ConvShape& shape, Direction direction, const Operands& opera
   const Problem problem{shape, direction, accumulate, alignment_of(operands), settings.deterministic};
   // Times differ from run to run, and so would the engine and its rounding.
   const bool timed = settings.benchmark && !settings.deterministic;
-  const PlanCache::Key key(key_of(shape), direction, accumulate, problem.alignment, problem.deterministic,
-                           timed,
-                           second_stream().lane());  // No plan runs on both streams at once.
+  const PlanKey key(key_of(shape), direction, accumulate, problem.alignment, problem.deterministic, timed,
+                    second_stream().lane());  // No plan runs on both streams at once.
 
   // A plan is kept only once it has run.
-  auto& plans = context().state<PlanCache>();
+  auto& plans = context().state<PlanCache<PlanKey>>();
   const auto run = [&](const Plan& plan) {
-    plan.execute(operands, Buffer(plan.workspace_bytes, Device::cuda).data());
+    plan.execute(operands.addresses(), Buffer(plan.workspace_bytes, Device::cuda).data());
     plans.keep(key, plan);
     return true;
   };

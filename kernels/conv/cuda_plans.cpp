@@ -1,38 +1,14 @@
-#include <wick/kernels/conv/cuda_descriptor.h>
 #include <wick/kernels/conv/cuda_plans.h>
+#include <wick/kernels/cudnn/cuda_descriptor.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/kernels/runtime/context.h>
-#include <wick/kernels/runtime/handle_pool.h>
-#include <wick/kernels/runtime/second_stream.h>
+#include <wick/kernels/runtime/device.h>
 
 namespace wick::kernels::cudnn {
 namespace {
 
 using Pair = std::array<int64_t, 2>;
 
-constexpr std::array<int64_t, 3> kIds = {'x', 'w', 'y'};
-
-struct Library {
-  std::array<std::shared_ptr<cudnnContext>, kLanes> handles;
-
-  Library() {
-    for (auto& handle : handles) {
-      handle = borrow_handle<cudnnContext>([] {
-        cudnnHandle_t created = nullptr;
-        check_status(cudnnCreate(&created), "cudnnCreate");
-        return created;
-      });
-    }
-  }
-};
-
-/// The handle of the thread's lane, set to that lane's stream. A handle from the pool may have last had a
-/// stream that is gone.
-cudnnHandle_t handle() {
-  cudnnHandle_t own = context().state<Library>().handles[second_stream().lane()].get();
-  check_status(cudnnSetStream(own, context().stream()), "cudnnSetStream");
-  return own;
-}
+constexpr std::array<int64_t, 3> kIds = {0, 1, 2};  // Of x, w and y.
 
 /// How one direction's operation calls its attributes.
 struct Operation {
@@ -58,18 +34,6 @@ constexpr Operation kOperations[] = {
 
 const Operation& operation_of(const Problem& problem) {
   return kOperations[static_cast<int>(problem.direction)];
-}
-
-cudnnDataType_t type_of(DType dtype) {
-  switch (dtype) {
-    case DType::float32: return CUDNN_DATA_FLOAT;
-    case DType::float16: return CUDNN_DATA_HALF;
-    case DType::bfloat16: return CUDNN_DATA_BFLOAT16;
-    case DType::int64:
-    case DType::uint8:
-    case DType::boolean: break;
-  }
-  fail("conv2d takes only floating tensors, but this is {}", dtype);
 }
 
 /// Sizes keep the order N, C, H, W; only the strides say that channels are last.
@@ -115,29 +79,6 @@ Descriptor graph(const Problem& problem) {
       .finalize();
 }
 
-std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-  constexpr int64_t most = 128;
-  Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-  heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
-  if (!heuristic.try_finalize()) return {};
-  return heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, most);
-}
-
-/// Whether an engine's arithmetic is what was asked for. On float32, tensor cores mean TF32.
-bool is_faithful(const Descriptor& configuration, const Problem& problem) {
-  const Descriptor engine =
-      configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR).at(0);
-  const auto notes = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                             CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
-    if (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) return problem.deterministic;
-    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE)
-      return problem.deterministic && problem.shape.dtype == DType::float32;
-    return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-           note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
-  });
-}
-
 [[noreturn]] void fail_without_plan(const Problem& problem) {
   const ConvShape& s = problem.shape;
   const bool too_old = s.dtype == DType::bfloat16 && gpu_info().capability < 80;
@@ -152,35 +93,8 @@ bool is_faithful(const Descriptor& configuration, const Problem& problem) {
 }  // namespace
 
 void offer_plans(const Problem& problem, const std::function<bool(const Plan&)>& take) {
-  const size_t workspace_limit = gpu_info().memory_bytes / 16;
-  const Descriptor operations = graph(problem);
-  bool offered = false;
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& configuration : configurations(operations, mode)) {
-      if (!is_faithful(configuration, problem)) continue;
-      const auto plan = std::make_shared<Descriptor>(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      plan->set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, handle())
-          .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-      if (!plan->try_finalize()) continue;
-      const auto workspace =
-          static_cast<size_t>(plan->get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0));
-      if (workspace > workspace_limit) continue;
-      offered = true;
-      if (take({plan, workspace})) return;
-    }
-  }
-  if (!offered) fail_without_plan(problem);
-}
-
-void Plan::execute(const Operands& operands, void* workspace) const {
-  const std::array addresses = {const_cast<void*>(operands.x), const_cast<void*>(operands.w),
-                                const_cast<void*>(operands.y)};
-  const Descriptor pack = Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-                              .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, kIds)
-                              .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses)
-                              .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace)
-                              .finalize();
-  check_status(cudnnBackendExecute(handle(), descriptor->handle(), pack.handle()), "cudnnBackendExecute");
+  if (!offer_engines(graph(problem), {problem.shape.dtype, problem.deterministic}, take))
+    fail_without_plan(problem);
 }
 
 }  // namespace wick::kernels::cudnn

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <cstddef>
 #include <functional>
-#include <memory>
 
 #include <wick/kernels/conv/conv.h>
+#include <wick/kernels/cudnn/cuda_engines.h>
 
 namespace wick::kernels::cudnn {
-
-class Descriptor;
 
 enum class Direction : uint8_t { forward, input_gradient, weight_gradient };
 
@@ -25,23 +22,13 @@ struct Problem {
 /// written.
 struct Operands {
   const void *x, *w, *y;
-};
 
-/// One of cuDNN's engines, set up for a problem.
-struct Plan {
-  std::shared_ptr<const Descriptor> descriptor;
-  size_t workspace_bytes;
-
-  /// Queues it on the thread's stream. Even a plan that cuDNN has accepted may throw here.
-  void execute(const Operands& operands, void* workspace) const;
+  Addresses addresses() const { return {x, w, y}; }
 };
 
 /// Offers plans for the thread's GPU, in the order of cuDNN's heuristics, until `take` returns true. Throws
 /// if there is none to offer.
 void offer_plans(const Problem& problem, const std::function<bool(const Plan&)>& take);
-
-/// How many plans a thread keeps, unless living graphs hold on to more.
-constexpr size_t kMostPlans = 1024;
 
 /// Queues a convolution that isn't empty, with the plan kept for its kind under the thread's MathSettings.
 void convolve(const ConvShape& shape, Direction direction, const Operands& operands, bool accumulate = false);

@@ -112,6 +112,10 @@ def timed_calls(n: int) -> Iterator[tuple[str, Call]]:
     for mode in ("bilinear", "nearest"):
         yield f"grid_sample, {mode}", functional("grid_sample", images, grid, mode=mode, align_corners=False)
     yield "einsum", Call("einsum", [[variable(n, 16 * n, 8, 16 * n) for _ in "qk"], "bqhd,bkhd->bhqk"])
+    for batch, length, causal in [(n, 197, False), (1, 16 * n**3, True), (1, 32 * n**3, True)]:
+        heads = [variable(batch, 3 * n, length, 64) for _ in "qkv"]
+        name = f"{'causal ' * causal}attention at {length}"
+        yield name, functional("scaled_dot_product_attention", *heads, is_causal=causal)
     matrix = variable(rows, 2 * rows, scale=0.05, mean=1)
     yield "prod", Call("prod", [matrix, 1])
     yield "cumprod", Call("cumprod", [matrix, 1])

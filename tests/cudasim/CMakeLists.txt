@@ -7,7 +7,8 @@ add_library(cudasim STATIC ${sources})
 wick_compile_settings(cudasim)
 set_target_properties(cudasim PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(cudasim PRIVATE ${WICK_INCLUDE_DIR})
-target_link_libraries(cudasim PUBLIC CUDA::toolkit CUDNN::CUDNN PRIVATE Boost::context fmt::fmt Threads::Threads)
+target_link_libraries(cudasim PUBLIC CUDA::toolkit CUDNN::CUDNN PRIVATE Boost::context fmt::fmt Threads::Threads
+  ${CMAKE_DL_LIBS})
 
 if(WICK_HAS_NCCL)
   target_include_directories(cudasim SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
@@ -16,6 +17,8 @@ endif()
 if(CUDA_nvrtc_LIBRARY) # The target CUDA::nvrtc would bring the driver with it.
   target_link_libraries(cudasim INTERFACE -Wl,--push-state,--no-as-needed ${CUDA_nvrtc_LIBRARY} -Wl,--pop-state)
 endif()
+set_source_files_properties(libraries/cudnn.cpp PROPERTIES
+  COMPILE_DEFINITIONS CUDASIM_DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
 foreach(call IN ITEMS Create Destroy SetStream GetLastErrorString BackendCreateDescriptor
         BackendDestroyDescriptor BackendSetAttribute BackendGetAttribute BackendFinalize BackendExecute)
   target_link_options(cudasim INTERFACE LINKER:--wrap=cudnn${call})

@@ -11,7 +11,7 @@ namespace cudasim {
 /// its copies count at each replay.
 struct Counters {
   int64_t kernel_launches = 0;
-  int64_t library_calls = 0;  ///< Convolutions, matrix products and collectives.
+  int64_t library_calls = 0;  ///< Convolutions, attention, matrix products and collectives.
   int64_t graph_launches = 0;
   int64_t synchronizations = 0;  ///< Calls that may block the host, frees included. Queries aren't.
   int64_t allocations = 0;       ///< Of device and of pinned memory.
@@ -39,6 +39,10 @@ void set_architecture(int capability);
 
 /// The next `count` of cuDNN's plans to be executed for the first time fail, then and ever after.
 void break_plans(int count);
+
+/// Whether later plans for fused graphs have the real cuDNN compile their kernels, which takes half a second
+/// each. By default only its heuristics check them.
+void set_compiling(bool compiling);
 
 /// While one lives, calls are checked and convolutions are planned, but no work is queued. Device memory
 /// is then unlimited and, since nothing touches it, costs nothing.

@@ -1,7 +1,7 @@
 #include <future>
 
-#include <wick/kernels/conv/cuda_descriptor.h>
 #include <wick/kernels/conv/cuda_plans.h>
+#include <wick/kernels/cudnn/cuda_plan_cache.h>
 #include <wick/kernels/runtime/graph.h>
 #include <wick/layers/functional.h>
 #include <wick/tests/cudasim/cudasim.h>

@@ -1,7 +1,7 @@
 wick_test_program(kernels .)
 target_link_libraries(wick-test-kernels PRIVATE OpenMP::OpenMP_CXX)
 target_compile_definitions(wick-test-kernels PRIVATE WICK_CUDASIM=$<BOOL:${WICK_CUDASIM}>)
-set_source_files_properties(products.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(plain_attention.cpp products.cpp PROPERTIES COMPILE_OPTIONS -O2)
 if(WICK_CUDASIM)
   wick_simulate_cuda(wick-test-kernels)
 elseif(WICK_HAS_CUDA)

@@ -2,6 +2,7 @@
 
 #include <wick/apps/tool/doctor/checks.h>
 #include <wick/core/captured_step.h>
+#include <wick/core/ops/attention.h>
 #include <wick/core/random.h>
 #include <wick/data/loader.h>
 #include <wick/kernels/conv/widen.h>
@@ -74,6 +75,23 @@ std::vector<Operation> operations() {
       {"indices and running sums", {{5, 7}}, [](const Tensors& in) { return in[0].flip(1).cumsum(0); }},
       {"noise", {{5, 7}}, [](const Tensors& in) { return in[0] * Tensor::randn_like(in[0]); }},
       {"softmax", {{6, 10}}, [](const Tensors& in) { return nn::softmax(in[0]); }},
+      {"causal attention",
+       {{2, 4, 9, 16}, {2, 2, 9, 16}, {2, 2, 9, 16}},
+       [](const Tensors& in) {
+         return nn::scaled_dot_product_attention(in[0], in[1], in[2],
+                                                 {.is_causal = true, .enable_gqa = true});
+       }},
+      {"attention with hidden keys",
+       {{2, 2, 9, 16}, {2, 2, 9, 16}},
+       [](const Tensors& in) {  // The first query sees no key.
+         const Tensor sees = Tensor::ones({9, 9}, {.device = in[0].device()}).tril(-1).eq(1);
+         return nn::scaled_dot_product_attention(in[0], in[1], in[1], {sees});
+       }},
+      {"attention with a bias, dropout",
+       {{2, 2, 9, 6}, {2, 2, 7, 6}, {9, 7}},
+       [](const Tensors& in) {
+         return nn::scaled_dot_product_attention(in[0], in[1], in[1], {in[2], 0.25});
+       }},
       {"probabilities' range",
        {{6, 10}, {6, 10}},
        [](const Tensors& in) { return nn::binary_cross_entropy(in[0].sigmoid(), in[1].sigmoid()); }},

@@ -3,15 +3,19 @@
 // an execution computes from that record and its variant pack alone.
 
 #include <cudnn.h>
+#include <dlfcn.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <span>
+#include <string_view>
 #include <utility>
 
+#include <wick/tests/cudasim/libraries/cudnn_graph.h>
 #include <wick/tests/cudasim/libraries/cudnn_record.h>
 #include <wick/tests/cudasim/runtime/stream.h>
 
@@ -37,6 +41,7 @@ using Contexts = Handles<cudnnContext>;
 using Descriptor = cudnnBackendDescriptor_t;
 
 int plans_to_break = 0;
+bool compiles_engines = false;
 
 auto& records() { return immortal<std::map<Descriptor, Record>>(); }
 
@@ -78,14 +83,15 @@ void set_device_properties(Descriptor descriptor, cudnnBackendAttributeName_t na
 }
 
 size_t workspace_of(Descriptor plan) {
-  int64_t bytes = 0;
+  int64_t bytes = 256;  // Without a driver, a compiled engine never says what it needs.
+  if (record_of(plan).is_compiled) return bytes;
   real(__real_cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
                                        nullptr, &bytes));
   return bytes;
 }
 
-/// The lowest precision that the notes of a configuration's engine allow for float32 operands.
-Precision precision_of(Descriptor configuration) {
+/// Tells a plan what the notes of its configuration's engine say.
+void read_notes(Descriptor configuration, Record& plan) {
   Descriptor engine = nullptr;
   real(__real_cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine));
   const std::unique_ptr<void, decltype(&__real_cudnnBackendDestroyDescriptor)> owner(
@@ -100,7 +106,38 @@ Precision precision_of(Descriptor configuration) {
   const bool may_round = std::any_of(notes.begin(), notes.begin() + count, [](auto note) {
     return note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE || note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS;
   });
-  return may_round ? Precision::tf32 : Precision::full;
+  plan.precision = may_round ? Precision::tf32 : Precision::full;
+  std::array<cudnnBackendBehaviorNote_t, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT> habits{};
+  real(__real_cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
+                                       habits.size(), &count, habits.data()));
+  plan.is_compiled =
+      std::count(habits.begin(), habits.begin() + count, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
+}
+
+/// cuDNN offers the engines that it compiles only if it finds a driver. The toolkit's stub of one will do.
+void load_stub_of_driver() {
+  static const void* const stub = dlopen(CUDASIM_DRIVER_STUB, RTLD_LAZY | RTLD_LOCAL);
+  if (stub == nullptr) fault("the toolkit's stub of the driver, {}, can't be loaded", CUDASIM_DRIVER_STUB);
+}
+
+/// The heuristics have checked that the engine takes the graph. Finalizing then compiles its kernel, which
+/// takes half a second, and fails at the last step, where the stub is asked to load it.
+void finalize_compiled(Descriptor descriptor, const Record& plan) {
+  require(plan.operations.size() > 1, CUDNN_STATUS_NOT_SUPPORTED, "the simulator compiles no convolutions");
+  if (!compiles_engines || __real_cudnnBackendFinalize(descriptor) == CUDNN_STATUS_SUCCESS) return;
+  std::array<char, 512> reason{};
+  __real_cudnnGetLastErrorString(reason.data(), reason.size());
+  if (std::string_view(reason.data()).find("cuLibraryLoadData") == std::string_view::npos)
+    throw Refusal{CUDNN_STATUS_NOT_SUPPORTED, reason.data()};
+}
+
+/// Puts a variant pack's addresses into a plan's operations, or refuses.
+std::function<void()> bind(const Record& plan, const Record& pack) {
+  require(plan.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR && plan.finalized &&
+              !plan.operations.empty() && pack.finalized,
+          CUDNN_STATUS_BAD_PARAM, "an execution needs a finalized plan and a finalized variant pack");
+  if (plan.operations.size() > 1) return [graph = FusedGraph(plan.operations, pack)] { graph.compute(); };
+  return [convolution = convolution_in(pack, plan)] { convolution.compute(); };
 }
 
 }  // namespace
@@ -108,6 +145,11 @@ Precision precision_of(Descriptor configuration) {
 void break_plans(int count) {
   const std::lock_guard lock(machine().mutex);
   plans_to_break = count;
+}
+
+void set_compiling(bool compiling) {
+  const std::lock_guard lock(machine().mutex);
+  compiles_engines = compiling;
 }
 
 }  // namespace cudasim
@@ -169,12 +211,11 @@ cudnnStatus_t __wrap_cudnnBackendSetAttribute(Descriptor descriptor, cudnnBacken
     }
     real(__real_cudnnBackendSetAttribute(descriptor, name, type, count, values));
     if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
-      require(name != CUDNN_ATTR_OPERATIONGRAPH_OPS || count == 1, CUDNN_STATUS_NOT_SUPPORTED,
-              "the simulator executes graphs of one operation only");
-      if (count == 0) return;
-      Descriptor part = *static_cast<const Descriptor*>(values);
-      record.add_part(name, record_of(part));
-      if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) record.precision = precision_of(part);
+      if (name == CUDNN_ATTR_OPERATIONGRAPH_OPS && count > 1) load_stub_of_driver();
+      for (Descriptor part : std::span(static_cast<const Descriptor*>(values), count)) {
+        record.add_part(name, record_of(part));
+        if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) read_notes(part, record);
+      }
     } else {
       record.add_values(name, type, count, values);
     }
@@ -185,17 +226,23 @@ cudnnStatus_t __wrap_cudnnBackendGetAttribute(Descriptor descriptor, cudnnBacken
                                               cudnnBackendAttributeType_t type, int64_t most, int64_t* count,
                                               void* values) {
   return answer<cudnnStatus_t>([&] {
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE && record_of(descriptor).is_compiled) {
+      *static_cast<int64_t*>(values) = static_cast<int64_t>(workspace_of(descriptor));
+      *count = 1;
+      return;
+    }
     real(__real_cudnnBackendGetAttribute(descriptor, name, type, most, count, values));
     if (type != CUDNN_TYPE_BACKEND_DESCRIPTOR || values == nullptr) return;
     for (Descriptor part : std::span(static_cast<Descriptor*>(values), most))
-      record_of(part).operation = record_of(descriptor).operation;
+      record_of(part).operations = record_of(descriptor).operations;
   });
 }
 
 cudnnStatus_t __wrap_cudnnBackendFinalize(Descriptor descriptor) {
   return answer<cudnnStatus_t>([&] {
     Record& record = record_of(descriptor);
-    real(__real_cudnnBackendFinalize(descriptor));
+    record.is_compiled ? finalize_compiled(descriptor, record)
+                       : real(__real_cudnnBackendFinalize(descriptor));
     record.finalized = true;
   });
 }
@@ -211,13 +258,16 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, 
       --plans_to_break;
     }
     require(!record.broken, CUDNN_STATUS_EXECUTION_FAILED, "the plan was broken on purpose");
-    const Execution execution = bind(record_of(plan), record_of(pack));
+    const std::function<void()> compute = cudasim::bind(record, record_of(pack));
+    const auto& given = record_of(pack).integers;
+    const auto found = given.find(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
+    void* workspace = found == given.end() ? nullptr : reinterpret_cast<void*>(found->second.at(0));
     const size_t workspace_bytes = workspace_of(plan);
-    require(workspace_bytes == 0 || execution.workspace != nullptr, CUDNN_STATUS_BAD_PARAM,
+    require(workspace_bytes == 0 || workspace != nullptr, CUDNN_STATUS_BAD_PARAM,
             "the plan needs a workspace");
-    const auto run = [execution, workspace_bytes] {
-      use_workspace(execution.workspace, workspace_bytes);
-      execution.convolution.compute();
+    const auto run = [compute, workspace, workspace_bytes] {
+      use_workspace(workspace, workspace_bytes);
+      compute();
       return true;
     };
     refused_as(CUDNN_STATUS_EXECUTION_FAILED, [&] {

@@ -24,6 +24,7 @@ WICK_LAZY_CUDA(kCudnnLibrary, cudnnBackendSetAttribute);
 WICK_LAZY_CUDA(kCudnnLibrary, cudnnCreate);
 WICK_LAZY_CUDA(kCudnnLibrary, cudnnGetErrorString);
 WICK_LAZY_CUDA(kCudnnLibrary, cudnnGetLastErrorString);
+WICK_LAZY_CUDA(kCudnnLibrary, cudnnGetVersion);
 WICK_LAZY_CUDA(kCudnnLibrary, cudnnSetStream);
 
 /// Throws an Error that names the call and gives cuDNN's explanation, unless it succeeded.
@@ -34,12 +35,15 @@ inline void check_status(cudnnStatus_t status, const char* call) {
   fail("{} failed: {} {}", call, cudnnGetErrorString(status), explanation.data());
 }
 
+constexpr auto attribute_type(bool) { return CUDNN_TYPE_BOOLEAN; }
 constexpr auto attribute_type(int64_t) { return CUDNN_TYPE_INT64; }
 constexpr auto attribute_type(float) { return CUDNN_TYPE_FLOAT; }
 constexpr auto attribute_type(void*) { return CUDNN_TYPE_VOID_PTR; }
 constexpr auto attribute_type(cudnnHandle_t) { return CUDNN_TYPE_HANDLE; }
 constexpr auto attribute_type(cudnnDataType_t) { return CUDNN_TYPE_DATA_TYPE; }
 constexpr auto attribute_type(cudnnConvolutionMode_t) { return CUDNN_TYPE_CONVOLUTION_MODE; }
+constexpr auto attribute_type(cudnnPointwiseMode_t) { return CUDNN_TYPE_POINTWISE_MODE; }
+constexpr auto attribute_type(cudnnReduceTensorOp_t) { return CUDNN_TYPE_REDUCTION_OPERATOR_TYPE; }
 constexpr auto attribute_type(cudnnBackendHeurMode_t) { return CUDNN_TYPE_HEUR_MODE; }
 constexpr auto attribute_type(cudnnBackendNumericalNote_t) { return CUDNN_TYPE_NUMERICAL_NOTE; }
 
@@ -61,15 +65,22 @@ class Descriptor {
     return set(name, attribute_type(T{}), N, values.data());
   }
   template <class T>
+  Descriptor& set(Name name, const std::vector<T>& values) {
+    return set(name, attribute_type(T{}), std::ssize(values), values.data());
+  }
+  template <class T>
   Descriptor& set(Name name, T value) {
     return set(name, attribute_type(value), 1, &value);
   }
-  /// Keeps the part alive, since cuDNN may go on referring to it.
-  Descriptor& set(Name name, const Descriptor& part) {
-    parts_.push_back(part);
-    cudnnBackendDescriptor_t value = part.handle();
-    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<const void*>(&value));
+  /// Keeps the parts alive, since cuDNN may go on referring to them.
+  Descriptor& set(Name name, const std::vector<Descriptor>& parts) {
+    std::vector<cudnnBackendDescriptor_t> handles;
+    handles.reserve(parts.size());
+    for (const Descriptor& part : parts) handles.push_back(parts_.emplace_back(part).handle());
+    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(handles),
+               static_cast<const void*>(handles.data()));
   }
+  Descriptor& set(Name name, const Descriptor& part) { return set(name, std::vector<Descriptor>(1, part)); }
 
   /// Fails for an engine that can't run its problem.
   bool try_finalize() const { return cudnnBackendFinalize(handle()) == CUDNN_STATUS_SUCCESS; }
