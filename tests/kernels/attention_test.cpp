@@ -167,7 +167,9 @@ TEST_CASE("attention takes any number of leading dimensions, and broadcasts them
 
   const Tensor query = seeded({2, 3, 6, 3, 4}, 1, options);
   const Tensor key = seeded({2, 3, 2, 5, 4}, 2, options);
-  const auto repeated = [](const Tensor& heads) { return heads.repeat_interleave(6 / heads.size(2), 2); };
+  const auto repeated = [](const Tensor& heads) {
+    return heads.unsqueeze(3).expand({-1, -1, -1, 6 / heads.size(2), -1, -1}).flatten(2, 3);
+  };
   for (const Tensor& value : {key + 1, seeded({2, 1, 3, 5, 4}, 3, options)}) {
     CHECK(test::close(scaled_dot_product_attention(query, key, value, {.enable_gqa = true}),
                       scaled_dot_product_attention(query, repeated(key), repeated(value))));
