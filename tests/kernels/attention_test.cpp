@@ -104,8 +104,9 @@ void check_random_attention(uint32_t seed, Device device, int longest) {
                    mask_kind, mask_shape, given.dropout_p, given.is_causal, threads, spelled_out));
 
   manual_seed(seed);
-  const Tensor factors =
-      nn::dropout(Tensor::ones({batch, heads, queries, round_up(keys, 8)}), given.dropout_p);
+  const Tensor ones = Tensor::ones({batch, heads, queries, round_up(keys, 8)});
+  // With four dimensions, dropout would count the elements channels-last.
+  const Tensor factors = nn::dropout(ones.flatten(1), given.dropout_p).view(ones.shape());
   const auto expected = test::PlainAttention{inputs[0], inputs[1], inputs[2],    terms,
                                              factors,   gradient,  *given.scale, given.is_causal}
                             .compute();
@@ -121,7 +122,11 @@ void check_random_attention(uint32_t seed, Device device, int longest) {
     for (const double value : expected[i]) size = std::max(size, std::abs(value));
     const double error = options.dtype == DType::float32 ? 1e-5 : 4 * test::rounding_error(options.dtype);
     INFO("result " << i);
-    CHECK(test::close(results[i], expected[i], {.absolute = error * size}));
+    std::vector<double> bounds(expected[i].size(), error * size);
+    // A mask's gradient sums the rounding of many outputs, even where it is itself 0.
+    for (size_t j = 0; i == 4 && j < bounds.size(); ++j)
+      bounds[j] += test::rounding_error(options.dtype) * expected[5][j];
+    CHECK(test::within(results[i], expected[i], bounds));
   }
 }
 

@@ -22,7 +22,7 @@ struct Variable {
 
 }  // namespace
 
-std::array<std::vector<double>, 5> PlainAttention::compute() const {
+std::array<std::vector<double>, 6> PlainAttention::compute() const {
   const Shape& shape = gradient.shape();
   Variable q(query, shape);
   Variable k(key, shape);
@@ -31,6 +31,7 @@ std::array<std::vector<double>, 5> PlainAttention::compute() const {
   const Variable kept(factors, shape);
   const Variable dy(gradient, shape);
   std::vector<double> y(dy.values.size());
+  std::vector<double> sensitivities(mask.values.size());
   const int64_t features = query.size(3);
   for (int64_t row = 0; row < shape[0] * shape[1] * shape[2]; ++row) {
     const int64_t b = row / shape[2] / shape[1];
@@ -63,7 +64,11 @@ std::array<std::vector<double>, 5> PlainAttention::compute() const {
       }
       mean += weights[j] * slopes[j];
     }
+    double mean_terms = 0;  // The mean is also the output times its gradient.
+    for (int64_t e = row * shape[3]; e < (row + 1) * shape[3]; ++e)
+      mean_terms += std::abs(y[e] * dy.values[e]);
     for (int64_t j = 0; j < keys; ++j) {
+      sensitivities[mask.at(b, h, i, j)] += weights[j] * mean_terms;
       const double slope = weights[j] * (slopes[j] - mean);
       const int64_t other = k.at(b, h, j, 0);
       mask.slopes[mask.at(b, h, i, j)] += slope;
@@ -73,7 +78,7 @@ std::array<std::vector<double>, 5> PlainAttention::compute() const {
       }
     }
   }
-  return {y, q.slopes, k.slopes, v.slopes, mask.slopes};
+  return {y, q.slopes, k.slopes, v.slopes, mask.slopes, sensitivities};
 }
 
 }  // namespace wick::test

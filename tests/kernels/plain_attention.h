@@ -18,8 +18,9 @@ struct PlainAttention {
   double scale;
   bool is_causal;
 
-  /// The output, and the gradients of the queries, keys, values and terms.
-  std::array<std::vector<double>, 5> compute() const;
+  /// The output, and the gradients of the queries, keys, values and terms. Last, how far each of the terms'
+  /// gradients can move for each unit of relative error in the output, which a fused backward reads.
+  std::array<std::vector<double>, 6> compute() const;
 };
 
 }  // namespace wick::test
