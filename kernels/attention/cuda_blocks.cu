@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <wick/kernels/attention/cuda.h>
+#include <wick/kernels/attention/cuda_places.h>
 #include <wick/kernels/attention/formulas.h>
 #include <wick/kernels/copy/copy.h>
 #include <wick/kernels/dropout/cuda.h>
@@ -29,14 +30,13 @@ __device__ void add_mask_terms(Span& scores, const T* terms, int64_t stride, int
 
 /// One query's row of a block.
 struct ScoreRow {
-  __device__ ScoreRow(const Attention& op, const ScoreBlock& block, int64_t row)
-      : start(row * block.columns), query(block.first + row % block.count), seen(op.keys_seen(query + 1)) {
-    const int64_t matrix = row / block.count;
-    sample = matrix / op.heads;
-    const int64_t head = matrix - sample * op.heads;
-    in_sample = head * op.queries + query;
-    in_mask = op.mask.offset(sample, head, query, 0);
-  }
+  __device__ ScoreRow(const Attention& op, const ScoreBlock& block, int64_t row, const Place& at)
+      : start(row * block.columns),
+        query(block.first + at.row),
+        seen(op.keys_seen(query + 1)),
+        sample(at.sample),
+        in_sample(at.head * op.queries + query),
+        in_mask(op.mask.offset(sample, at.head, query, 0)) {}
 
   __device__ Span scores(const Attention& op, const ScoreBlock& block, int64_t column) const {
     Span span = load<kSpan>(block.products + start + column);
@@ -71,10 +71,10 @@ struct ScoreRow {
 /// A warp takes a row, and reads it twice: for its sums, which follow the largest score so far, and to write.
 template <class T, bool Backward>
 __global__ void __launch_bounds__(kBlock)
-    attention_weights_kernel(Attention op, ScoreBlock block, bool keeps_slopes) {
+    attention_weights_kernel(Attention op, ScoreBlock block, Places places, bool keeps_slopes) {
   const DropoutMask dropout = op.dropout.resolved();
-  grid_stride(op.batch * op.heads * block.count * kWarp, [&](int64_t index) {
-    const ScoreRow row(op, block, index / kWarp);
+  grid_stride(places.count(), [&](int64_t index) {
+    const ScoreRow row(op, block, index / kWarp, places[index]);
     const int64_t first_column = index % kWarp * kSpan;
     float largest = -INFINITY;
     float sum = 0;
@@ -291,9 +291,10 @@ class BlockedPass {
 
   template <bool Backward>
   void launch_weights(const ScoreBlock& block, bool keeps_slopes) const {
+    const Places places(op_.batch, op_.heads, block.count, kWarp);
     with_floating_type(op_.dtype, [&]<class T>() {
-      launch(attention_weights_kernel<T, Backward>, grid_for(op_.batch * op_.heads * block.count * kWarp),
-             kBlock, 0, stream_, op_, block, keeps_slopes);
+      launch(attention_weights_kernel<T, Backward>, grid_for(places.count()), kBlock, 0, stream_, op_, block,
+             places, keeps_slopes);
     });
   }
 
