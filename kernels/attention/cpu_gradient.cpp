@@ -45,8 +45,10 @@ struct GradientPlan {
 /// Where the gradients of one head of keys, and of its queries, are summed: in place if they are float32.
 class GradientSums {
  public:
-  static int64_t floats_needed(const Attention& op, int64_t group) {
-    const int64_t all = (group * op.queries + op.keys) * op.features + op.keys * op.value_features;
+  static int64_t floats_needed(const Attention& op, const GradientPlan& plan) {
+    const int64_t queries =
+        plan.parts == 1 ? 0 : plan.group * op.queries;  // One round finishes a block at once.
+    const int64_t all = (queries + op.keys) * op.features + op.keys * op.value_features;
     return op.dtype == DType::float32 ? 0 : all;
   }
 
@@ -112,7 +114,6 @@ class GradientPass {
     const auto each_key_block = [&](const auto& body) {
       each_block(keys, plan_.key_block, (part + round) % plan_.parts, body);
     };
-    const bool narrows = round == plan_.parts - 1 && !sums.is_in_place();
 
     if (round == 0) {
       each_key_block([&](const Rows& block) {
@@ -124,11 +125,10 @@ class GradientPass {
       each_block({keys.sample, head, 0, f_.queries}, plan_.query_block, part, [&](const Rows& queries) {
         start(queries);
         each_key_block([&](const Rows& block) { add_blocks(Tile::seen(f_, queries, block), sums); });
-        finish(queries, sums.of_queries(queries), round > 0);
-        if (narrows) write_rows(f_.dtype, sums.of_queries(queries), op_.query_gradient, queries, f_.features);
+        finish(queries, round, sums);
       });
     }
-    if (narrows) {
+    if (round == plan_.parts - 1 && !sums.is_in_place()) {
       each_key_block([&](const Rows& block) {
         write_rows(f_.dtype, sums.of_keys(block), op_.key_gradient, block, f_.features);
         write_rows(f_.dtype, sums.of_values(block), op_.value_gradient, block, f_.value_features);
@@ -235,22 +235,26 @@ class GradientPass {
     copy_matrix(queries.count, tile.keys.count, slopes.matrix().transposed(), spare_.data, spare_.stride);
     float* first =
         mask_sums_ + f_.mask.dense_offset(queries.sample, queries.head, queries.first, tile.keys.first);
-    add_rows(spare_, queries.count, tile.keys.count, 1, {first, f_.mask.sizes[2] > 1 ? f_.keys : 0}, true);
+    add_rows(spare_, queries.count, tile.keys.count, {first, f_.mask.sizes[2] > 1 ? f_.keys : 0});
   }
 
-  void finish(const Rows& queries, Floats sums, bool accumulate) const {
-    panels_to_rows(result_panels_, queries.count, f_.features, queries_);
-    add_rows(queries_, queries.count, f_.features, f_.scale, sums, accumulate);
+  /// Adds the earlier rounds' sums to the queries' gradients, and stores those for the next round or for
+  /// good.
+  void finish(const Rows& queries, int64_t round, const GradientSums& sums) const {
+    const Floats results = queries_;
+    panels_to_rows(result_panels_, queries.count, f_.features, results);
+    scale_rows(results, queries.count, f_.features, f_.scale);
+    if (round > 0) add_rows(sums.of_queries(queries), queries.count, f_.features, results);
+    if (round == plan_.parts - 1)
+      return write_rows(f_.dtype, results, op_.query_gradient, queries, f_.features);
+    const Floats kept = sums.of_queries(queries);
+    copy_matrix(queries.count, f_.features, results.matrix(), kept.data, kept.stride);
   }
 
-  static void add_rows(Floats terms, int64_t count, int64_t length, float factor, Floats sums,
-                       bool accumulate) {
-    with_vectors([=]<class V>() WICK_INLINE {
+  static void add_rows(Floats terms, int64_t count, int64_t length, Floats sums) {
+    vectorized([=] {
       for (int64_t row = 0; row < count; ++row) {
-        for_each_vector<V>(length, [&]<class U>(int64_t i) WICK_INLINE {
-          const U term = load_vector<U>(terms[row] + i) * factor;
-          store_vector(sums[row] + i, accumulate ? load_vector<U>(sums[row] + i) + term : term);
-        });
+        for (int64_t i = 0; i < length; ++i) sums[row][i] += terms[row][i];
       }
     });
   }
@@ -281,7 +285,7 @@ void AttentionGradient::cpu() const {
   const ShareSums partials(plan.shares, has_partials ? mask.count() : 0);
   const bool has_rounds = plan.parts > 1;
   const ShareArrays sums(has_rounds ? static_cast<int>(plan.units) : plan.shares,
-                         GradientSums::floats_needed(forward, plan.group));
+                         GradientSums::floats_needed(forward, plan));
   Scratch counted;
   GradientPass(*this, plan, nullptr, counted);
   const ShareArrays memory(plan.shares, counted.used());
