@@ -103,8 +103,7 @@ class Recorder {
   }
   ~Recorder() {
     for (const HookHandle& handle : handles_) handle.remove();
-    for (auto mode = modes_.rbegin(); mode != modes_.rend(); ++mode)
-      mode->first->train(mode->second);  // Parents first.
+    for (size_t i = modes_.size(); i-- > 0;) modes_[i].first->train(modes_[i].second);  // Parents first.
   }
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;

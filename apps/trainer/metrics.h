@@ -53,8 +53,8 @@ MetricSums mean_absolute_error(const Tensor& estimates, const Tensor& targets);
 
 /// What makes one epoch better than another, on the validation set or else the test set.
 struct Goal {
-  /// "loss", "accuracy" or a metric's name. Without one, it is the highest accuracy, and among equals or
-  /// without an accuracy, the lowest loss.
+  /// "loss", "accuracy" or a metric's name. Without one, it is the highest accuracy, if there is any.
+  /// Among equals, the lowest loss wins.
   std::string metric;
   bool is_highest = false;
 };

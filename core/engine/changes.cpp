@@ -114,13 +114,13 @@ void note_overwritten(const char* name, const Tensor& target, const Tensor& valu
     // A loop that fills a tensor piece by piece then costs each piece only its own size.
     const bool is_own =
         !grad_enabled() && is_only_handle(gradient) && gradient.strides() == view.whole.strides;
-    const Tensor whole = is_own ? std::move(gradient) : view.whole.make(gradient).copy_(gradient);
+    if (!is_own) gradient = view.whole.make(gradient).copy_(gradient);
     {
-      const Tensor part = call(view, whole);
+      const Tensor part = call(view, gradient);
       if (inputs.wanted(0)) inputs.add(0, part.clone());
       part.zero_();
     }
-    inputs.add(1, whole);
+    inputs.add(1, std::move(gradient));
   });
   replace_node(base, changed);
   ++TensorImpl::shared(base)->recorded_changes;

@@ -206,6 +206,7 @@ void free_the_sizes(GraphBody& graph, const std::function<GraphBody(const std::v
     }
   }
   std::vector<std::pair<const SizeRange*, int64_t>> together;
+  together.reserve(graph.free_sizes.size());
   for (const SizeRange& free : graph.free_sizes)
     together.emplace_back(&free, std::min(free.most, free.least + 200 + std::ssize(together)));
   check(together.size() < 2 || trials.add(together),

@@ -148,6 +148,7 @@ Tensors Graph::parameters() const {
 std::ostream& operator<<(std::ostream& out, const Graph& graph) {
   const GraphBody& body = graph.body();
   std::vector<std::string> parts;
+  parts.reserve(body.inputs);
   for (int input = 0; input < body.inputs; ++input)
     parts.push_back(body.values[input].name + ": " + type_of(body.values[input]));
   out << fmt::format("graph({})\n", fmt::join(parts, ", "));

@@ -99,7 +99,7 @@ Graph freeze_with(const Graph& graph, const std::unordered_map<const TensorImpl*
     if (!frozen->values[frozen->values[output].base].weight.defined()) continue;
     const auto copy = static_cast<int>(frozen->values.size());
     frozen->steps.push_back({std::make_shared<Defined<ops::Copy>>(ops::Copy{"clone"}), {output}, {copy}});
-    GraphValue& value = frozen->values.emplace_back(GraphValue(frozen->values[output]));
+    GraphValue& value = frozen->values.emplace_back(frozen->values[output]);
     value.name += "_copy";
     value.weight = {};
     output = value.base = copy;

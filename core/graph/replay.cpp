@@ -56,7 +56,8 @@ void Replayer::run_eagerly(const std::function<void()>& step) {
 }
 
 void Replayer::capture(const std::function<void()>& step) {
-  if (options_.changeable_part && !agree((changeable_part_ = trace_changeable_part()).has_value())) {
+  if (options_.changeable_part) changeable_part_ = trace_changeable_part();
+  if (options_.changeable_part && !agree(changeable_part_.has_value())) {
     explain("the step may change at any time, and can't be traced to check that");
     eager_steps_ = 0;
     return run_eagerly(step);

@@ -39,7 +39,7 @@ namespace wick {
 namespace {
 
 Element activated(Activation activation, Input x, Input negative_slope) {
-  const Element hard_gate = where(x <= -3, 0, where(x >= 3, 1, (x + 3) * (1.0 / 6)));
+  Element hard_gate = where(x <= -3, 0, where(x >= 3, 1, (x + 3) * (1.0 / 6)));
   switch (activation) {
     case Activation::none: return x;
     case Activation::relu: return detail::Expression{detail::Op::relu, {x}}.into_element();

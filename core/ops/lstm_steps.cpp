@@ -173,6 +173,7 @@ autograd::BackwardOfOutputs LstmSteps::derivative(const Record& record) const {
   return [*this, saved](const Tensors& gradients, autograd::Gradients& inputs) {
     if (!grad_enabled()) return differentiate_steps(*this, *saved[1], *saved[4], gradients, inputs);
     Tensors values;
+    values.reserve(saved.size());
     for (const autograd::Saved& each : saved) values.push_back(each());
     Tensors joined;
     for (size_t i = 0; i < gradients.size(); ++i)

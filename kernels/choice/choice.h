@@ -24,7 +24,8 @@ struct Choose {
   WICK_HOST_DEVICE void choose(int64_t row, int64_t index) const {
     const float* own = sums + row * categories;
     const float total = own[categories - 1];
-    if (!(least[row] >= 0 && total > 0 && total < INFINITY)) *fault = make_fault(Fault::bad_weights);
+    const bool is_valid = least[row] >= 0 && total > 0 && total < INFINITY;
+    if (!is_valid) *fault = make_fault(Fault::bad_weights);
     const float target = uniform[index] * total;
     int64_t category = bisect(categories - 1, [=](int64_t at) { return own[at] <= target; });
     // Rounding may have given a weight of 0 a chance.

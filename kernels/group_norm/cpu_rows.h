@@ -5,10 +5,10 @@
 
 namespace wick::kernels {
 
-void normalize_rows(const GroupNorm& op);
+void normalize_rows(const GroupNorm& given);
 
 /// Cuts the samples into blocks. If the parameters' gradients are wanted, each block adds its terms of the
 /// bias's and of the weight's to its own [2, channels] of the totals.
-void differentiate_rows(const GroupNormGradient& op, int64_t blocks, double* totals);
+void differentiate_rows(const GroupNormGradient& given, int64_t blocks, double* totals);
 
 }  // namespace wick::kernels

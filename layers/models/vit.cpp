@@ -51,6 +51,7 @@ struct Encoder : nn::Network<Encoder> {
   nn::Sequential layers = child("layers", nn::Sequential());
   nn::LayerNorm ln = child("ln", token_norm(options));
 
+  // NOLINTNEXTLINE(cppcoreguidelines-slicing): the sum wants only the parameter's tensor.
   Tensor forward(const Tensor& x) { return ln(layers(dropout(x + pos_embedding))); }
 };
 

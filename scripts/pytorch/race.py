@@ -92,7 +92,7 @@ def copy_seconds(device: str, log_bytes: int) -> float:
 def peak_flops(device: str) -> float:
     images, filters = torch.ones(16, 256, 32, 32, device=device), torch.ones(256, 256, 3, 3, device=device)
     seconds = min(timed(lambda: torch.conv2d(images, filters), device)[0] for _ in range(5))
-    return 2 * 16 * 30 * 30 * filters.numel() / seconds
+    return float(2 * 16 * 30 * 30 * filters.numel() / seconds)
 
 
 def race(args: argparse.Namespace, call: calls.Call, channels_last: bool) -> tuple[float, str]:

@@ -38,7 +38,7 @@ const std::vector<Function>& changing_functions() {
         return cat({whole, halves[0], halves[1]}, 1);
       },
       [](const auto& in) {  // The operand overlaps the target.
-        const Tensor whole = in[0] * in[1];
+        Tensor whole = in[0] * in[1];
         whole.slice(1, 1).mul_(whole.slice(1, 0, 3));
         return whole;
       }};

@@ -15,6 +15,7 @@
 #include <wick/tests/layers/training.h>
 #include <wick/tests/support/errors.h>
 
+// NOLINTBEGIN(cppcoreguidelines-slicing): arithmetic wants only a parameter's tensor.
 namespace wick::network_test {
 namespace {
 
@@ -352,3 +353,4 @@ TEST_CASE("a deep copy that would share anything is refused, with the cure") {
 
 }  // namespace
 }  // namespace wick::network_test
+// NOLINTEND(cppcoreguidelines-slicing)

@@ -14,7 +14,8 @@ struct Changing : Task {
   Changing(Change kind, const double* number) : change(kind), outside(number) {}
 
   void begin_epoch(nn::Module& model, int64_t epoch) override {
-    if (change == Change::epoch_member || change == Change::own_backward) factor = 1 + double(epoch);
+    if (change == Change::epoch_member || change == Change::own_backward)
+      factor = 1 + static_cast<double>(epoch);
     if (change == Change::hook && epoch == 1)
       model.register_forward_hook([](const Tensor&, Tensor& output) { output = output * 2; });
   }
@@ -62,7 +63,7 @@ TEST_CASE("a run with graphs follows its task's changes as an eager one does") {
   NEEDS_CUDA();
   const Change change = GENERATE(Change::epoch_member, Change::hook, Change::step_member, Change::callback,
                                  Change::own_backward);
-  CAPTURE(int(change));
+  CAPTURE(static_cast<int>(change));
   const Tensor eager = weights_after(change, true);
   CHECK(test::equal(weights_after(change, false), eager));
   CHECK(!test::equal(weights_after(Change::none, false), eager));

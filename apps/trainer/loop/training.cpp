@@ -46,6 +46,7 @@ bool is_better(const Score& score, const Score& best, const Goal& goal) {
                                          : is_better(score, best, lowest("loss"));
   const double own = value_for(goal, score).value_or(NAN);
   const double other = value_for(goal, best).value_or(NAN);
+  if (own == other && goal.metric != "loss") return is_better(score, best, lowest("loss"));
   return std::isnan(other) || (goal.is_highest ? own > other : own < other);
 }
 
