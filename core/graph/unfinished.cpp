@@ -10,6 +10,11 @@ const Tensor& leave_unfinished(const Tensor& planned, Unfinished work) {
       kernels::transfer(*source(), images.numel() / images.size(1), sink);
     };
   }
+  // Whoever asks for the values may hold any view of them.
+  work.store = [store = std::move(work.store), shape = planned.shape(),
+                strides = planned.strides()](const Tensor& view) {
+    store(restrided(view, shape, strides, -TensorImpl::shared(view)->offset));
+  };
   storage_of(planned).unfinished = std::make_shared<Unfinished>(std::move(work));
   return planned;  // NOLINT(bugprone-return-const-ref-from-parameter): callers copy it at once.
 }

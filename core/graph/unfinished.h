@@ -15,7 +15,7 @@ namespace wick {
 
 /// Besides the first, each member is for one pair of operations. The functions keep alive all that they read.
 struct Unfinished {
-  /// Writes the values into a tensor with the result's strides.
+  /// Writes the values into memory that is laid out as the result's.
   std::function<void(const Tensor& result)> store;
 
   /// A convolution on the CPU has yet to run, and can hand its pixels to any sink.

@@ -158,9 +158,7 @@ bool Elementwise::may_wait(const Record& record) const {
 
 void Elementwise::compute(const Record& record) const {
   if (record.may_leave_work) {
-    const auto store = [*this, inputs = record.inputs,
-                        shape = record.outputs[0].shape()](const Tensor& view) {
-      const Tensor sum = restrided(view, shape, dense_strides(shape), -TensorImpl::of(view).offset);
+    const auto store = [*this, inputs = record.inputs](const Tensor& sum) {
       evaluate_into(name, formula->forward, {sum}, inputs, numbers);
     };
     leave_unfinished(record.outputs[0], {.store = store, .addends = record.inputs});

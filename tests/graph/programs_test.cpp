@@ -275,6 +275,20 @@ TEST_CASE("random programs give the same results deferred as at once", "[sweep]"
   }
 }
 
+TEST_CASE("the bias of a frozen first convolution gets its gradient when it is fused") {
+  const Device device = EACH_DEVICE();
+  const auto gradient = [&](bool fuses) {
+    nn::set_fusion(fuses);
+    manual_seed(1);
+    const Tensor bias = Tensor::randn({8}, {.device = device, .requires_grad = true});
+    const Tensor images = Tensor::randn(kImages, {.device = device});
+    const Tensor output = nn::gelu(nn::conv2d(images, Tensor::randn({8, 8, 2, 2}, {.device = device}), bias));
+    return autograd::grad(output.square().sum(), {bias});
+  };
+  const std::vector<Tensor> plain = gradient(false);
+  CHECK(all_near(gradient(true), plain, 1e-4, "gradient"));
+}
+
 TEST_CASE("programs that long sweeps have found fault with") {
   for (const int number : {8368, 9395, 19250}) CHECK(compare_with_unfused(number, 2, Device::cpu));
 }
