@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <wick/core/engine/backward.h>
-#include <wick/core/engine/split_step.h>
+#include <wick/core/split_step.h>
 #include <wick/core/step_share.h>
 #include <wick/kernels/runtime/check.h>
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <wick/core/engine/arena.h>
-#include <wick/core/engine/split_step.h>
+#include <wick/core/split_step.h>
 #include <wick/dist/data_parallel.h>
 #include <wick/kernels/runtime/stream.h>
 

@@ -14,9 +14,9 @@
 #include <wick/core/engine/backward.h>
 #include <wick/core/engine/hooks.h>
 #include <wick/core/engine/node.h>
-#include <wick/core/engine/split_step.h>
 #include <wick/core/graph/modes.h>
 #include <wick/core/shape.h>
+#include <wick/core/split_step.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include <wick/core/engine/split_step.h>
+#include <wick/core/split_step.h>
 
 namespace wick::autograd {
 

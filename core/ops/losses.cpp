@@ -1,8 +1,8 @@
 #include <wick/core/engine/node.h>
-#include <wick/core/engine/split_step.h>
 #include <wick/core/graph/record.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/functional.h>
+#include <wick/core/split_step.h>
 #include <wick/core/step_share.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/loss/loss.h>

@@ -165,6 +165,7 @@ void LstmSteps::compute(const Record& record) {
 
 autograd::BackwardOfOutputs LstmSteps::derivative(const Record& record) const {
   std::vector<autograd::Saved> saved;
+  saved.reserve(record.inputs.size());
   // Only a second derivative needs the states, so the program may still change those.
   for (size_t i = 0; i < record.inputs.size(); ++i)
     saved.emplace_back(record.inputs[i], i == 2 || i == 3

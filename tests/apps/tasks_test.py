@@ -131,6 +131,13 @@ class Tables(TaskTest):
         )
         self.assert_close([score["loss"]], [loss], 1e-4)
 
+        picture = self.folder / "1.png"
+        (line,) = self.output("predict", run.path, picture)
+        chances = [guess["probability"] for guess in line["top"]]
+        for count, threshold in enumerate([1, mean(chances[:2]), mean(chances[1:]), 0]):
+            (line,) = self.output("predict", run.path, picture, "--threshold", threshold)
+            self.assertEqual(line["labels"], line["top"][:count])
+
     @cpu_only
     def test_all_forms_of_a_table_of_labels_give_one_run(self):
         def ticks(yes, no, separator=","):

@@ -9,10 +9,10 @@
 #include <wick/core/engine/backward.h>
 #include <wick/core/engine/mean_log.h>
 #include <wick/core/engine/node.h>
-#include <wick/core/engine/split_step.h>
 #include <wick/core/graph/record.h>
 #include <wick/core/ops/device_check.h>
 #include <wick/core/ops/elementwise.h>
+#include <wick/core/split_step.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/host_device.h>
