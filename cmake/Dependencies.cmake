@@ -16,6 +16,7 @@ foreach(package IN ITEMS fmt nlohmann_json)
   endif()
 endforeach()
 find_path(WICK_STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
+find_path(WICK_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 # Records whether an optional library is used. One that was asked for with ON must be there.
 function(wick_report name label found detail)

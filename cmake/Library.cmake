@@ -43,7 +43,7 @@ wick_unit(wick collectives "^dist/(exchange|host|transport/)")
 set_target_properties(wick PROPERTIES
   WICK_HAS_CUDA ${WICK_HAS_CUDA} WICK_HAS_MPI ${WICK_HAS_MPI} EXPORT_PROPERTIES "WICK_HAS_CUDA;WICK_HAS_MPI")
 target_include_directories(wick PUBLIC $<BUILD_INTERFACE:${WICK_INCLUDE_DIR}>)
-target_include_directories(wick SYSTEM PRIVATE ${WICK_STB_INCLUDE_DIR})
+target_include_directories(wick SYSTEM PRIVATE ${WICK_STB_INCLUDE_DIR} ${WICK_PROTOZERO_INCLUDE_DIR})
 if(WICK_HOST_ONLY)
   file(STRINGS /proc/cpuinfo flags REGEX "^flags" LIMIT_COUNT 1)
   set(isa baseline)

@@ -20,6 +20,14 @@ std::string type_of(const GraphValue& value) {
   return fmt::format("{}[{}]", to_string(value.dtype), fmt::join(sizes, ", "));
 }
 
+GraphPort port_of(const GraphValue& value, std::string name) {
+  Shape shape = value.shape;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (!value.size_names[dim].empty()) shape[dim] = -1;
+  }
+  return {std::move(name), value.dtype, std::move(shape), value.size_names, true, to_string(value.dtype)};
+}
+
 void check_inputs(const GraphBody& graph, const Tensors& inputs) {
   check(std::ssize(inputs) == graph.inputs, "the graph takes {} inputs, but got {}", graph.inputs,
         inputs.size());
@@ -129,6 +137,26 @@ Tensor Graph::only_result(Tensors results) {
   return std::move(results[0]);
 }
 
+std::vector<GraphPort> Graph::inputs() const {
+  std::vector<GraphPort> ports;
+  ports.reserve(body_->inputs);
+  for (int input = 0; input < body_->inputs; ++input)
+    ports.push_back(port_of(body_->values[input], body_->values[input].name));
+  return ports;
+}
+
+std::vector<GraphPort> Graph::outputs() const {
+  std::vector<GraphPort> ports;
+  ports.reserve(body_->outputs.size());
+  for (size_t i = 0; i < body_->outputs.size(); ++i) {
+    ports.push_back(port_of(body_->values[body_->outputs[i]],
+                            i < body_->output_names.size() ? body_->output_names[i] : fmt::format("y{}", i)));
+  }
+  return ports;
+}
+
+const Metadata& Graph::metadata() const { return body_->metadata; }
+
 NamedTensors Graph::weights() const {
   NamedTensors named;
   for (const GraphValue& value : body_->values) {
@@ -143,6 +171,15 @@ Tensors Graph::parameters() const {
     if (weight.requires_grad()) trained.push_back(weight);
   }
   return trained;
+}
+
+std::ostream& operator<<(std::ostream& out, const GraphPort& port) {
+  std::vector<std::string> sizes = port.size_names;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (sizes[dim].empty()) sizes[dim] = std::to_string(port.shape[dim]);
+  }
+  if (!port.has_shape) sizes = {"..."};
+  return out << fmt::format("{}: {}[{}]", port.name, port.declared_type, fmt::join(sizes, ", "));
 }
 
 std::ostream& operator<<(std::ostream& out, const Graph& graph) {

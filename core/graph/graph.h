@@ -2,8 +2,10 @@
 #pragma once
 
 #include <concepts>
+#include <filesystem>
 #include <functional>
 #include <iosfwd>
+#include <map>
 #include <memory>
 #include <string>
 #include <tuple>
@@ -16,11 +18,39 @@ namespace wick {
 
 struct GraphBody;
 
+/// Text under keys, which a model's file carries beside its graph.
+using Metadata = std::map<std::string, std::string>;
+
+/// One of a graph's inputs or outputs.
+struct GraphPort {
+  std::string name;
+  DType dtype;
+  Shape shape;  ///< A size that may vary is -1.
+  /// For each size that may vary, its name, or "?" if it has none. For the others, nothing.
+  std::vector<std::string> size_names;
+  bool has_shape = true;  ///< A file needn't even tell the rank.
+  /// NumPy's name for the type that a file declares, such as "int32" for what wick holds as int64.
+  std::string declared_type;
+};
+
+/// Prints such as `images: float32[batch, 3, 32, 32]`.
+std::ostream& operator<<(std::ostream& out, const GraphPort& port);
+
 /// The operations that a traced function called. Running it calls them again, so they are fused and have
 /// gradients as anywhere else. Copies are the same graph, and threads may share a frozen one.
 class Graph {
  public:
   explicit Graph(std::shared_ptr<const GraphBody> body) : body_(std::move(body)) {}
+
+  /// Reads an ONNX file, onto the CPU. Throws if it is damaged, or needs operators that wick lacks.
+  static Graph load(const std::filesystem::path& path);
+  /// Writes an ONNX file, with the graph's own metadata and this besides.
+  void save(const std::filesystem::path& path, const Metadata& metadata = {}) const;
+
+  std::vector<GraphPort> inputs() const;
+  std::vector<GraphPort> outputs() const;
+  /// What the graph's file carried. A traced graph has none.
+  const Metadata& metadata() const;
 
   /// The result of a graph that has one.
   template <std::convertible_to<Tensor>... Inputs>

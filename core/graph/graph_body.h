@@ -54,6 +54,7 @@ struct GraphBody {
   std::vector<int> outputs;
   std::vector<std::string> output_names;
   std::vector<SizeRange> free_sizes;
+  Metadata metadata;
   /// For a frozen graph: the memory that never changes, and the forms into which kernels have packed it.
   std::shared_ptr<Constants> constants;
 };
