@@ -33,14 +33,16 @@ void sync_folder_of(const std::string& path) {
 
 }  // namespace
 
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), partial_(path_ + ".partial") {
+AtomicFile::AtomicFile(std::string path, const std::string& like)
+    : path_(std::move(path)), partial_(path_ + ".partial") {
   struct stat old{};
   const bool replaces = stat(path_.c_str(), &old) == 0;
   check(!replaces || S_ISREG(old.st_mode), "cannot write {}: it is there, but not a file", path_);
+  const bool inherits = replaces || stat(like.c_str(), &old) == 0;
   unlink(partial_.c_str());  // A killed writer's leftover.
-  descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666);
+  descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, inherits ? 0600 : 0666);
   if (descriptor_ < 0) fail_to_write(path_);
-  copy_permissions(path_, partial_);
+  copy_permissions(replaces ? path_ : like, partial_);
 }
 
 AtomicFile::~AtomicFile() {

@@ -10,7 +10,8 @@ namespace wick::data {
 /// The new file gets the old one's permissions.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::string path);
+  /// Without an old file, it gets those of the file `like`, if that exists.
+  explicit AtomicFile(std::string path, const std::string& like = "");
   /// Discards what wasn't committed.
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;

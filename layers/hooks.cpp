@@ -1,8 +1,10 @@
 // Calling a module, with its hooks.
 #include <algorithm>
+#include <utility>
 
 #include <wick/core/engine/node.h>
 #include <wick/core/graph/modes.h>
+#include <wick/core/shape.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/module_state.h>
 
@@ -12,6 +14,7 @@ namespace {
 using detail::ModuleState;
 
 thread_local const Module* running_module = nullptr;
+thread_local const detail::CallWatch* call_watch = nullptr;
 
 HookHandle add_hook(const std::shared_ptr<ModuleState>& state, ModuleState::Hook hook) {
   const int64_t number = state->hooks_added++;
@@ -44,6 +47,21 @@ const detail::CallObserver*& detail::call_observer() {
   return observer;
 }
 
+detail::CallWatch::CallWatch(const Module& module, std::function<void(const Call&)> see)
+    : watched_(ModuleState::of(module).get()),
+      see_(std::move(see)),
+      outer_(std::exchange(call_watch, this)) {}
+
+detail::CallWatch::~CallWatch() { call_watch = outer_; }
+
+bool detail::is_watched(const Module& module) {
+  return call_watch != nullptr && call_watch->watched_ == ModuleState::of(module).get();
+}
+
+void detail::show_call(const Call& call) { call_watch->see_(call); }
+
+Tensor detail::without_values(const Tensor& tensor) { return planned_like(tensor, tensor.dtype()); }
+
 detail::Running::Running(const Module* module, const Tensor& input) : caller_(running_module) {
   if (module != nullptr && caller_ != nullptr) check_is_not_original(*module, *caller_);
   if (module != nullptr && call_observer() != nullptr) (*call_observer())(*module, caller_, input);
@@ -75,6 +93,12 @@ HookHandle Module::register_backward_hook(std::function<void(const Tensor&, cons
 }
 
 Tensor Module::operator()(Tensor input) {
+  if (detail::is_watched(*this) && input.defined()) {
+    detail::show_call(
+        {{detail::without_values(input)}, [](Module& module, const std::vector<Tensor>& inputs) {
+           return std::vector{module.forward(inputs[0])};
+         }});
+  }
   const detail::Running running(this, input);
   if (!has_hooks()) return forward(std::move(input));
   Tensor output;

@@ -55,6 +55,18 @@ class Running {
   const Module* caller_;
 };
 
+/// A call of a module, which can be made again with other tensors. The trainer traces a model in this way.
+struct Call {
+  std::vector<Tensor> inputs;  ///< Its arguments' tensors, without their values.
+  /// It is empty if an argument can't be kept. It passes over the module's own hooks.
+  std::function<std::vector<Tensor>(Module&, const std::vector<Tensor>&)> repeat;
+};
+
+/// Whether the calling thread wants to be shown this module's calls.
+bool is_watched(const Module& module);
+void show_call(const Call& call);
+Tensor without_values(const Tensor& tensor);
+
 }  // namespace detail
 
 /// Removes a hook. A hook whose handle is dropped stays.

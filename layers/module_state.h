@@ -55,4 +55,21 @@ Tensor shared_or_copied(const Tensor& tensor);
 using CallObserver = std::function<void(const Module& module, const Module* caller, const Tensor& input)>;
 const CallObserver*& call_observer();
 
+/// For a scope, a function is shown each call of one module on this thread.
+class CallWatch {
+ public:
+  CallWatch(const Module& module, std::function<void(const Call&)> see);
+  ~CallWatch();
+  CallWatch(const CallWatch&) = delete;
+  CallWatch& operator=(const CallWatch&) = delete;
+
+ private:
+  friend bool is_watched(const Module& module);
+  friend void show_call(const Call& call);
+
+  const ModuleState* watched_;
+  std::function<void(const Call&)> see_;
+  const CallWatch* outer_;
+};
+
 }  // namespace wick::nn::detail

@@ -54,6 +54,49 @@ void each_tensor(Value& value, const Visit& visit) {
   }
 }
 
+/// Whether an argument of a call is a plain value, whose copy may outlive the call.
+template <class Value>
+inline constexpr bool kCanBeKept = std::is_arithmetic_v<Value> || std::is_enum_v<Value> ||
+                                   std::same_as<Value, Tensor> || std::same_as<Value, std::string>;
+template <class Value>
+inline constexpr bool kCanBeKept<std::optional<Value>> = kCanBeKept<Value>;
+template <class Value>
+inline constexpr bool kCanBeKept<std::vector<Value>> = kCanBeKept<Value>;
+
+/// Assigning to a copy of a Parameter would change its network.
+template <class Value>
+using Kept = std::conditional_t<std::same_as<Value, Parameter>, Tensor, Value>;
+
+/// Calls a network's forward() with other tensors among its arguments, and returns those of its result.
+template <class Self, class... Arguments>
+std::vector<Tensor> forward_with(Self& network, std::tuple<Arguments...> arguments,
+                                 const std::vector<Tensor>& inputs) {
+  size_t next = 0;
+  each_tensor(arguments, [&](Tensor& tensor) { tensor = inputs[next++]; });
+  const auto run = [&](Arguments&... each) { return network.forward(each...); };
+  std::vector<Tensor> outputs;
+  if constexpr (!std::is_void_v<decltype(std::apply(run, arguments))>) {
+    auto result = std::apply(run, arguments);
+    each_tensor(result, [&](Tensor& tensor) { outputs.push_back(tensor); });
+  }
+  return outputs;
+}
+
+template <class Self, class... Arguments>
+Call kept_call([[maybe_unused]] const Arguments&... arguments) {
+  Call call;
+  if constexpr ((kCanBeKept<Kept<Arguments>> && ...)) {
+    if constexpr (requires(Self& network, Kept<Arguments>&... kept) { network.forward(kept...); }) {
+      std::tuple<Kept<Arguments>...> kept{arguments...};
+      each_tensor(kept, [&](Tensor& tensor) { call.inputs.push_back(tensor = without_values(tensor)); });
+      call.repeat = [kept](Module& module, const std::vector<Tensor>& inputs) {
+        return forward_with(module.as<Self>(), kept, inputs);
+      };
+    }
+  }
+  return call;
+}
+
 // A network's forward() hides this one on purpose. as<Self>() refuses a class that names another as Self.
 // NOLINTBEGIN(bugprone-crtp-constructor-accessibility)
 #pragma GCC diagnostic push
@@ -102,6 +145,7 @@ class Network : public detail::WithoutForward<Self> {
   /// forward(), with the module's hooks around it.
   template <class... Arguments>
   auto operator()(Arguments&&... arguments) {
+    if (detail::is_watched(*this)) detail::show_call(detail::kept_call<Self>(arguments...));
     return call_with_hooks(
         {}, [&](const Tensor&) { return as_self().forward(std::forward<Arguments>(arguments)...); },
         arguments...);
@@ -111,6 +155,7 @@ class Network : public detail::WithoutForward<Self> {
       network.forward(Tensor(), std::forward<Rest>(rest)...);
     }
   auto operator()(Tensor input, Rest&&... rest) {
+    if (detail::is_watched(*this)) detail::show_call(detail::kept_call<Self>(input, rest...));
     const auto run = [&](Tensor first) {
       return as_self().forward(std::move(first), std::forward<Rest>(rest)...);
     };

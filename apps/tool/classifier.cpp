@@ -1,17 +1,21 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <span>
 #include <sstream>
+#include <utility>
 
 #include <wick/apps/tool/classifier.h>
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/datasets/shared_download.h>
+#include <wick/apps/trainer/store/onnx_network.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/core/autograd.h>
 #include <wick/data/formats/text_file.h>
 #include <wick/data/loader.h>
 #include <wick/kernels/runtime/check.h>
-#include <wick/layers/inference.h>
 
 namespace wick::tool {
 namespace {
@@ -38,14 +42,46 @@ double log_sum_exp(std::span<const double> logits) {
 
 std::vector<trainer::Flag> ClassifierFlags::flags(trainer::Settings& settings) {
   return trainer::join_flags(
-      {{{"RUN", &path, "A run's folder, a safetensors or .pt file, or hf:OWNER/NAME"},
+      {{{"RUN", &path, "A run's folder, a safetensors, .pt or .onnx file, or hf:OWNER/NAME"},
         {"--json", &json, "Prints JSON"},
         {"--batch-size,-b", &batch_size, "Pictures at a time", {.min = 1, .max = 1 << 24}},
-        {"--classes", &classes_file, "A file with the classes' names, one a line"},
         views.flag()},
-       model.flags(),
+       card_flags(),
        trainer::common_flags(settings,
                              {"--device", "--gpu-ids", "--threads", "--workers", "--deterministic"})});
+}
+
+std::vector<trainer::Flag> ClassifierFlags::card_flags() {
+  return trainer::join_flags(
+      {{{"--classes", &classes_file, "A file with the classes' names, one a line"}}, model.flags()});
+}
+
+void warn_of_guessed_normalization(const trainer::Invocation& job, const ModelFlags& flags,
+                                   const trainer::ModelCard& stored, const trainer::ModelCard& complete) {
+  if (complete.model != trainer::kOnnxModel || !stored.mean.empty() ||
+      (!flags.mean.empty() && !flags.std.empty()))
+    return;
+  warn(job,
+       fmt::format("the model doesn't say how its pictures are normalized, so wick takes --mean {} --std {}",
+                   fmt::join(complete.mean, ","), fmt::join(complete.std, ",")));
+}
+
+ChosenModel choose_model(const trainer::Weights& weights, const ClassifierFlags& flags,
+                         const trainer::Invocation& job) {
+  const trainer::ModelCard stored = weights.card_for_predicting(flags.model.model);
+  trainer::require(!stored.model.empty() || !flags.model.model.empty(),
+                   weights.path + " doesn't say which model it is for; add --model");
+  trainer::ModelCard card = flags.model.complete(stored, &weights);
+  const std::vector<std::string> names =
+      flags.classes_file.empty() ? card.classes : read_names(flags.classes_file);
+  if (!flags.classes_file.empty()) card.classes.clear();
+  const trainer::TrainedNetwork trained = weights.make_classifier(card, job.device);
+  if (!flags.classes_file.empty()) {
+    const int64_t count = std::ssize(std::exchange(card.classes, names));
+    card.number_classes(count, flags.classes_file);
+  }
+  warn_of_guessed_normalization(job, flags.model, stored, card);
+  return {trained, card, !names.empty()};
 }
 
 Classifier::Classifier(const ClassifierFlags& flags, const trainer::Invocation& job)
@@ -53,22 +89,12 @@ Classifier::Classifier(const ClassifierFlags& flags, const trainer::Invocation& 
   trainer::require(!flags.path.empty(), "name a run's folder or a weights file");
   const trainer::Weights weights(
       trainer::download_on_each_host(*job.ranks, flags.path, job.settings.no_download));
-  card_ = stored_card_ = weights.card(flags.model.model);
-  trainer::require(!card_.model.empty() || !flags.model.model.empty(),
-                   weights.path + " doesn't say which model it is for; add --model");
-  card_ = flags.model.complete(card_);
+  const ChosenModel chosen = choose_model(weights, flags, job);
+  stored_card_ = weights.card(flags.model.model);
+  card_ = chosen.card;
+  knows_names_ = chosen.knows_names;
   views_ = flags.views.chosen(card_);
-
-  if (!flags.classes_file.empty()) {
-    card_.classes = read_names(flags.classes_file);
-    const int64_t classes = weights.classes_of(last_layer_of(card_));
-    check(classes == 0 || std::ssize(card_.classes) == classes, "{} names {} classes, but the model has {}",
-          flags.classes_file, card_.classes.size(), classes);
-  }
-  knows_names_ = !card_.classes.empty();
-  nn::Sequential network = weights.make_classifier(card_);
-  network.to(job.device);
-  network_.emplace(card_.model, nn::optimize_for_inference(network, {.copy_weights = false}));
+  network_.emplace(card_.model, chosen.frozen());
 }
 
 Tensor Classifier::outputs(const Tensor& images) {

@@ -19,6 +19,8 @@ namespace wick::tool {
 struct ClassifierFlags {
   /// The first is the positional RUN.
   std::vector<trainer::Flag> flags(trainer::Settings& settings);
+  /// Those of them that say what a card would.
+  std::vector<trainer::Flag> card_flags();
 
   std::string path;  ///< A run's folder, a weights file, or a published model.
   ModelFlags model;
@@ -27,6 +29,18 @@ struct ClassifierFlags {
   int64_t batch_size = 64;
   bool json = false;
 };
+
+/// The model that some weights and the flags stand for, on the job's device.
+struct ChosenModel : trainer::TrainedNetwork {
+  trainer::ModelCard card;  ///< Complete, with the classes' numbers for names if they have no others.
+  bool knows_names;
+};
+ChosenModel choose_model(const trainer::Weights& weights, const ClassifierFlags& flags,
+                         const trainer::Invocation& job);
+
+/// Says so if a graph's normalization is only a guess. `stored` is its own card.
+void warn_of_guessed_normalization(const trainer::Invocation& job, const ModelFlags& flags,
+                                   const trainer::ModelCard& stored, const trainer::ModelCard& complete);
 
 /// A logit minus this is its class's log-probability.
 double log_sum_exp(std::span<const double> logits);

@@ -5,6 +5,7 @@
 
 #include <wick/apps/tool/model_flags.h>
 #include <wick/apps/tool/tasks/task_kind.h>
+#include <wick/apps/trainer/store/onnx_network.h>
 #include <wick/layers/models/catalog.h>
 
 namespace wick::tool {
@@ -29,7 +30,7 @@ void check_width(const trainer::ModelCard& card) {
 void check_input(const trainer::ModelCard& card, const models::Architecture& architecture) {
   const int size = card.framing.size, resize = card.framing.resize, channels = card.framing.channels;
   require(architecture.takes(size) && resize <= kLargestSize,
-          fmt::format("{} takes an --image-size of {}, but it is {}", card.model,
+          fmt::format("{} takes an --image-size of {}, but it is {}", architecture.name,
                       architecture.least_size == 0
                           ? std::to_string(architecture.size)
                           : fmt::format("{} to {}", architecture.least_size, kLargestSize),
@@ -41,7 +42,7 @@ void check_input(const trainer::ModelCard& card, const models::Architecture& arc
   };
   require(fits(card.mean) && fits(card.std),
           fmt::format("--mean and --std take one value, or one for each channel, of which {} has {}",
-                      card.model, channels));
+                      architecture.name, channels));
 }
 
 }  // namespace
@@ -63,7 +64,7 @@ std::vector<trainer::Flag> ModelFlags::flags() {
   // clang-format on
 }
 
-trainer::ModelCard ModelFlags::complete(trainer::ModelCard card) const {
+trainer::ModelCard ModelFlags::complete(trainer::ModelCard card, const trainer::Weights* weights) const {
   if (!model.empty()) card.model = model;
   if (!task.empty()) card.task = task == kClassification ? "" : task;
   if (width > 0) card.width = width;
@@ -73,14 +74,20 @@ trainer::ModelCard ModelFlags::complete(trainer::ModelCard card) const {
   if (!std.empty()) card.std = std;
   if (ignore_exif) card.framing.upright = false;
 
-  const models::Architecture& architecture = models::architecture(card.model);
+  const bool is_graph = card.model == trainer::kOnnxModel && weights != nullptr;
+  const models::Architecture architecture =
+      is_graph ? trainer::architecture_of(weights->onnx_model(), weights->onnx_path)
+               : models::architecture(card.model);
   const bool grey = architecture.channels == 1;
   card.framing.channels = architecture.channels;
   if (card.framing.size == 0) card.framing.size = architecture.size;
+  require(card.framing.size > 0,
+          architecture.name + " takes pictures of any size, so choose one with --image-size");
   if (card.framing.resize == 0) card.framing.resize = card.framing.size;
   if (card.mean.empty()) card.mean = grey ? std::vector{0.1307} : std::vector{0.485, 0.456, 0.406};
   if (card.std.empty()) card.std = grey ? std::vector{0.3081} : std::vector{0.229, 0.224, 0.225};
-  check_width(card);
+  require(!is_graph || width == 0, "a graph has no --width");
+  if (!is_graph) check_width(card);
   check_input(card, architecture);
   task_named(card.task).complete(card);
   require(resize == 0 || resize == card.framing.resize,

@@ -15,8 +15,8 @@ struct ModelFlags {
   std::vector<trainer::Flag> flags();
 
   /// The card, with these flags where they were given, and the model's defaults where neither says anything.
-  /// Throws a UsageError unless the model can take such images.
-  trainer::ModelCard complete(trainer::ModelCard card) const;
+  /// Throws a UsageError unless the model can take such images. A model that is a graph needs its weights.
+  trainer::ModelCard complete(trainer::ModelCard card, const trainer::Weights* weights = nullptr) const;
 
   std::string model;
   double width = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 #include <memory>
 
 #include <wick/apps/tool/augment_flag.h>
@@ -17,8 +18,12 @@
 #include <wick/apps/trainer/cli/sweep.h>
 #include <wick/apps/trainer/datasets/shared_download.h>
 #include <wick/apps/trainer/store/checkpoint.h>
+#include <wick/apps/trainer/store/onnx_network.h>
+#include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/support/signals.h>
 #include <wick/core/random.h>
+#include <wick/dist/exchange.h>
+#include <wick/kernels/runtime/check.h>
 #include <wick/layers/models/catalog.h>
 
 namespace wick::tool {
@@ -58,12 +63,12 @@ trainer::ModelCard starting_card(const trainer::Job& job, const trainer::Setting
   } else if (!settings.weights.empty()) {
     const std::string weights =
         trainer::download_on_each_host(*job.ranks, settings.weights, settings.no_download);
-    card = trainer::shared_card(*job.ranks, weights, model.empty() ? usual_model : model);
+    card = trainer::shared_card(*job.ranks, weights, model, usual_model);
   }
   const auto& all = models::architectures();
-  if (std::ranges::count(all, card.model, &models::Architecture::name) == 0 ||
-      (!model.empty() && model != card.model))
-    card = {.model = usual_model, .task = card.task};
+  const bool is_known = card.model == trainer::kOnnxModel ||
+                        std::ranges::count(all, card.model, &models::Architecture::name) > 0;
+  if (!is_known || (!model.empty() && model != card.model)) card = {.model = usual_model, .task = card.task};
   // The run's own way of reading files counts, and not that of its first weights.
   card.framing.upright = true;
   card.framing.migration = {};
@@ -93,7 +98,7 @@ class TrainCommand {
       const trainer::RunData sets = task_named(card_.task).read_sets(job, recipe_, card_);
       settings_ = job.settings;
       if (!settings_.weights.empty() && !resumes_) fine_tune(program, job, sets.train.size());
-      check_usage(job, [&] { finish_recipe(); });
+      check_usage(job, [&] { finish_recipe(job.device); });
 
       job.settings = settings_;
       std::ranges::transform(values_of(program.flags), job.flags, job.flags.begin(),
@@ -139,7 +144,7 @@ class TrainCommand {
   }
 
   /// All that doesn't depend on the data, so that a wrong flag is reported before that is read.
-  void prepare(const trainer::Job& job) {
+  void prepare(const trainer::Invocation& job) {
     require(!settings_.weights.empty() ||
                 (!recipe_.new_head && !recipe_.freeze_body && recipe_.frozen_epochs == 0),
             "--new-head, --freeze-body and --freeze-epochs need --weights");
@@ -147,7 +152,11 @@ class TrainCommand {
     resumes_ = resumed.has_value();
     first_card_ = starting_card(job, settings_, resumed, model_.model);
     if (!resumes_ && first_card_.task.empty()) model_.task = task_of_data(settings_, model_.task);
-    card_ = model_.complete(first_card_);
+    if (first_card_.model == trainer::kOnnxModel) read_graph(job);
+    card_ = model_.complete(first_card_, graph_.get());
+    require(!graph_ || !card_.segments(),
+            "a model that is known only as a graph can't be trained to segment");
+    warn_of_guessed_normalization(job, model_, first_card_, card_);
     // A crop could cut off what a label or a number is about.
     if (card_.task != first_card_.task && !card_.task.empty() && model_.resize == 0) {
       card_.framing.stretch = true;
@@ -175,9 +184,26 @@ class TrainCommand {
     recipe_.framing = card_.framing;
     recipe_.transform = {.augment = augment_.steps(card_.framing), .mean = card_.mean, .std = card_.std};
     // So that run.json has the values, and a resume compares them, however they were chosen.
-    model_ = {
-        card_.model, card_.width, card_.framing.size, card_.framing.resize,
-        card_.mean,  card_.std,   model_.ignore_exif, card_.task.empty() ? kClassification : card_.task};
+    model_ = {graph_ ? "" : card_.model,
+              card_.width,
+              card_.framing.size,
+              card_.framing.resize,
+              card_.mean,
+              card_.std,
+              model_.ignore_exif,
+              card_.task.empty() ? kClassification : card_.task};
+  }
+
+  /// Each rank builds its model from the file, even to resume.
+  void read_graph(const trainer::Job& job) {
+    require(!settings_.weights.empty(), "the run's model is a graph, so name that again with --weights");
+    dist::fail_together(*job.ranks, [&] {
+      graph_ = std::make_shared<trainer::Weights>(settings_.weights);
+      graph_->onnx_model();
+      std::error_code is_absent;
+      check(!std::filesystem::equivalent(graph_->onnx_path, settings_.out + trainer::kOnnxFile, is_absent),
+            "the run would replace {}, which it needs until it ends; name another --out", graph_->onnx_path);
+    });
   }
 
   /// The choices join the run's command. A resume takes them from there, and so makes none itself.
@@ -190,11 +216,7 @@ class TrainCommand {
       fmt::print("Choosing for {} training pictures: {}\n", samples, fmt::join(chosen, " "));
   }
 
-  void finish_recipe() {
-    recipe_.name = card_.model;
-    recipe_.width = card_.width;
-    recipe_.norm_eps = card_.norm_eps;
-    recipe_.head = head_of(card_);
+  void use_architecture() {
     const bool loads_all = !settings_.weights.empty() && !recipe_.new_head;
     recipe_.model = [card = card_, loads_all](int classes) {
       const auto skipping = loads_all ? std::make_unique<SkipInitialization>() : nullptr;
@@ -202,6 +224,23 @@ class TrainCommand {
     };
     const SkipInitialization only_keys;
     optimizer_.head_parameters = std::ssize(make_network(card_, 1).get_submodule(recipe_.head).parameters());
+  }
+
+  void use_graph(Device device) {
+    // A checkpoint replaces the last layer anyway.
+    recipe_.model = [graph = graph_, card = card_, new_head = recipe_.new_head || resumes_,
+                     device](int classes) {
+      return tunable_network(graph->onnx_model(), graph->onnx_path, card, classes, new_head, device);
+    };
+    optimizer_.head_parameters = 2;  // A linear layer's weight and bias.
+  }
+
+  void finish_recipe(Device device) {
+    recipe_.name = card_.model;
+    recipe_.width = card_.width;
+    recipe_.norm_eps = card_.norm_eps;
+    recipe_.head = head_of(card_);
+    graph_ ? use_graph(device) : use_architecture();
     recipe_.make_optimizer = optimizer_;
     schedule_.complete(settings_.epochs);
     recipe_.step_scheduler = schedule_;
@@ -218,6 +257,7 @@ class TrainCommand {
   ViewsFlag views_;
   std::vector<std::string> class_weights_;
   trainer::ModelCard first_card_, card_;  ///< That of the weights or the checkpoint, and the run's own.
+  std::shared_ptr<const trainer::Weights> graph_;  ///< Only for a model that is known only as a graph.
   bool resumes_ = false;
 };
 

@@ -6,11 +6,12 @@ add_library(wick::trainer ALIAS wick-trainer)
 wick_library_settings(wick-trainer)
 # A program that only predicts links only the first unit, and so needs neither the training loop nor MPI. The second
 # runs at a run's start and an epoch's end. Both are mostly templates of CLI11, JSON and regular expressions.
-wick_unit(wick-trainer predicting "/hub/" "/(pretrained|weights|json|model_card|passwords|paths|terminal)[.]cpp$" LEVEL -Og)
+wick_unit(wick-trainer predicting "/hub/" "/(pretrained|weights|onnx_network|json|model_card|passwords|paths|terminal)[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer commands "/(cli|datasets|store|support)/" "/app[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer loop ".")
 target_link_libraries(wick-trainer PUBLIC wick::wick
   PRIVATE CLI11::CLI11 CURL::libcurl LibMD::LibMD fmt::fmt nlohmann_json::nlohmann_json)
+target_include_directories(wick-trainer SYSTEM PRIVATE ${WICK_PROTOZERO_INCLUDE_DIR})
 # The trainer only steers, so optimizing it harder would cost build time and gain nothing.
 target_compile_options(wick-trainer PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(store/versions.cpp PROPERTIES COMPILE_DEFINITIONS

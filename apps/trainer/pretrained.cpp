@@ -1,6 +1,5 @@
 #include <wick/apps/trainer/pretrained.h>
 #include <wick/apps/trainer/store/weights.h>
-#include <wick/kernels/runtime/check.h>
 #include <wick/layers/functional.h>
 
 namespace wick::trainer {
@@ -21,19 +20,9 @@ Tensor Pretrained::scores(const Tensor& logits) const {
 
 Pretrained load_pretrained(const std::string& source, const HubOptions& options) {
   const Weights weights(source, options);
-  ModelCard card = weights.card();
-  check(!card.model.empty() && card.framing.size > 0 && !card.mean.empty() && !card.std.empty(),
-        "{} doesn't say which model it is for, and what its input is", weights.path);
-  nn::Sequential model = weights.make_classifier(card);
-  return {std::move(model),
-          card.model,
-          card.classes,
-          card.framing,
-          {.mean = card.mean, .std = card.std},
-          card.scoring,
-          card.output_mean,
-          card.output_std,
-          card.segments()};
+  ModelCard card = weights.own_complete_card();
+  const TrainedNetwork trained = weights.make_classifier(card, Device::cpu);
+  return pretrained_of(trained.network, card);
 }
 
 }  // namespace wick::trainer

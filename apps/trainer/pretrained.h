@@ -45,7 +45,8 @@ struct Pretrained {
   Tensor scores(const Tensor& logits) const;
 };
 
-/// Takes a name for download_model(), a folder of such a model's files, or a run's folder or weights.
+/// Takes a name for download_model(), a folder of such a model's files, a run's folder or weights, or an
+/// ONNX file with wick's card. A model that comes from a graph is frozen, and stays on the CPU.
 Pretrained load_pretrained(const std::string& source, const HubOptions& options = {});
 
 }  // namespace wick::trainer

@@ -40,6 +40,7 @@ void give_holders_a_copy(Tensor& slice) {
 struct OwnFunction {
   const char* name;
 
+  static void list(Attributes& attributes) { attributes("own_backward", true); }
   static Tensor describe(const Tensors& inputs) { return alias_of(inputs[0]); }
   autograd::Backward derivative(const Record& /*record*/) const {
     return [name = name](const Tensor& /*gradient*/, autograd::Gradients& /*inputs*/) {

@@ -42,6 +42,16 @@ Attributes& Attributes::identity(uint64_t hash) {
   return *this;
 }
 
+std::optional<Attributes::Found> Attributes::find(std::string_view name) const {
+  for (size_t next = 0; const Entry& entry : entries_) {
+    Found found{entry.words};
+    for (int i = 0; entry.words.empty() && i < std::abs(entry.numbers_in_list); ++i)
+      found.numbers.push_back(next++);
+    if (entry.name == name) return found;
+  }
+  return std::nullopt;
+}
+
 long double Attributes::number(size_t index) const {
   return std::visit([](auto* number) { return static_cast<long double>(*number); }, numbers_[index]);
 }

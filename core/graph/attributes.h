@@ -1,7 +1,9 @@
 // An operation's attributes, in the form in which graphs print, compare and change them.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <variant>
 #include <vector>
@@ -27,6 +29,14 @@ class Attributes {
   Attributes& text(const char* name, std::string words);
   /// Something that tells operations apart, but isn't worth printing.
   Attributes& identity(uint64_t hash);
+
+  /// One attribute: its words, or else the indices of its numbers.
+  struct Found {
+    std::string words;
+    std::vector<size_t> numbers;
+  };
+  /// A flag that is off isn't found.
+  std::optional<Found> find(std::string_view name) const;
 
   size_t count_numbers() const { return numbers_.size(); }
   long double number(size_t index) const;

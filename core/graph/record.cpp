@@ -11,6 +11,20 @@
 #include <wick/kernels/runtime/deferred.h>
 
 namespace wick {
+namespace {
+
+Tensors call_parts(const Operation& operation, const Tensors& inputs, RecordListener* listener) {
+  const ModeScope modes;
+  thread_modes.autocast = DType::float32;
+  thread_modes.listener = listener;
+  return operation.spell_out(inputs);
+}
+
+}  // namespace
+
+Tensors describe_parts(const Operation& operation, const Tensors& inputs) {
+  return call_parts(operation, inputs, nullptr);
+}
 
 bool is_view(const Record& record) {
   return !record.outputs.empty() && !record.inputs.empty() && record.inputs[0].defined() &&
@@ -35,6 +49,8 @@ void Record::set_result(const Tensor& values) const {
 }
 
 Tensors issue(std::unique_ptr<Operation> operation, Tensors inputs) {
+  if (!thread_modes.traces && operation->is_spelled_out())
+    return call_parts(*operation, inputs, thread_modes.listener);
   Record record{.operation = std::move(operation),
                 .inputs = std::move(inputs),
                 .with_gradients = thread_modes.records_gradients};

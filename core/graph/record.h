@@ -17,6 +17,12 @@
 //     bool may_wait(const Record&) const;   // Whether it could fuse with what follows.
 //     bool draws() const;                   // Whether it is random. Then it has a member `mask`, which gets
 //                                           // the generator's next number at the call.
+//
+// A function that is written with other operations may still be one step of a graph, so that its sizes are
+// free and a file can name it. It has this member in place of compute() and derivative(), and may do without
+// describe():
+//
+//     Tensors spell_out(const Tensors& inputs) const;   // It is called without autocast.
 #pragma once
 
 #include <memory>
@@ -54,7 +60,12 @@ class Operation {
   virtual bool may_wait(const Record& record) const = 0;
   virtual bool draws() const = 0;
   virtual void draw(const Record& record) = 0;
+  virtual bool is_spelled_out() const = 0;
+  virtual Tensors spell_out(const Tensors& inputs) const = 0;
 };
+
+/// The planned results of an operation's parts, none of which is run or traced.
+Tensors describe_parts(const Operation& operation, const Tensors& inputs);
 
 /// A variable whose address stands for an operation's type.
 template <class Definition>
@@ -120,7 +131,9 @@ class Defined final : public Operation {
   }
 
   Tensors describe(const Tensors& inputs) const override {
-    if constexpr (std::is_same_v<decltype(own_.describe(inputs)), Tensors>) {
+    if constexpr (!requires { &Definition::describe; }) {
+      return describe_parts(*this, inputs);
+    } else if constexpr (std::is_same_v<decltype(own_.describe(inputs)), Tensors>) {
       return own_.describe(inputs);
     } else {
       Tensors results(1);
@@ -172,6 +185,15 @@ class Defined final : public Operation {
       if (own_.draws() && !std::exchange(has_drawn_, true))
         own_.mask = with_next_call(own_.mask, record.outputs[0].shape());
     }
+  }
+
+  bool is_spelled_out() const override {
+    return requires { &Definition::spell_out; };
+  }
+
+  Tensors spell_out([[maybe_unused]] const Tensors& inputs) const override {
+    if constexpr (requires { &Definition::spell_out; }) return own_.spell_out(inputs);
+    return {};
   }
 
  private:

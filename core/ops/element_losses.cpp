@@ -44,10 +44,7 @@ struct BinaryLosses {
   static Tensor describe(const Tensors& inputs) { return planned_like(inputs[0], DType::float32); }
   static void compute(const Record& record) {
     check_probabilities(record.inputs[0], record.inputs[1]);
-    const auto loss = [](Input p, Input y) {
-      return (y - 1) * maximum(log1p(-p), -100) - y * maximum(log(p), -100);
-    };
-    record.set_result(formula(name, loss)(record.inputs[0], record.inputs[1]));
+    record.set_result(binary_cross_entropy_formula()(record.inputs[0], record.inputs[1]));
   }
   static autograd::Backward derivative(const Record& record) {
     return [p = autograd::Saved(record.inputs[0]), y = autograd::Saved(record.inputs[1])](
@@ -119,3 +116,9 @@ Tensor kl_div(const Tensor& input, const Tensor& target, const ElementLossOption
 }
 
 }  // namespace wick::nn
+
+const wick::Formula& wick::binary_cross_entropy_formula() {
+  return formula("binary_cross_entropy", [](Input p, Input y) {
+    return (y - 1) * maximum(log1p(-p), -100) - y * maximum(log(p), -100);
+  });
+}

@@ -58,6 +58,19 @@ struct Elementwise {
   autograd::BackwardOfOutputs derivative(const Record& record) const;
 };
 
+/// Writes a formula's results into the last inputs. Those before them are its operands.
+struct Assign {
+  const char* name;
+  std::shared_ptr<detail::FormulaState> formula;
+  Operands numbers;
+
+  void list(Attributes& attributes);
+  bool changes(size_t input) const { return input >= numbers.size(); }
+  Tensors describe(const Tensors& inputs) const;
+  Tensors new_values(Tensors inputs) const;
+  void compute(Record& record) const;
+};
+
 /// Whether a record is the sum of two tensors.
 bool is_addition(const Record& record);
 
@@ -75,6 +88,8 @@ const Formula& formula(const char* name, Function function) {
 
 const Formula& identity_formula();
 const Formula& addition_formula();
+/// Of a probability and its target.
+const Formula& binary_cross_entropy_formula();
 
 /// Exact at both ends.
 inline Element between(Input start, Input end, Input weight) {

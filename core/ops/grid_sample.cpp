@@ -54,26 +54,9 @@ const Formula& grid_formula(const GridSampleOptions& wanted) {
                      (wanted.align_corners ? 1 : 0)];
 }
 
-}  // namespace
-
-Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOptions& options) {
+Tensor sample_grid(const Tensor& input, const Tensor& grid, const GridSampleOptions& options) {
   constexpr const char* name = "grid_sample";
   const int axes = input.dim() - 2;
-  check((axes == 2 || axes == 3) && grid.dim() == input.dim() && grid.size(0) == input.size(0) &&
-            grid.size(-1) == axes,
-        "grid_sample: images [batch, channels, height, width] need a grid [batch, rows, columns, 2], and "
-        "volumes "
-        "one [batch, planes, rows, columns, 3], but these are {} and {}",
-        input.shape(), grid.shape());
-  check(axes == 2 || options.mode != Interpolation::bicubic,
-        "grid_sample: the bicubic mode is only for images");
-  check_floating(name, input);
-  check_floating(name, grid);
-  check_same_device(name, input, grid);
-  for (int dim = 2; dim < input.dim(); ++dim)
-    check(input.size(dim) > 0 && input.size(dim) <= 1 << 24,
-          "grid_sample: the sides of {} must lie from 1 to 2^24", input.shape());
-
   // The taps are [axes, taps, all images' points], so that the formulas' rows are long.
   const int64_t batch = grid.size(0);
   const int64_t points = count_elements({grid.shape().begin() + 1, grid.shape().end() - 1});
@@ -102,11 +85,47 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOpti
              : formula(name, [](Input /*x*/) { return Element(1); })(coordinates.slice(0, 0, 1))
                    .view({batch, 1, points});
 
-  const Tensor images = autocast_to_float(input);
-  const Tensor pixels = images.to(DType::float32).flatten(2).transpose(1, 2).contiguous();
+  const Tensor pixels = input.to(DType::float32).flatten(2).transpose(1, 2).contiguous();
   Shape shape{input.size(0), input.size(1)};
   shape.insert(shape.end(), grid.shape().begin() + 1, grid.shape().end() - 1);
-  return blend(name, pixels, places, weights).transpose(1, 2).view(shape).to(images.dtype());
+  return blend(name, pixels, places, weights).transpose(1, 2).view(shape).to(input.dtype());
+}
+
+struct SampleGrid {
+  static constexpr const char* name = "grid_sample";
+  GridSampleOptions options;
+
+  void list(Attributes& attributes) const {
+    constexpr const char* paddings[] = {"zeros", "border", "reflection"};
+    attributes.text("mode", name_of(options.mode))
+        .text("padding_mode", paddings[static_cast<int>(options.padding_mode)])("align_corners",
+                                                                                options.align_corners);
+  }
+  Tensors spell_out(const Tensors& inputs) const { return {sample_grid(inputs[0], inputs[1], options)}; }
+};
+
+}  // namespace
+
+Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOptions& options) {
+  constexpr const char* name = "grid_sample";
+  const int axes = input.dim() - 2;
+  check((axes == 2 || axes == 3) && grid.dim() == input.dim() && grid.size(0) == input.size(0) &&
+            grid.size(-1) == axes,
+        "grid_sample: images [batch, channels, height, width] need a grid [batch, rows, columns, 2], and "
+        "volumes "
+        "one [batch, planes, rows, columns, 3], but these are {} and {}",
+        input.shape(), grid.shape());
+  check(axes == 2 || options.mode != Interpolation::bicubic,
+        "grid_sample: the bicubic mode is only for images");
+  check_floating(name, input);
+  check_floating(name, grid);
+  check_same_device(name, input, grid);
+  for (int dim = 2; dim < input.dim(); ++dim)
+    check(input.size(dim) > 0 && input.size(dim) <= 1 << 24,
+          "grid_sample: the sides of {} must lie from 1 to 2^24", input.shape());
+  const Tensor images = autocast_to_float(input);
+  // ONNX's operator is only for images, so a graph holds the parts of that for volumes.
+  return axes == 2 ? call(SampleGrid{options}, images, grid) : sample_grid(images, grid, options);
 }
 
 }  // namespace wick::nn

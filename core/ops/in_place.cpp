@@ -9,50 +9,46 @@
 #include <wick/kernels/runtime/check.h>
 
 namespace wick {
+
+void ops::Assign::list(Attributes& attributes) { list_numbers(attributes, *formula, numbers); }
+
+Tensors ops::Assign::describe(const Tensors& inputs) const {
+  const Tensor& first = inputs[numbers.size()];
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined()) continue;
+    check_same_device(name, first, inputs[i]);
+    if (inputs[i].shape() == first.shape()) continue;
+    check(!changes(i), "{}: the targets must have one shape, but are {} and {}", name, first.shape(),
+          inputs[i].shape());
+    broadcast_strides(name, inputs[i], first.shape());
+  }
+  for (size_t i = numbers.size(); i < inputs.size(); ++i) check_change(name, inputs[i]);
+  return {};
+}
+
+Tensors ops::Assign::new_values(Tensors inputs) const {
+  const Tensor target = inputs.back();
+  inputs.resize(numbers.size());
+  if (std::ranges::none_of(inputs, &Tensor::defined))
+    inputs[0] = Tensor::full({}, numbers[0].number, {.device = target.device()});
+  return issue(ops::Elementwise{name, formula, numbers, target.dtype()}, std::move(inputs));
+}
+
+void ops::Assign::compute(Record& record) const {
+  const Tensors targets(record.inputs.begin() + std::ssize(numbers), record.inputs.end());
+  for (const Tensor& target : targets) {
+    for (size_t i = 0; i < numbers.size(); ++i) record.inputs[i] = apart_from(target, record.inputs[i]);
+  }
+  evaluate_into(name, formula->forward, targets, record.inputs, numbers);
+}
+
 namespace {
-
-/// Writes a formula's results into the last inputs. Those before them are its operands.
-struct Assign {
-  const char* name;
-  std::shared_ptr<detail::FormulaState> formula;
-  Operands numbers;
-
-  void list(Attributes& attributes) { list_numbers(attributes, *formula, numbers); }
-  bool changes(size_t input) const { return input >= numbers.size(); }
-  Tensors describe(const Tensors& inputs) const {
-    const Tensor& first = inputs[numbers.size()];
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!inputs[i].defined()) continue;
-      check_same_device(name, first, inputs[i]);
-      if (inputs[i].shape() == first.shape()) continue;
-      check(!changes(i), "{}: the targets must have one shape, but are {} and {}", name, first.shape(),
-            inputs[i].shape());
-      broadcast_strides(name, inputs[i], first.shape());
-    }
-    for (size_t i = numbers.size(); i < inputs.size(); ++i) check_change(name, inputs[i]);
-    return {};
-  }
-  Tensors new_values(Tensors inputs) const {
-    const Tensor target = inputs.back();
-    inputs.resize(numbers.size());
-    if (std::ranges::none_of(inputs, &Tensor::defined))
-      inputs[0] = Tensor::full({}, numbers[0].number, {.device = target.device()});
-    return issue(ops::Elementwise{name, formula, numbers, target.dtype()}, std::move(inputs));
-  }
-  void compute(Record& record) const {
-    const Tensors targets(record.inputs.begin() + std::ssize(numbers), record.inputs.end());
-    for (const Tensor& target : targets) {
-      for (size_t i = 0; i < numbers.size(); ++i) record.inputs[i] = apart_from(target, record.inputs[i]);
-    }
-    evaluate_into(name, formula->forward, targets, record.inputs, numbers);
-  }
-};
 
 void assign(const Formula& formula, const Tensors& targets, Operands operands) {
   Tensors inputs = take_tensors(operands);
   inputs.insert(inputs.end(), targets.begin(), targets.end());
   const auto& state = detail::FormulaState::of(formula);
-  issue(Assign{state->name, state, std::move(operands)}, std::move(inputs));
+  issue(ops::Assign{state->name, state, std::move(operands)}, std::move(inputs));
 }
 
 const Tensor& change(const Tensor& target, const Formula& formula, const Operands& operands) {

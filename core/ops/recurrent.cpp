@@ -2,6 +2,7 @@
 // formula.
 #include <algorithm>
 
+#include <wick/core/autocast.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/device_check.h>
 #include <wick/core/ops/elementwise.h>
@@ -83,6 +84,51 @@ Tensor run_direction(const Tensor& x, const CellWeights& weights, Tensors& state
   return results[0];
 }
 
+/// That function in float32 as one step of a graph, whose sequences may then have any length. The inputs are
+/// the sequences, the mask, the four weights and the states. The results are the outputs and the states.
+struct RecurrentDirection {
+  static constexpr int kStates = 6;
+  const char* name;
+  bool reverse;
+
+  void list(Attributes& attributes) const { attributes("reverse", reverse); }
+  static Tensors describe(const Tensors& inputs) {
+    const Tensor& x = inputs[0];
+    Tensors results{planned({x.size(0), x.size(1), inputs[kStates].size(1)}, {.device = x.device()})};
+    for (size_t i = kStates; i < inputs.size(); ++i)
+      results.push_back(planned(inputs[i].shape(), {.device = x.device()}));
+    return results;
+  }
+  Tensors spell_out(const Tensors& inputs) const {
+    Tensors states(inputs.begin() + kStates, inputs.end());
+    const Tensor outputs =
+        run_direction(inputs[0], {inputs[2], inputs[3], inputs[4], inputs[5]}, states, inputs[1], reverse);
+    states.insert(states.begin(), outputs);
+    return states;
+  }
+};
+
+Tensor issue_direction(const Tensor& x, const CellWeights& weights, Tensors& states, const Tensor& within,
+                       bool reverse) {
+  const int64_t hidden = states[0].size(1);
+  const int64_t rows = (2 + std::ssize(states)) * hidden;
+  const auto is_plain = [&](const Tensor& each, const Shape& shape) {
+    return !each.defined() ||
+           (each.dtype() == DType::float32 && each.device() == x.device() && each.shape() == shape);
+  };
+  if (autocast_dtype() != DType::float32 || x.dtype() != DType::float32 ||
+      !is_plain(weights.input, {rows, x.size(2)}) || !is_plain(weights.hidden, {rows, hidden}) ||
+      !is_plain(weights.input_bias, {rows}) || !is_plain(weights.hidden_bias, {rows}) ||
+      !std::ranges::all_of(states, [&](const Tensor& state) { return is_plain(state, state.shape()); }))
+    return run_direction(x, weights, states, within, reverse);
+  Tensors inputs{x, within, weights.input, weights.hidden, weights.input_bias, weights.hidden_bias};
+  inputs.insert(inputs.end(), states.begin(), states.end());
+  const Tensors results =
+      issue(RecurrentDirection{states.size() == 2 ? "lstm_layer" : "gru_layer", reverse}, std::move(inputs));
+  states.assign(results.begin() + 1, results.end());
+  return results[0];
+}
+
 /// Whether each step of each sequence counts, as [L, N, 1].
 Tensor steps_within(const char* name, const Tensor& lengths, const Tensor& x) {
   check(lengths.dtype() == DType::int64 && lengths.shape() == Shape{x.size(1)},
@@ -136,7 +182,7 @@ Tensors run_layers(const char* name, const Tensor& input, const Tensors& weights
       const Tensor* own = &weights[cell * per_cell];
       Tensors states;
       for (const Tensors& each : by_cell) states.push_back(each[cell]);
-      outputs.push_back(run_direction(
+      outputs.push_back(issue_direction(
           x, {own[0], own[1], options.bias ? own[2] : Tensor(), options.bias ? own[3] : Tensor()}, states,
           within, direction == 1));
       for (size_t i = 0; i < states.size(); ++i) by_cell[i][cell] = states[i];

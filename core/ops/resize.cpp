@@ -64,14 +64,13 @@ struct Taps {
 /// The taps [1, taps, size] along an axis. `scale` is the input's elements for each of the output's.
 Taps resampling_taps(Device device, int64_t extent, int64_t size, double scale,
                      const InterpolateOptions& options) {
-  const auto nearest = [](Input i, Input s, Input last) { return minimum(floor(i * s), last); };
+  // Each is a lambda of its own type, and so gets a formula of its own.
+  const auto nearest = [](Input i, Input s, Input last) { return nearest_resampling(i, s, last); };
   const auto linear = [](Input i, Input tap, Input s, Input centre, Input last) {
-    const auto [place, weight] = linear_tap(minimum(maximum(s * (i + centre) - centre, 0), last), tap);
-    return std::vector{minimum(place, last), weight};
+    return linear_resampling(i, tap, s, centre, last);
   };
   const auto cubic = [](Input i, Input tap, Input s, Input centre, Input last) {
-    const auto [place, weight] = cubic_tap(s * (i + centre) - centre, tap);
-    return std::vector{minimum(maximum(place, 0), last), weight};
+    return cubic_resampling(i, tap, s, centre, last);
   };
   const Tensor outputs = Tensor::arange(size, {.device = device}).view({1, 1, -1});
   if (options.mode == Interpolation::nearest)
@@ -98,6 +97,64 @@ Taps crossed(const Taps& down, const Taps& across, int64_t width) {
   return {places, pairs(&Taps::weights,
                         formula("interpolate", [](Input a, Input b, Input /*width*/) { return a * b; }))};
 }
+
+Tensor resample(const Tensor& input, const InterpolateOptions& options) {
+  const Shape& sizes = options.size;
+  const bool blends = options.mode != Interpolation::nearest;
+  // With the channels last, all that moves is whole pixels.
+  std::vector<int> order(input.dim());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<int> back = order;
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  std::rotate(back.begin() + 1, back.end() - 1, back.end());
+  Tensor output = input.permute(order).contiguous();
+  const DType dtype = output.dtype();
+  const auto taps_along = [&](int dim) {
+    const auto extent = static_cast<double>(input.size(dim));
+    const int64_t size =
+        sizes.empty() ? static_cast<int64_t>(extent * options.scale_factor) : sizes[(dim - 2) % sizes.size()];
+    check(std::min(size, input.size(dim)) > 0 && std::max(size, input.size(dim)) <= 1 << 24,
+          "interpolate: sizes must lie from 1 to 2^24, but dimension {} of {} would become {}", dim,
+          input.shape(), size);
+    // A size that stays the same keeps its values, except in PyTorch's bicubic mode.
+    const bool resamples = size != input.size(dim) || options.mode == Interpolation::bicubic;
+    double scale = sizes.empty() && !options.recompute_scale_factor && resamples
+                       ? 1 / options.scale_factor
+                       : extent / static_cast<double>(size);
+    if (blends && options.align_corners) scale = size > 1 ? (extent - 1) / static_cast<double>(size - 1) : 0;
+    return resampling_taps(input.device(), input.size(dim), size, scale, options);
+  };
+  for (int dim = input.dim() - 1; dim >= 2; --dim) {
+    Shape shape = output.shape();
+    Taps taps = taps_along(dim);
+    const int last = dim - 1;
+    shape[last] = taps.places.size(2);
+    // Two axes at once save a pass over memory, which pays if a pixel is large beside its taps.
+    if (dim > 2 && options.mode != Interpolation::bicubic && input.size(1) >= 16) {
+      const Taps down = taps_along(--dim);
+      shape[last - 1] = down.places.size(2);
+      taps = crossed(down, taps, input.size(dim + 1));
+    }
+    const Tensor rows = output.unsqueeze(-1).flatten(last + 1).flatten(dim - 1, last).flatten(0, dim - 2);
+    output = blends ? blend("interpolate", rows.to(DType::float32), taps.places, taps.weights)
+                    : rows.index_select(1, taps.places.flatten());
+    output = output.view(shape);
+  }
+  return output.to(dtype).permute(back);
+}
+
+struct Interpolate {
+  static constexpr const char* name = "interpolate";
+  InterpolateOptions options;
+
+  void list(Attributes& attributes) {
+    options.size.empty() ? attributes("scale_factor", options.scale_factor)
+                         : attributes("size", options.size);
+    attributes.text("mode", name_of(options.mode))("align_corners", options.align_corners)(
+        "recompute_scale_factor", options.recompute_scale_factor);
+  }
+  Tensors spell_out(const Tensors& inputs) const { return {resample(inputs[0], options)}; }
+};
 
 }  // namespace
 
@@ -132,49 +189,8 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
         "interpolate: the input {} needs either a positive scale_factor or a size for each dimension after "
         "its channels",
         input.shape());
-  const bool blends = options.mode != Interpolation::nearest;
-
-  if (blends) check_floating("interpolate", input);
-  // With the channels last, all that moves is whole pixels.
-  std::vector<int> order(input.dim());
-  std::iota(order.begin(), order.end(), 0);
-  std::vector<int> back = order;
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  std::rotate(back.begin() + 1, back.end() - 1, back.end());
-  Tensor output = autocast_to_float(input).permute(order).contiguous();
-  const DType dtype = output.dtype();
-  const auto taps_along = [&](int dim) {
-    const auto extent = static_cast<double>(input.size(dim));
-    const int64_t size =
-        sizes.empty() ? static_cast<int64_t>(extent * options.scale_factor) : sizes[(dim - 2) % sizes.size()];
-    check(std::min(size, input.size(dim)) > 0 && std::max(size, input.size(dim)) <= 1 << 24,
-          "interpolate: sizes must lie from 1 to 2^24, but dimension {} of {} would become {}", dim,
-          input.shape(), size);
-    // A size that stays the same keeps its values, except in PyTorch's bicubic mode.
-    const bool resamples = size != input.size(dim) || options.mode == Interpolation::bicubic;
-    double scale = sizes.empty() && !options.recompute_scale_factor && resamples
-                       ? 1 / options.scale_factor
-                       : extent / static_cast<double>(size);
-    if (blends && options.align_corners) scale = size > 1 ? (extent - 1) / static_cast<double>(size - 1) : 0;
-    return resampling_taps(input.device(), input.size(dim), size, scale, options);
-  };
-  for (int dim = input.dim() - 1; dim >= 2; --dim) {
-    Shape shape = output.shape();
-    Taps taps = taps_along(dim);
-    const int last = dim - 1;
-    shape[last] = taps.places.size(2);
-    // Two axes at once save a pass over memory, which pays if a pixel is large beside its taps.
-    if (dim > 2 && options.mode != Interpolation::bicubic && input.size(1) >= 16) {
-      const Taps down = taps_along(--dim);
-      shape[last - 1] = down.places.size(2);
-      taps = crossed(down, taps, input.size(dim + 1));
-    }
-    const Tensor rows = output.unsqueeze(-1).flatten(last + 1).flatten(dim - 1, last).flatten(0, dim - 2);
-    output = blends ? blend("interpolate", rows.to(DType::float32), taps.places, taps.weights)
-                    : rows.index_select(1, taps.places.flatten());
-    output = output.view(shape);
-  }
-  return output.to(dtype).permute(back);
+  if (options.mode != Interpolation::nearest) check_floating("interpolate", input);
+  return call(Interpolate{options}, autocast_to_float(input));
 }
 
 Tensor pixel_shuffle(const Tensor& input, int factor) {

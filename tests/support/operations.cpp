@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include <wick/core/autocast.h>
@@ -12,6 +14,7 @@
 #include <wick/kernels/runtime/check.h>
 #include <wick/tests/support/devices.h>
 #include <wick/tests/support/operations.h>
+#include <wick/tests/support/saved_graphs.h>
 #include <wick/tests/support/seeded.h>
 
 namespace wick::test {
@@ -23,6 +26,10 @@ using Estimates = std::vector<Estimate>;
 constexpr uint32_t kGradientSeed = 100;
 constexpr uint32_t kDigestSeed = 200;
 constexpr uint32_t kDirectionSeed = 300;
+
+/// All that Graph::save() may refuse, in the words of its errors.
+constexpr std::string_view kUnwritable[] = {"batch_norm in training mode", "dropout in training mode",
+                                            "attention with dropout"};
 
 /// What the reference makes of a case.
 struct Expected {
@@ -162,6 +169,28 @@ class Trial {
       compare_roughly(fmt::format("x[{}]'s second derivative", i), second, above.gradients[i],
                       below.gradients[i], 2 * nudge);
     }
+  }
+
+  /// Checks the output of the case's graph, once that has been saved as ONNX and loaded again.
+  void run_as_file() {
+    for (size_t i = 0; i < case_.inputs.size(); ++i) inputs_.push_back(make_input(i));
+    const Autocast autocast(variant_.autocast ? variant_.dtype : DType::float32);
+    const Graph graph = traced();
+    const Autocast none(DType::float32);
+    Tensor output;
+    try {
+      output = run_saved(fmt::format("{} in {}", python(case_), variant_.dtype), graph,
+                         without_absent(handles()))[0];
+    } catch (const Error& error) {
+      const auto is_cause = [&](std::string_view cause) {
+        return std::string_view(error.what()).ends_with(fmt::format(": ONNX can't hold {}", cause));
+      };
+      if (std::ranges::none_of(kUnwritable, is_cause)) throw;
+      return;
+    }
+    check(output.shape() == expected_.shape && output.dtype() == case_.dtype(variant_.dtype),
+          "the output is {}{}", output.dtype(), output.shape());
+    compare("the output", output, expected_.output);
   }
 
   void run() {
@@ -323,6 +352,37 @@ void run_trials(const Case& test_case, const Expected& expected, const std::vect
   }
 }
 
+void check_as_file(const Case& test_case, const Expected& expected, const std::vector<Variant>& variants) {
+  // A file is the same on any device and with any instruction set.
+  if (!test_case.traceable || test_case.inputs.empty() || tested_devices()[0] != Device::cpu ||
+      std::getenv("WICK_MAX_ISA") != nullptr)
+    return;
+  for (const Variant variant : variants) {
+    try {
+      Trial(test_case, expected, Device::cpu, variant).run_as_file();
+    } catch (const Error& error) {
+      fail("as an ONNX file in {}{}: {}", variant.dtype, variant.autocast ? " autocast" : "", error.what());
+    }
+  }
+}
+
+bool runs_on_integers(const Case& test_case) {
+  return test_case.integers &&
+         std::ranges::all_of(test_case.inputs, &std::vector<double>::empty, &Input::first);
+}
+
+/// Leaves a case's files in all dtypes for ONNX Runtime.
+void keep_files(const Case& test_case) {
+  using enum DType;
+  check_as_file(test_case, evaluate(test_case, Draw::fine), {{float32}});
+  const Expected coarse = evaluate(test_case, Draw::coarse);
+  check_as_file(test_case, coarse, {{float16}});
+  if (test_case.autocast) check_as_file(test_case, coarse, {{float16, true}});
+  if (!runs_on_integers(test_case)) return;
+  check_as_file(test_case, evaluate(test_case, Draw::whole), {{int64}});
+  check_as_file(test_case, evaluate(test_case, Draw::positive), {{uint8}});
+}
+
 void check_second_derivatives(const Case& test_case, const Expected& expected) {
   // Given values lie at corners, or aren't finite.
   const auto is_plain = [](const Input& given) {
@@ -342,6 +402,10 @@ void check_second_derivatives(const Case& test_case, const Expected& expected) {
 Verdict verify(const Case& test_case, const Results& pytorch) {
   using enum DType;
   try {
+    if (keeps_onnx_cases()) {
+      keep_files(test_case);
+      return {};
+    }
     const Expected coarse = evaluate(test_case, Draw::coarse);
     if (test_case.in_pytorch) compare_with_pytorch(test_case, coarse, pytorch);
     run_trials(test_case, coarse, {{float32}, {float16}, {bfloat16}});
@@ -349,9 +413,11 @@ Verdict verify(const Case& test_case, const Results& pytorch) {
     const Expected fine = evaluate(test_case, Draw::fine);
     run_trials(test_case, fine, {{float32}});
     check_second_derivatives(test_case, fine);
-    if (test_case.integers &&
-        std::ranges::all_of(test_case.inputs, &std::vector<double>::empty, &Input::first)) {
-      run_trials(test_case, evaluate(test_case, Draw::whole), {{int64}});
+    check_as_file(test_case, fine, {{float32}});
+    if (runs_on_integers(test_case)) {
+      const Expected whole = evaluate(test_case, Draw::whole);
+      run_trials(test_case, whole, {{int64}});
+      check_as_file(test_case, whole, {{int64}});
       run_trials(test_case, evaluate(test_case, Draw::positive), {{uint8}});
     }
     return {};

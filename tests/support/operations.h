@@ -3,7 +3,8 @@
 // An operation is tested by a table of cases and a reference in plain loops. For each case, forward and
 // backward, the reference must give PyTorch's float64 results, and wick the reference's, element by element,
 // in each dtype and on each device, called or as a traced graph. Second derivatives must be the finite
-// differences of the reference's gradients.
+// differences of the reference's gradients. Saved as ONNX and loaded again, the graph must give the same
+// output.
 
 #include <functional>
 #include <string>

@@ -8,6 +8,7 @@
 #include <wick/apps/tool/targets/mask_targets.h>
 #include <wick/apps/tool/tasks/guesses.h>
 #include <wick/apps/tool/tasks/target_kind.h>
+#include <wick/apps/trainer/store/onnx_network.h>
 #include <wick/apps/trainer/support/paths.h>
 #include <wick/core/ops/losses.h>
 #include <wick/core/random.h>
@@ -42,6 +43,7 @@ class SegmentationKind final : public TargetKind {
     // A crop would leave a picture's border without a mask.
     card.framing.stretch = true;
     card.framing.resize = card.framing.size;
+    if (card.model == trainer::kOnnxModel) return;
     try {
       const SkipInitialization only_shapes;
       make_network(card, 1);

@@ -25,7 +25,7 @@ std::vector<Flag> common_flags(Settings& settings) {
       {"--lr", &s.rates, "The learning rate; a list sweeps", {.max = 1e38, .scope = Scope::job}},
       {"--seed", &s.seed, "Decides the initial weights, the order, dropout and augmentation"},
       {"--runs", &s.runs, "Trains with this many seeds, from --seed on, and gives the mean result", {.min = 1, .max = 10000, .scope = Scope::job}},
-      {"--weights", &s.weights, "A safetensors or .pt file, a run's folder, or hf:OWNER/NAME, to start from"},
+      {"--weights", &s.weights, "A safetensors, .pt or .onnx file, a run's folder, or hf:OWNER/NAME, to start from"},
       {"--max-steps", &s.max_steps, "Ends after this many updates in all", count_per_job},
       {"--limit-train", &s.limit_train, "Uses only the first training samples", {.min = 1}},
       {"--limit-test", &s.limit_test, "Uses only the first test samples", {.min = 1}},

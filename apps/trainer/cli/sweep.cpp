@@ -10,6 +10,7 @@
 #include <wick/apps/trainer/datasets/load_data.h>
 #include <wick/apps/trainer/loop/last_batch.h>
 #include <wick/apps/trainer/loop/training.h>
+#include <wick/apps/trainer/store/onnx_network.h>
 #include <wick/apps/trainer/store/run_folder.h>
 #include <wick/apps/trainer/store/weights.h>
 #include <wick/apps/trainer/support/json.h>
@@ -152,7 +153,8 @@ void load_weights(nn::Module& model, const StoredRun& run) {
 /// Joins the loop to the run's folder, the terminal and the program's own observer.
 FitResult train_one(const StoredRun& run, const Control& control) {
   TrainState state(run, [&](nn::Module& model) {
-    if (!run.recipe.task && run.train_set.tensors().empty()) check_fits_images(model, run);
+    if (!run.recipe.task && run.train_set.tensors().empty() && !is_onnx_network(model))
+      check_fits_images(model, run);
     load_weights(model, run);
   });
   const bool writes = !run.folder.empty();

@@ -24,6 +24,7 @@ std::vector<Tensor> evaluate_batches(const data::Dataset& set, const Run& run, T
             .device = job.device,
             .workers = static_cast<int>(run.settings.workers)});
 
+  const auto watch = state.calls.watch(state.model());
   std::vector<Tensor> sums;
   for (const auto& batch : loader.epoch(0)) {
     const auto detection = detect_anomalies(run, batch, true);

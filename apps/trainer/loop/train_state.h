@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include <wick/apps/trainer/loop/model_calls.h>
 #include <wick/apps/trainer/loop/run.h>
 #include <wick/core/autograd.h>
 #include <wick/dist/data_parallel.h>
@@ -91,6 +92,7 @@ struct TrainState final : Setup {
   NamedTensors tensors;
   optim::GradScaler scaler;
   std::optional<optim::WeightAverage> average;
+  ModelCalls calls;  ///< Those of the recipe's model.
 
  private:
   /// All models' state dicts, or their averages, under a checkpoint's keys.

@@ -113,6 +113,7 @@ class Training {
   /// Steps until the epoch ends, the run ends, or a rank asks to stop.
   void train_epoch() {
     state_.begin_epoch(progress_.epoch);
+    const auto watch = state_.calls.watch(state_.model());
     stepper_.check_next_step();
     loader_.begin_epoch(progress_.epoch, progress_.position);
     tick();

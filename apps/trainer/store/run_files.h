@@ -5,6 +5,7 @@
 namespace wick::trainer {
 
 constexpr const char* kModelFile = "/model.safetensors";
+constexpr const char* kOnnxFile = "/model.onnx";
 constexpr const char* kMetricsFile = "/metrics.jsonl";
 constexpr const char* kRecordFile = "/run.json";
 /// The folder that keeps an overwritten run until its successor has weights.

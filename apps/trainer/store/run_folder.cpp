@@ -14,7 +14,10 @@
 #include <wick/apps/trainer/store/run_folder.h>
 #include <wick/apps/trainer/store/weights.h>
 #include <wick/apps/trainer/support/paths.h>
+#include <wick/apps/trainer/support/terminal.h>
 #include <wick/data/file.h>
+#include <wick/data/onnx/save/model_file.h>
+#include <wick/data/onnx/save/translation.h>
 #include <wick/data/weights.h>
 #include <wick/kernels/runtime/check.h>
 
@@ -136,13 +139,13 @@ std::string make_new_folder(const std::string& stem) {
 }
 
 bool holds_a_run(const std::string& folder) {
-  return exists(folder + kModelFile) || exists(folder + kMetricsFile) || exists(folder + kRecordFile) ||
-         holds_a_checkpoint(folder);
+  return exists(folder + kModelFile) || exists(folder + kOnnxFile) || exists(folder + kMetricsFile) ||
+         exists(folder + kRecordFile) || holds_a_checkpoint(folder);
 }
 
 bool has_lost_its_checkpoints(const std::string& folder) {
-  if (holds_a_checkpoint(folder) || !exists(folder + kModelFile) || exists(folder + kEarlierRuns))
-    return false;
+  const bool has_weights = exists(folder + kModelFile) || exists(folder + kOnnxFile);
+  if (holds_a_checkpoint(folder) || !has_weights || exists(folder + kEarlierRuns)) return false;
   const std::optional<RunRecord::Result> result = earlier_result(folder);
   return !result || result->step > 0;
 }
@@ -205,6 +208,10 @@ void RunFolder::checkpoint(const RunProgress& progress) {
 }
 
 void RunFolder::result(const RunProgress& progress, const Score& test, bool finished) {
+  RunRecord::Result now{progress.epochs_begun(), progress.step, test};
+  if (run_.keeps_best(progress)) now = {progress.best.epoch, progress.best.step, test};
+  // It goes first, so that it never lies beside other weights than its own.
+  if (!record_.result || record_.result->step != now.step) onnx::remove_model(run_.folder + kOnnxFile);
   for (const auto& [name, module] : state_.models) {
     data::save_weights(
         model_file(run_, name), state_.result_weights(name),
@@ -213,11 +220,25 @@ void RunFolder::result(const RunProgress& progress, const Score& test, bool fini
   if (!run_.recipe.weights_file.empty())
     data::save_weights(run_.folder + "/" + run_.recipe.weights_file, state_.result_weights(TrainState::kMain),
                        {.metadata = metadata_of(run_, run_.data.trained)});
+  if (finished && !exists(run_.folder + kOnnxFile)) write_onnx();
   record_.finished = finished;
-  record_.result = {progress.epochs_begun(), progress.step, test};
-  if (run_.keeps_best(progress)) record_.result = {progress.best.epoch, progress.best.step, test};
+  record_.result = now;
   write_run_record(run_.folder + kRecordFile, record_);
   fs::remove_all(run_.folder + kEarlierRuns);
+}
+
+void RunFolder::write_onnx() {
+  try {
+    state_.take_result_weights();
+    state_.train(false);
+    onnx::write_model(run_.folder + kOnnxFile,
+                      onnx::model_of(state_.calls.trace(*state_.models.front().module, run_),
+                                     metadata_of(run_, run_.data.trained)),
+                      {.permissions_of = run_.folder + kModelFile});
+  } catch (const std::exception& error) {
+    record_.onnx_failure = error.what();
+    warn(run_.invocation, fmt::format("the run has no model.onnx: {}", error.what()));
+  }
 }
 
 void RunFolder::failed(const std::string& cause) {

@@ -43,7 +43,7 @@ class RunFolder final : public Observer {
   void end_step(const RunProgress& progress, const Score& step) override;
   void end_epoch(const RunProgress& progress, const Score& test) override;
   void checkpoint(const RunProgress& progress) override;
-  /// Writes the weights, and their score into run.json.
+  /// Writes the weights, and their score into run.json. A finished run also gets its model.onnx.
   void result(const RunProgress& progress, const Score& test, bool finished) override;
 
   /// Says in run.json why the run has ended, if that can still be written.
@@ -54,6 +54,8 @@ class RunFolder final : public Observer {
 
  private:
   void record(const Record& record);
+  /// Only once training is over. If that fails, it says why, and the run goes on.
+  void write_onnx();
 
   const StoredRun& run_;
   const TrainState& state_;

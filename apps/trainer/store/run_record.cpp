@@ -77,7 +77,8 @@ RunRecord record_in(const Json& json) {
                    .data_notes = member(json, "data_notes", Texts()),
                    .validates = member(json, "validates", false),
                    .finished = member<bool>(json, "finished"),
-                   .failure = text_of(json.value("failure", Json()))};
+                   .failure = text_of(json.value("failure", Json())),
+                   .onnx_failure = text_of(json.value("onnx_failure", Json()))};
   if (const Json& result = json.at("result"); !result.is_null()) {
     record.result = {member<int64_t>(result, "epoch"), member<int64_t>(result, "step"),
                      read_score(result, "test")};
@@ -99,6 +100,7 @@ void write_run_record(const std::string& path, const RunRecord& record) {
   const Json json = {{"app", record.app},
                      {"finished", record.finished},
                      {"failure", or_null(record.failure)},
+                     {"onnx_failure", or_null(record.onnx_failure)},
                      {"result", record.result ? to_json(*record.result) : Json()},
                      {"data_notes", record.data_notes},
                      {"validates", record.validates},

@@ -40,7 +40,8 @@ struct RunRecord {
   bool validates = false;  ///< Whether the epochs' scores, and an unfinished result, are a validation set's.
   bool finished = false;
   std::optional<Result> result;
-  std::string failure;  ///< The error that ended it, if one did.
+  std::string failure;       ///< The error that ended it, if one did.
+  std::string onnx_failure;  ///< Why it has finished without a model.onnx, if it has.
 
   const char* state() const {
     return failure.starts_with("training has diverged") ? "diverged"

@@ -1,7 +1,8 @@
 // An event file is a row of TFRecords, each of which holds one tensorflow.Event in Protocol Buffers'
-// encoding. Writing the eight fields that scalars need takes less than linking that library would.
+// encoding.
 
 #include <fmt/core.h>
+#include <protozero/pbf_writer.hpp>
 
 #include <bit>
 #include <chrono>
@@ -20,23 +21,9 @@ using data::bytes_of;
 constexpr std::string_view kPrefix = "events.out.tfevents.", kSuffix = ".wick";
 
 // Field numbers, from TensorBoard's event.proto and summary.proto.
-enum EventField : uint8_t { wall_time = 1, step = 2, file_version = 3, summary = 5, session_log = 7 };
-enum ValueField : uint8_t { tag = 1, simple_value = 2 };
+enum EventField : uint8_t { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5, kSessionLog = 7 };
+enum ValueField : uint8_t { kTag = 1, kSimpleValue = 2 };
 constexpr int kSummaryValue = 1, kSessionStatus = 1, kSessionStart = 1;
-
-std::string varint(uint64_t number) {
-  std::string bytes;
-  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-  return bytes + static_cast<char>(number);
-}
-
-// A field's key has its number, and in its low three bits how the value is encoded.
-std::string field(int number, int64_t value) { return varint(number << 3) + varint(value); }
-std::string field(int number, double value) { return varint(number << 3 | 1) + bytes_of(value); }
-std::string field(int number, float value) { return varint(number << 3 | 5) + bytes_of(value); }
-std::string field(int number, const std::string& value) {
-  return varint(number << 3 | 2) + varint(value.size()) + value;
-}
 
 /// CRC-32C, rotated and offset as TFRecords have it.
 std::string masked_checksum(std::string_view bytes) {
@@ -48,14 +35,25 @@ std::string masked_checksum(std::string_view bytes) {
   return bytes_of(std::rotr(~crc, 15) + 0xa282ead8U);
 }
 
-std::string event(double time, int64_t at_step, const std::string& content) {
-  const std::string body = field(wall_time, time) + field(step, at_step) + content;
+/// A record of an event, with one field besides its time and its step.
+std::string event(double time, int64_t step, EventField field, const std::string& content) {
+  std::string body;
+  protozero::pbf_writer fields(body);
+  fields.add_double(kWallTime, time);
+  fields.add_int64(kStep, step);
+  fields.add_bytes(field, content);
   const std::string length = bytes_of(uint64_t{body.size()});
   return length + masked_checksum(length) + body + masked_checksum(body);
 }
 
+/// A summary of one value. Summaries that are joined make one of all their values.
 std::string scalar(const std::string& name, double value) {
-  return field(kSummaryValue, field(tag, name) + field(simple_value, static_cast<float>(value)));
+  std::string entry, summary;
+  protozero::pbf_writer fields(entry);
+  fields.add_string(kTag, name);
+  fields.add_float(kSimpleValue, static_cast<float>(value));
+  protozero::pbf_writer(summary).add_message(kSummaryValue, entry);
+  return summary;
 }
 
 /// A loss, an accuracy if there is one, and a task's metrics, each under a group such as "test/".
@@ -100,8 +98,10 @@ std::string replace_files(const std::string& folder) {
 EventFile::EventFile(const std::string& folder, const std::vector<Record>& earlier, double elapsed)
     : began_(now() - elapsed), latest_(began_), file_(replace_files(folder), 0) {
   // A session's start makes a reader forget all that it has from that step on.
-  std::string events = event(began_, 0, field(file_version, std::string("brain.Event:2"))) +
-                       event(began_, 0, field(session_log, field(kSessionStatus, int64_t{kSessionStart})));
+  std::string session;
+  protozero::pbf_writer(session).add_enum(kSessionStatus, kSessionStart);
+  std::string events =
+      event(began_, 0, kFileVersion, "brain.Event:2") + event(began_, 0, kSessionLog, session);
   for (const Record& record : earlier) events += event_of(record);
   file_.append_whole(events);
 }
@@ -114,13 +114,11 @@ void EventFile::add(const Record& record) {
 std::string EventFile::event_of(const Record& record) {
   if (const auto* one = std::get_if<StepRecord>(&record)) {
     latest_ = began_ + one->elapsed;
-    return event(latest_, one->step,
-                 field(summary, scalars("step/", one->loss, one->accuracy, one->metrics)));
+    return event(latest_, one->step, kSummary, scalars("step/", one->loss, one->accuracy, one->metrics));
   }
   const auto& epoch = std::get<EpochRecord>(record);
-  return event(latest_, epoch.step,
-               field(summary, scalars("train/", epoch.train) + scalar("train/lr", epoch.lr) +
-                                  scalars("test/", epoch.test)));
+  return event(latest_, epoch.step, kSummary,
+               scalars("train/", epoch.train) + scalar("train/lr", epoch.lr) + scalars("test/", epoch.test));
 }
 
 }  // namespace wick::trainer

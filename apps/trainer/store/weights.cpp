@@ -1,9 +1,12 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cctype>
+#include <filesystem>
 
 #include <wick/apps/trainer/hub/published.h>
 #include <wick/apps/trainer/hub/repository.h>
+#include <wick/apps/trainer/store/onnx_network.h>
 #include <wick/apps/trainer/store/run_files.h>
 #include <wick/apps/trainer/store/torchvision_inputs.h>
 #include <wick/apps/trainer/store/weights.h>
@@ -11,10 +14,12 @@
 #include <wick/apps/trainer/support/paths.h>
 #include <wick/core/random.h>
 #include <wick/data/formats/json_file.h>
+#include <wick/data/onnx/load.h>
 #include <wick/data/weights.h>
 #include <wick/dist/exchange.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/listing.h>
+#include <wick/layers/inference.h>
 #include <wick/layers/layers.h>
 #include <wick/layers/models/catalog.h>
 #include <wick/layers/models/models.h>
@@ -26,6 +31,10 @@ namespace {
 
 constexpr const char *kUNetKey = "unet", *kDecoderKey = "unet.decoder",
                      *kDecoderHeadKey = "unet.decoder.head";
+
+bool is_in_library(const std::string& model) {
+  return std::ranges::count(models::architectures(), model, &models::Architecture::name) > 0;
+}
 
 /// The tensor with this key, or else with the shortest prefix before it; null if there is none.
 const NamedTensor* find_wrapped(const NamedTensors& tensors, const std::string& key) {
@@ -111,6 +120,7 @@ nn::Sequential make_network(const ModelCard& card, int classes) {
 }
 
 std::string last_layer_of(const ModelCard& card) {
+  if (card.model == kOnnxModel) return kOnnxHead;
   return card.segments() ? kDecoderHeadKey : models::architecture(card.model).head;
 }
 
@@ -137,6 +147,27 @@ data::Metadata metadata_of(const Run& run, const std::string& trained) {
                 .trained = trained}));
 }
 
+bool names_onnx_file(const std::string& path) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  return std::ranges::equal(std::filesystem::path(path).extension().string(), std::string(".onnx"), {},
+                            lower) &&
+         !is_folder(path);
+}
+
+std::function<Tensor(const Tensor&)> TrainedNetwork::frozen() const {
+  if (!graph) return nn::optimize_for_inference(network, {.copy_weights = false});
+  return [own = network](const Tensor& images) {
+    const NoGrad no_grad;
+    return nn::Sequential(own)(images);
+  };
+}
+
+Pretrained pretrained_of(const nn::Sequential& network, const ModelCard& card) {
+  return {
+      network,      card.model,       card.classes,    card.framing,   {.mean = card.mean, .std = card.std},
+      card.scoring, card.output_mean, card.output_std, card.segments()};
+}
+
 Weights::Weights(const std::string& source, const HubOptions& options) : path(source) {
   // A file whose name only looks like a published model's is still that file.
   const std::string local = is_hub_name(source) && !exists(source) ? download_model(source, options) : source;
@@ -144,14 +175,57 @@ Weights::Weights(const std::string& source, const HubOptions& options) : path(so
     file = read_published_weights(local);
     return;
   }
+  if (names_onnx_file(source)) {
+    onnx_path = source;
+    file.metadata = onnx_model().metadata;
+    for (const auto& [name, value] : onnx_model().graph.initializers) {
+      if (value.tensor.defined()) file.tensors.push_back({name, value.tensor});
+    }
+    return;
+  }
+  if (exists(source + kOnnxFile)) onnx_path = source + kOnnxFile;
   const std::string index = source + "/" + data::kShardIndex;
   if (is_folder(source)) path = exists(index) && !exists(source + kModelFile) ? index : source + kModelFile;
   file = data::load_weights(path);
 }
 
-ModelCard Weights::card(const std::string& model) const {
+const onnx::Model& Weights::onnx_model() const {
+  check(!onnx_path.empty(),
+        "{} needs its run's model.onnx, which a run writes when it finishes; name its folder", path);
+  if (!onnx_model_) onnx_model_ = onnx::read_model(onnx_path);
+  return *onnx_model_;
+}
+
+Graph Weights::frozen_graph(Device device) const {
+  const Graph graph = onnx::make_graph(onnx_model(), onnx_path);
+  return (device == Device::cpu ? graph : graph.to(device)).freeze();
+}
+
+ModelCard Weights::card_for_predicting(const std::string& model) const {
+  ModelCard own = card(model);
+  if (model.empty() && path == onnx_path) own.model = kOnnxModel;
+  check(!model.empty() || own.model.empty() || own.model == kOnnxModel || is_in_library(own.model),
+        "{} is for the model \"{}\", which isn't one of the library's; name a run's folder that has a "
+        "model.onnx, "
+        "which a run writes when it finishes, or add --model",
+        path, own.model);
+  return own;
+}
+
+ModelCard Weights::own_complete_card() const {
+  ModelCard own = card_for_predicting();
+  check(!own.model.empty() && own.framing.size > 0 && !own.mean.empty() && !own.std.empty(),
+        "{} doesn't say {}", path,
+        own.model == kOnnxModel ? "what its pictures are; wick convert adds that from its flags"
+                                : "which model it is for, and what its input is");
+  return own;
+}
+
+ModelCard Weights::card(const std::string& named_model, const std::string& usual_model) const {
   constexpr int64_t imagenet_classes = 1000;
   ModelCard card = card_in(file.metadata, path);
+  if (named_model.empty() && !onnx_path.empty() && !is_in_library(card.model)) card.model = kOnnxModel;
+  const std::string& model = named_model.empty() ? usual_model : named_model;
   const auto* input = std::ranges::find(kTorchvisionInputs, model, &TorchvisionInput::model);
   if (!card.model.empty() || input == std::end(kTorchvisionInputs)) return card;
   const models::Architecture& architecture = models::architecture(model);
@@ -165,12 +239,13 @@ ModelCard Weights::card(const std::string& model) const {
   return card;
 }
 
-ModelCard shared_card(dist::Communicator& ranks, const std::string& source, const std::string& model) {
+ModelCard shared_card(dist::Communicator& ranks, const std::string& source, const std::string& model,
+                      const std::string& usual_model) {
   data::Metadata metadata;
   dist::fail_together(ranks, [&] {
     if (ranks.rank() != 0) return;
-    metadata =
-        to_metadata(is_published_model(source) ? read_published_card(source) : Weights(source).card(model));
+    metadata = to_metadata(is_published_model(source) ? read_published_card(source)
+                                                      : Weights(source).card(model, usual_model));
   });
   return card_in(Json::parse(dist::broadcast_text(ranks, to_text(metadata))).get<data::Metadata>(), source);
 }
@@ -181,6 +256,7 @@ int64_t Weights::classes_of(const std::string& head) const {
 }
 
 void Weights::load_into(nn::Module& model, const std::string& left_alone) const {
+  if (is_onnx_network(model)) return;
   if (left_alone == kDecoderKey) {
     if (classes_of(kDecoderHeadKey) > 0) return load_into(model, kDecoderHeadKey);
     auto& unet = model.get_submodule(kUNetKey).as<models::UNet>();
@@ -199,6 +275,10 @@ void Weights::load_into(nn::Module& model, const std::string& left_alone) const 
 
   NamedTensors tensors = nn::with_prefix(file.tensors, prefixes.empty() ? "" : prefixes[0]);
   std::erase_if(tensors, is_left_alone);
+  // A graph's constants lie among its weights.
+  std::erase_if(tensors, [&](const NamedTensor& entry) {
+    return path == onnx_path && std::ranges::count(own, entry.name, &NamedTensor::name) == 0;
+  });
   for (const auto& [name, tensor] : kept) tensors.push_back({name, tensor.clone()});
   try {
     model.load_state_dict(tensors);
@@ -207,20 +287,21 @@ void Weights::load_into(nn::Module& model, const std::string& left_alone) const 
   }
 }
 
-nn::Sequential Weights::make_classifier(ModelCard& complete_card) const {
+TrainedNetwork Weights::make_classifier(ModelCard& complete_card, Device device) const {
+  if (complete_card.model == kOnnxModel) {
+    const Graph graph = frozen_graph(device);
+    return {predicting_network(onnx_model(), graph, onnx_path, complete_card, device), graph};
+  }
   const std::string head = last_layer_of(complete_card);
   const int64_t count = classes_of(head);
   if (count == 0)
     fail("{} isn't for {}: it has no {}.weight{}", path, complete_card.model, head, advice_for(*this));
-  std::vector<std::string>& classes = complete_card.classes;
-  check(classes.empty() || std::ssize(classes) == count, "{} names {} classes, but the model has {}", path,
-        classes.size(), count);
-  while (std::ssize(classes) < count) classes.push_back(std::to_string(classes.size()));
+  complete_card.number_classes(count, path);
   const SkipInitialization all_are_loaded;
   nn::Sequential network = make_network(complete_card, static_cast<int>(count));
   load_into(network);
-  network.eval();
-  return network;
+  network.to(device).eval();
+  return {network};
 }
 
 }  // namespace wick::trainer

@@ -67,6 +67,12 @@ data::Metadata LayerSettings::to_metadata() const {
   return metadata;
 }
 
+void ModelCard::number_classes(int64_t count, const std::string& path) {
+  check(classes.empty() || std::ssize(classes) == count, "{} names {} classes, but the model has {}", path,
+        classes.size(), count);
+  while (std::ssize(classes) < count) classes.push_back(std::to_string(classes.size()));
+}
+
 data::Metadata to_metadata(const ModelCard& card) {
   data::Metadata metadata = {{"model", card.model},
                              {"classes", to_text(card.classes)},

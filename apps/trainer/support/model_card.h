@@ -56,6 +56,8 @@ struct ModelCard {
 
   /// Whether the network is a U-Net, of which `model` is the encoder.
   bool segments() const { return task == kSegmentation; }
+  /// Calls the classes by their numbers if they have no names. Throws if it names another count of them.
+  void number_classes(int64_t count, const std::string& path);
 };
 
 data::Metadata to_metadata(const ModelCard& card);
