@@ -33,6 +33,8 @@ wick_unit(wick lazy_sets "^data/(collate|lazy_dataset|sample_transform)")
 wick_unit(wick data_sets "^data/(dataset|folders/|images/folder)"
   "^data/formats/(cifar|idx|mnist|published|search|text_file)" LEVEL -O1)
 wick_unit(wick decoding "^data/(images/|formats/stored_tensor)")
+wick_unit(wick onnx_operators "^data/onnx/operators/" LEVEL -O1)
+wick_unit(wick onnx_loading "^data/onnx/loading/" LEVEL -O1)
 wick_unit(wick files "^data/" "^core/profile_report" LEVEL -O1)
 wick_unit(wick graphs "^core/graph/(attributes|checkpoint|digest|free_sizes|graph|passes|replay|trace)" LEVEL -O1)
 wick_unit(wick operations "^core/ops/")

@@ -9,6 +9,8 @@ int check_data(int argc, const char* const* argv);
 int eval(int argc, const char* const* argv);
 int predict(int argc, const char* const* argv);
 int convert(int argc, const char* const* argv);
+int run(int argc, const char* const* argv);
+int show(int argc, const char* const* argv);
 int runs(int argc, const char* const* argv);
 int report(int argc, const char* const* argv);
 int doctor(int argc, const char* const* argv);

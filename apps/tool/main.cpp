@@ -20,6 +20,8 @@ constexpr Command kCommands[] = {
     {"eval", "Scores a model on a test set, class by class", wick::tool::eval},
     {"predict", "Names pictures' classes or estimates, or writes their masks", wick::tool::predict},
     {"convert", "Converts weights between safetensors and PyTorch's format", wick::tool::convert},
+    {"run", "Runs an ONNX model on named arrays", wick::tool::run},
+    {"show", "Lists an ONNX model's inputs, outputs, operators and arithmetic", wick::tool::show},
     {"runs", "Lists runs, the best first", wick::tool::runs},
     {"report", "Writes a page with runs' curves and mistakes", wick::tool::report},
     {"doctor", "Describes this build and its devices, and checks them", wick::tool::doctor},

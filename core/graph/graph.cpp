@@ -12,14 +12,6 @@
 namespace wick {
 namespace {
 
-std::string type_of(const GraphValue& value) {
-  std::vector<std::string> sizes = value.size_names;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (sizes[dim].empty()) sizes[dim] = std::to_string(value.shape[dim]);
-  }
-  return fmt::format("{}[{}]", to_string(value.dtype), fmt::join(sizes, ", "));
-}
-
 GraphPort port_of(const GraphValue& value, std::string name) {
   Shape shape = value.shape;
   for (size_t dim = 0; dim < shape.size(); ++dim) {
@@ -27,6 +19,8 @@ GraphPort port_of(const GraphValue& value, std::string name) {
   }
   return {std::move(name), value.dtype, std::move(shape), value.size_names, true, to_string(value.dtype)};
 }
+
+std::string type_of(const GraphValue& value) { return port_of(value, {}).type(); }
 
 void check_inputs(const GraphBody& graph, const Tensors& inputs) {
   check(std::ssize(inputs) == graph.inputs, "the graph takes {} inputs, but got {}", graph.inputs,
@@ -90,6 +84,7 @@ ConstantsScope::~ConstantsScope() {
 
 Tensors Graph::run(const Tensors& inputs) const {
   const GraphBody& graph = *body_;
+  if (graph.program) return graph.program->run(inputs);
   check_inputs(graph, inputs);
   Tensors tensors(graph.values.size());
   std::vector<Shape> shapes(graph.free_sizes.empty() ? 0 : tensors.size());
@@ -138,6 +133,7 @@ Tensor Graph::only_result(Tensors results) {
 }
 
 std::vector<GraphPort> Graph::inputs() const {
+  if (body_->program) return body_->program->inputs();
   std::vector<GraphPort> ports;
   ports.reserve(body_->inputs);
   for (int input = 0; input < body_->inputs; ++input)
@@ -146,6 +142,7 @@ std::vector<GraphPort> Graph::inputs() const {
 }
 
 std::vector<GraphPort> Graph::outputs() const {
+  if (body_->program) return body_->program->outputs();
   std::vector<GraphPort> ports;
   ports.reserve(body_->outputs.size());
   for (size_t i = 0; i < body_->outputs.size(); ++i) {
@@ -158,6 +155,7 @@ std::vector<GraphPort> Graph::outputs() const {
 const Metadata& Graph::metadata() const { return body_->metadata; }
 
 NamedTensors Graph::weights() const {
+  if (body_->program) return body_->program->weights();
   NamedTensors named;
   for (const GraphValue& value : body_->values) {
     if (value.weight.defined()) named.push_back({value.name, value.weight});
@@ -173,17 +171,22 @@ Tensors Graph::parameters() const {
   return trained;
 }
 
-std::ostream& operator<<(std::ostream& out, const GraphPort& port) {
-  std::vector<std::string> sizes = port.size_names;
+std::string GraphPort::type() const {
+  std::vector<std::string> sizes = size_names;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (sizes[dim].empty()) sizes[dim] = std::to_string(port.shape[dim]);
+    if (sizes[dim].empty()) sizes[dim] = std::to_string(shape[dim]);
   }
-  if (!port.has_shape) sizes = {"..."};
-  return out << fmt::format("{}: {}[{}]", port.name, port.declared_type, fmt::join(sizes, ", "));
+  if (!has_shape) sizes = {"..."};
+  return fmt::format("{}[{}]", declared_type, fmt::join(sizes, ", "));
+}
+
+std::ostream& operator<<(std::ostream& out, const GraphPort& port) {
+  return out << port.name << ": " << port.type();
 }
 
 std::ostream& operator<<(std::ostream& out, const Graph& graph) {
   const GraphBody& body = graph.body();
+  if (body.program) return body.program->print(out), out;
   std::vector<std::string> parts;
   parts.reserve(body.inputs);
   for (int input = 0; input < body.inputs; ++input)

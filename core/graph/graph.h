@@ -23,6 +23,9 @@ using Metadata = std::map<std::string, std::string>;
 
 /// One of a graph's inputs or outputs.
 struct GraphPort {
+  /// Such as "float32[batch, 3, 32, 32]".
+  std::string type() const;
+
   std::string name;
   DType dtype;
   Shape shape;  ///< A size that may vary is -1.
@@ -33,11 +36,12 @@ struct GraphPort {
   std::string declared_type;
 };
 
-/// Prints such as `images: float32[batch, 3, 32, 32]`.
+/// Prints its name and its type.
 std::ostream& operator<<(std::ostream& out, const GraphPort& port);
 
-/// The operations that a traced function called. Running it calls them again, so they are fused and have
-/// gradients as anywhere else. Copies are the same graph, and threads may share a frozen one.
+/// The operations that a traced function called, or that a file lists. Running it calls them again, so they
+/// are fused and have gradients as anywhere else. Copies are the same graph, and threads may share a frozen
+/// one.
 class Graph {
  public:
   explicit Graph(std::shared_ptr<const GraphBody> body) : body_(std::move(body)) {}
@@ -70,8 +74,8 @@ class Graph {
   Graph to(Device device) const;
 
   /// A graph that only predicts, from copies of today's weights. Whatever depends on them alone is computed
-  /// once, and each is packed for its kernel once. Throws if the graph changes a weight or draws at random,
-  /// as a model in training mode does.
+  /// once, and each is packed for its kernel once. Throws if a traced graph changes a weight or draws at
+  /// random, as a model in training mode does.
   Graph freeze() const;
 
   const GraphBody& body() const { return *body_; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <iosfwd>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -47,7 +48,23 @@ struct SizeRange {
   int64_t least, most;
 };
 
+/// A function whose operations may depend on its inputs' sizes and values, as those of a model from a file
+/// do. No one list of steps stands for it, so it answers Graph's calls itself.
+class GraphProgram {
+ public:
+  virtual ~GraphProgram() = default;
+  virtual Tensors run(const Tensors& inputs) const = 0;
+  virtual std::vector<GraphPort> inputs() const = 0;
+  virtual std::vector<GraphPort> outputs() const = 0;
+  virtual NamedTensors weights() const = 0;
+  virtual Graph to(Device device) const = 0;
+  virtual Graph freeze() const = 0;
+  virtual void print(std::ostream& out) const = 0;
+};
+
 struct GraphBody {
+  /// If there is one, all else is empty but for the metadata.
+  std::shared_ptr<const GraphProgram> program;
   std::vector<GraphValue> values;  ///< The inputs come first.
   int inputs = 0;
   std::vector<GraphStep> steps;

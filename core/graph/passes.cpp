@@ -111,6 +111,7 @@ Graph freeze_with(const Graph& graph, const std::unordered_map<const TensorImpl*
 }
 
 Graph Graph::freeze() const {
+  if (body_->program) return body_->program->freeze();
   for (const GraphStep& step : body_->steps) {
     check(!step.operation->draws(),
           "freeze: the graph draws at random, in {}; trace the model in evaluation mode",
@@ -126,6 +127,7 @@ Graph Graph::freeze() const {
 }
 
 Graph Graph::to(Device device) const {
+  if (body_->program) return body_->program->to(device);
   auto moved = std::make_shared<GraphBody>(*body_);
   moved->constants = nullptr;
   const Device home = body_->values[0].device;

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <sstream>
 
 #include <wick/data/formats/idx.h>
+#include <wick/data/formats/npy.h>
 #include <wick/data/formats/published.h>
 #include <wick/kernels/runtime/check.h>
 
@@ -19,19 +19,11 @@ int64_t read_big_endian(InputFile& file) {
   return value;
 }
 
-/// The rest of the header of numpy's format: a version, a length, and a Python dict as text.
 Shape read_npy_shape(InputFile& file) {
-  uint8_t fields[6];
-  file.read(fields, sizeof(fields));
-  std::string dict(fields[4] | fields[5] << 8, '\0');
-  file.read(dict.data(), std::ssize(dict));
-  const auto has = [&](const char* text) { return dict.find(text) != std::string::npos; };
-  check(fields[2] == 1 && has("u1'") && has("False") && has("("),
+  const NpyHeader header = read_npy_header(file);
+  check(header.type.ends_with("u1") && !header.is_in_fortran_order,
         "{} isn't an array of uint8 in C's order, as in Keras's mnist.npz", file.path());
-  Shape shape;
-  std::istringstream sizes(dict.substr(dict.find('(') + 1));
-  for (int64_t size = 0; shape.size() < 8 && sizes >> size; sizes.ignore(8, ',')) shape.push_back(size);
-  return shape;
+  return header.shape;
 }
 
 }  // namespace

@@ -50,6 +50,12 @@ const StoredType& stored_type(DType dtype) {
   return *found;
 }
 
+const StoredType& stored_type_named(std::string_view name) {
+  const auto* found = std::ranges::find(kStoredTypes, name, &StoredType::name);
+  check(found != kStoredTypes.end(), "there is no stored type {}", name);
+  return *found;
+}
+
 int64_t count_stored(const std::string& path, std::string_view name, const Shape& shape) {
   try {
     check_shape(shape);

@@ -26,6 +26,9 @@ extern const std::array<StoredType, 12> kStoredTypes;
 /// The type that a dtype is saved as.
 const StoredType& stored_type(DType dtype);
 
+/// The type of a name in kStoredTypes, which must be one.
+const StoredType& stored_type_named(std::string_view name);
+
 /// The number of elements. Throws, naming the file and the tensor, if no tensor can have this shape.
 int64_t count_stored(const std::string& path, std::string_view name, const Shape& shape);
 
