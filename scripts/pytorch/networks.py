@@ -4,7 +4,7 @@
 
 parity   loads torchvision's state dict strictly, and compares logits and every gradient with float64
 weights  compares the keys, the shapes and the distributions of fresh weights
-speed    times a training step beside tuned PyTorch's
+speed    times a training step beside PyTorch's, tuned or also compiled
 """
 
 import argparse
@@ -14,20 +14,24 @@ import os
 import statistics
 import sys
 import tempfile
-import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import calls
 import torch
 import torch.nn.functional as F
 import torchvision
+from limits import flops_of, peak_flops, timed
 from safetensors.torch import load_file, save_file
 from speed import KEEP_HEAP
 from torch import nn
+from unet import CLASSES, UNet
 
-TIMED = ["resnet50", "efficientnet_b0", "convnext_tiny", "vit_b_32"]
+PEERS = {"tuned": lambda model: model, "compiled": torch.compile}
+TIMED = ["resnet50", "efficientnet_b0", "convnext_tiny", "vit_b_16", "unet"]
 CHECKED = [
-    *TIMED,
+    *TIMED[:3],
+    "vit_b_32",
     "resnet34",
     "resnext50_32x4d",
     "wide_resnet50_2",
@@ -98,26 +102,47 @@ def weights(args: argparse.Namespace, name: str, file: Path) -> bool:
     return not unlike
 
 
-def speed(args: argparse.Namespace, name: str) -> float:
-    images, labels = torch.randn(args.batch_size, 3, 224, 224), torch.randint(1000, [args.batch_size])
-    (ours,) = ask(
-        args, calls.Call("network.seconds", [name, images, labels, args.steps + 2, args.profile]), timed=""
-    )
-    model = torchvision.models.get_model(name).to(args.device, memory_format=torch.channels_last)
-    images, labels = images.to(args.device, memory_format=torch.channels_last), labels.to(args.device)
+def model_of(name: str) -> nn.Module:
+    return UNet() if name == "unet" else torchvision.models.get_model(name)
+
+
+def share_of_peak(model: nn.Module, images: torch.Tensor, seconds: float, device: str) -> float:
+    """For one pass forward. It counts the direct method's operations, so Winograd can pass 1."""
+    return flops_of(lambda: model(images[:1])) * len(images) / seconds / peak_flops(device)
+
+
+def step_seconds(args: argparse.Namespace, model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> float:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9, fused=True)
-    theirs = []
-    for _ in range(args.steps + 2):
-        start = time.perf_counter()
+
+    def step() -> None:
         optimizer.zero_grad()
         F.cross_entropy(model(images), labels).backward()
         optimizer.step()
-        torch.get_device_module(args.device).synchronize()
-        theirs.append(time.perf_counter() - start)
+
+    return statistics.median([timed(step, args.device)[0] for _ in range(args.steps + 2)][2:])
+
+
+def speed(args: argparse.Namespace, name: str) -> list[float]:
+    images = torch.randn(args.batch_size, 3, 224, 224)
+    labels = torch.randint(CLASSES, [args.batch_size, *[224, 224] * (name == "unet")])
+    (ours,) = ask(
+        args, calls.Call("network.seconds", [name, images, labels, args.steps + 2, args.profile]), timed=""
+    )
     own = statistics.median(ours[2:].tolist())
-    ratio: float = statistics.median(theirs[2:]) / own
-    print(f"{name}: {own * 1e3:.0f} ms a step, {ratio:.2f}x tuned", flush=True)
-    return ratio
+    model = model_of(name).to(args.device, memory_format=torch.channels_last)
+    images, labels = images.to(args.device, memory_format=torch.channels_last), labels.to(args.device)
+    ratios = [step_seconds(args, PEERS[peer](model), images, labels) / own for peer in args.peers]
+    share = 3 * share_of_peak(model.eval(), images, own, args.device)
+    print(f"{name}: {own * 1e3:.0f} ms a step, {listed(ratios, args.peers)}, {share:.0%} of the peak", flush=True)
+    return ratios
+
+
+def listed(ratios: Iterable[float], peers: Iterable[str]) -> str:
+    return ", ".join(f"{ratio:.2f}x {peer}" for ratio, peer in zip(ratios, peers, strict=True))
+
+
+def print_means(rows: Iterable[list[float]], peers: Iterable[str]) -> None:
+    print("geometric mean", listed(map(statistics.geometric_mean, zip(*rows, strict=True)), peers))
 
 
 def main() -> None:
@@ -127,6 +152,7 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, default="build/bin")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--batch-size", type=int, default=16)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["tuned"])
     parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--profile", action="store_true", help="also print where wick's time goes")
     args = parser.parse_intermixed_args()
@@ -134,8 +160,7 @@ def main() -> None:
     if args.what == "speed":
         if not KEEP_HEAP.items() <= os.environ.items():  # glibc reads these only at the start.
             os.execve(sys.executable, sys.orig_argv, os.environ | KEEP_HEAP)
-        ratios = [speed(args, name) for name in args.names or TIMED]
-        print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x")
+        print_means([speed(args, name) for name in args.names or TIMED], args.peers)
         return
     check = parity if args.what == "parity" else weights
     with tempfile.TemporaryDirectory() as folder:

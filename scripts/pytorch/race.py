@@ -15,30 +15,17 @@ import statistics
 import sys
 import time
 import warnings
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import calls
 import torch
+from limits import copy_seconds, flops_of, peak_flops, timed
 from operations import Function
 from race_rows import Sizes, rows
 from speed import KEEP_HEAP
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_leaves, tree_map_only
-from torch.utils.flop_counter import FlopCounterMode
 
 SECONDS_A_ROW = 0.15
-
-
-def timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:
-    synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
-    synchronize()
-    start = time.perf_counter()
-    result = work()
-    synchronize()
-    return time.perf_counter() - start, result
 
 
 class Peer:
@@ -69,30 +56,13 @@ class Peer:
 
     def least_seconds(self) -> float:
         """At the speed of a copy or of the largest products. Backward has twice forward's arithmetic."""
-        # Only plain products are counted, so PyTorch mustn't use its fused kernels.
-        counter = FlopCounterMode(display=False)
-        with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(False), counter:
-            self.function(*tree_map_only(torch.Tensor, torch.detach, self.args), **self.kwargs)
-        flops: int = counter.get_total_flops() * (3 if self.variables else 1)
+        detached = tree_map_only(torch.Tensor, torch.detach, self.args)
+        flops = flops_of(lambda: self.function(*detached, **self.kwargs)) * (3 if self.variables else 1)
         log_bytes = min(max(self.bytes.bit_length(), 10), 28)
         return max(
             copy_seconds(self.device, log_bytes) * self.bytes / (1 << log_bytes),
             flops / peak_flops(self.device),
         )
-
-
-@cache
-def copy_seconds(device: str, log_bytes: int) -> float:
-    """For a copy that moves so many bytes in all, and so meets the same caches."""
-    source, target = (torch.ones(2**log_bytes // 8, device=device) for _ in range(2))
-    return min(timed(lambda: target.copy_(source), device)[0] for _ in range(9))
-
-
-@cache
-def peak_flops(device: str) -> float:
-    images, filters = torch.ones(16, 256, 32, 32, device=device), torch.ones(256, 256, 3, 3, device=device)
-    seconds = min(timed(lambda: torch.conv2d(images, filters), device)[0] for _ in range(5))
-    return float(2 * 16 * 30 * 30 * filters.numel() / seconds)
 
 
 def race(args: argparse.Namespace, call: calls.Call, channels_last: bool) -> tuple[float, str]:

@@ -5,12 +5,16 @@
 namespace wick::test {
 namespace {
 
-nn::Sequential model_for(Call& c) { return models::architecture(c(0).text()).make(1000); }
+std::shared_ptr<nn::Module> model_for(Call& c) {
+  if (c(0).text() == "unet") return std::make_shared<models::UNet>(models::architecture("resnet34").make(1), 21);
+  return std::make_shared<nn::Sequential>(models::architecture(c(0).text()).make(1000));
+}
 
 /// Loads a state dict strictly. Returns the logits in evaluation and in training, and then every parameter's
 /// gradient.
 Tensors run_network(Call& c) {
-  nn::Sequential model = model_for(c);
+  const auto owner = model_for(c);
+  nn::Module& model = *owner;
   model.load_state_dict(data::load_weights(c(1).text()).tensors);
   model.to(c.device).apply([](nn::Module& layer) {
     if (auto* drop = dynamic_cast<nn::DropLayer*>(&layer)) drop->p = 0;
@@ -25,7 +29,8 @@ Tensors run_network(Call& c) {
 
 /// The seconds of each of some steps of SGD with momentum.
 Tensor time_steps(Call& c) {
-  nn::Sequential model = model_for(c);
+  const auto owner = model_for(c);
+  nn::Module& model = *owner;
   optim::SGD optimizer(model.to(c.device).parameters(), {.lr = 0.001, .momentum = 0.9});
   const Tensor images = c.tensor(1).contiguous(Layout::channels_last);
   Profiler profiler({.warmup = 1, .active = 1, .repeat = 1}, [&](const Profile& profile) {
@@ -46,10 +51,11 @@ Tensor time_steps(Call& c) {
 
 /// A frozen model's logits, and the seconds of each of some calls.
 Tensors time_predictions(Call& c) {
-  nn::Sequential model = model_for(c);
+  const auto owner = model_for(c);
+  nn::Module& model = *owner;
   model.load_state_dict(data::load_weights(c(1).text()).tensors);
   model.to(c.device);
-  const nn::InferenceModel frozen = nn::optimize_for_inference(model);
+  const nn::InferenceModel frozen = nn::optimize_for_inference(owner);
   const Tensor images = c.tensor(2);
   Profiler profiler({.warmup = 3, .active = 1, .repeat = 1}, [&](const Profile& profile) {
     if (c.flag(4, "profile")) std::puts(profile.table(16).c_str());
@@ -72,7 +78,7 @@ void add_network_functions(Functions& all) {
   all["network.seconds"] = time_steps;
   all["network.predictions"] = time_predictions;
   all["network.fresh"] = [](Call& c) {
-    data::save_weights(c(1).text(), model_for(c).state_dict());
+    data::save_weights(c(1).text(), model_for(c)->state_dict());
     return Tensors();
   };
 }
