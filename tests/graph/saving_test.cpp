@@ -35,7 +35,7 @@ std::set<std::string> files_in(const TemporaryFolder& folder) {
   return names;
 }
 
-TEST_CASE("a saved model has ONNX's own operators, its state's keys and its metadata") {
+TEST_CASE("a saved model has ONNX's own operators, its state's keys and its metadata", "[saving]") {
   const Device device = EACH_DEVICE();
   nn::Sequential model{
       {"conv", nn::Conv2d(3, 4, 3)},
@@ -71,7 +71,7 @@ TEST_CASE("a saved model has ONNX's own operators, its state's keys and its meta
   CHECK(close(run_saved("a frozen one", graph.freeze(), {images})[0], model(images), {1e-3, 1e-3}));
 }
 
-TEST_CASE("a saved graph keeps its sizes free") {
+TEST_CASE("a saved graph keeps its sizes free", "[saving]") {
   using Function = std::function<Tensor(const Tensor&)>;
   const Tensor filters = seeded({4, 2, 3, 3}, 2);
   const auto resize = [](const nn::InterpolateOptions& options) {
@@ -113,7 +113,7 @@ TEST_CASE("a saved graph keeps its sizes free") {
   }
 }
 
-TEST_CASE("recurrent layers are saved as ONNX's, for sequences of any length") {
+TEST_CASE("recurrent layers are saved as ONNX's, for sequences of any length", "[saving]") {
   nn::LSTM lstm(3, 4, {.num_layers = 2, .batch_first = true, .bidirectional = true});
   nn::GRU gru(8, 2, {.batch_first = true});
   const auto function = [&](const Tensor& x, const Tensor& lengths) {
@@ -133,7 +133,7 @@ TEST_CASE("recurrent layers are saved as ONNX's, for sequences of any length") {
   CHECK_THROWS_AS(run_saved("", graph, {x, lengths + 1}), Error);
 }
 
-TEST_CASE("changes in place are saved, with what they do to views") {
+TEST_CASE("changes in place are saved, with what they do to views", "[saving]") {
   const auto function = [](const Tensor& x) {
     const Tensor y = x * 2, column = y.select(1, 1), before = column.clone();
     y.transpose(0, 1)[2].add_(column);
@@ -149,7 +149,7 @@ TEST_CASE("changes in place are saved, with what they do to views") {
   for (size_t i = 0; i < results.size(); ++i) CHECK(close(results[i], function(x)[i]));
 }
 
-TEST_CASE("a saved graph refuses the sizes at which its function did something else") {
+TEST_CASE("a saved graph refuses the sizes at which its function did something else", "[saving]") {
   const auto function = [](const Tensor& x) { return x.size(0) > 10 ? x.exp() : x.sin(); };
   const TemporaryFolder folder;
   trace(function, {seeded({4}, 0)}).save(folder / "model.onnx");
@@ -158,7 +158,7 @@ TEST_CASE("a saved graph refuses the sizes at which its function did something e
   CHECK_ERROR(loaded(seeded({11}, 1)), "batch must lie from 1 to 10");
 }
 
-TEST_CASE("one error names all that can't be saved, and leaves the old file") {
+TEST_CASE("one error names all that can't be saved, and leaves the old file", "[saving]") {
   nn::BatchNorm1d norm(3);
   const Tensor count = Tensor::zeros({1});
   const auto function = [&](const Tensor& x) {
@@ -178,7 +178,7 @@ TEST_CASE("one error names all that can't be saved, and leaves the old file") {
   CHECK(files_in(folder) == std::set<std::string>{"model.onnx"});
 }
 
-TEST_CASE("a model that is too large for one file gets external data, which goes with it") {
+TEST_CASE("a model that is too large for one file gets external data, which goes with it", "[saving]") {
   nn::Sequential model{nn::Linear(30, 40), nn::Tanh(), nn::Linear(40, 50)};
   const Tensor x = seeded({3, 30}, 0);
   const Graph graph = trace(model, {x});
