@@ -179,7 +179,7 @@ class Trial {
     const Autocast none(DType::float32);
     Tensor output;
     try {
-      output = run_saved(fmt::format("{} in {}", python(case_), variant_.dtype), graph,
+      output = run_saved(fmt::format("{} in {}", python(case_), to_string(variant_.dtype)), graph,
                          without_absent(handles()))[0];
     } catch (const Error& error) {
       const auto is_cause = [&](std::string_view cause) {
