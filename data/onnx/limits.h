@@ -10,7 +10,7 @@
 namespace wick::onnx {
 
 /// The last version of ONNX's operators that wick's were compared with.
-inline constexpr int64_t kNewestOpset = 27;
+inline constexpr int64_t kNewestOpset = 29;
 /// Protobuf's own limit. Larger models have external data.
 inline constexpr int64_t kMostFileBytes = (int64_t{1} << 31) - 1;
 /// Of nodes, attributes, tensors and names together.

@@ -34,7 +34,9 @@ def build(library: str, name: str) -> tuple[Any, dict[str, Any]]:
         return model, {"images": torch.randn(2, *model.pretrained_cfg["input_size"])}
     images = torch.randn(2, 3, 224, 224)
     if library == "torchvision" and name in torchvision.models.list_models(torchvision.models.segmentation):
-        return FirstOutput(torchvision.models.get_model(name, weights_backbone=None), ["x"]), {"images": images}
+        return FirstOutput(torchvision.models.get_model(name, weights_backbone=None), ["x"]), {
+            "images": images
+        }
     if library == "torchvision":
         return torchvision.models.get_model(name), {"images": images}
     config = transformers.AutoConfig.for_model(name)

@@ -104,7 +104,9 @@ def parse_arguments() -> Any:
     parser.add_argument("--cache", type=Path, default=Path(".cache/onnx-networks"))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=20)
-    parser.add_argument("--only", nargs="+", default=[""], help="takes only the files whose labels hold one of these")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="takes only the files whose labels hold one of these"
+    )
     parser.add_argument("--batch", type=int, default=1, help="the files were exported at 2")
     parser.add_argument("--time", action="store_true", help="also times both, which needs an idle machine")
     parser.add_argument("--threads", type=int, default=1)
@@ -115,7 +117,11 @@ def parse_arguments() -> Any:
 
 def main() -> None:
     arguments = parse_arguments()
-    files = [file for pick in drawn(arguments.seed, arguments.count) for file in exported_files(*pick, arguments.cache)]
+    files = [
+        file
+        for pick in drawn(arguments.seed, arguments.count)
+        for file in exported_files(*pick, arguments.cache)
+    ]
     failures, speedups = 0, []
     for label, path, pair in [*files, published_file(arguments.cache)]:
         if not any(part in label for part in arguments.only):
@@ -134,7 +140,9 @@ def main() -> None:
         print(f"{label:56}{line}", flush=True)
     if speedups:
         mean = statistics.geometric_mean(speedups)
-        print(f"wick is {mean:.2f} times as fast in the geometric mean, and {min(speedups):.2f} times at least.")
+        print(
+            f"wick is {mean:.2f} times as fast in the geometric mean, and {min(speedups):.2f} times at least."
+        )
     sys.exit(f"{failures} files failed." if failures else 0)
 
 

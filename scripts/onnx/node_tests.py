@@ -64,14 +64,18 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, default=Path("build/bin"), help="the folder of the wick tool")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--every", type=int, default=1, help="takes only each nth test")
-    parser.add_argument("--only", nargs="+", default=[""], help="takes only the tests whose names hold one of these")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="takes only the tests whose names hold one of these"
+    )
     parser.add_argument("--all", action="store_true", help="also takes those that ONNX Runtime doesn't pass")
     arguments = parser.parse_args()
 
     with warnings.catch_warnings(action="ignore"):
         cases = sorted(filter(has_plain_tensors, collect_testcases(None)), key=lambda case: case.name)
     counts: Counter[str] = Counter()
-    for case in [case for case in cases if any(part in case.name for part in arguments.only)][:: arguments.every]:
+    for case in [case for case in cases if any(part in case.name for part in arguments.only)][
+        :: arguments.every
+    ]:
         inputs = named(case.model.graph.input, case.data_sets[0][0])
         if not arguments.all and not runtime_passes(case, inputs):
             continue

@@ -39,13 +39,14 @@ Tensor remainder_of(Call& c) {
     const auto division = follows_dividend ? divide_integers : divide_rounding_down;
     return division(wide(c, 0), wide(c, 1)).remainder.to(c[0].dtype());
   }
-  check(follows_dividend, "wick doesn't support fmod=0 for floats");
+
   // The quotient may have been rounded up to a whole number.
   const auto rest = [](Input x, Input y) {
     const Element left = abs(x) - floor(abs(x / y)) * abs(y);
     return where(abs(x) < abs(y), x, sign(x) * where(left < 0, left + abs(y), left));
   };
-  return formula("fmod", rest)(c[0], c[1]);
+  const Tensor left = formula("fmod", rest)(c[0], c[1]);
+  return follows_dividend ? left : where((left.sign() * c[1].sign()).lt(0), left + c[1], left);
 }
 
 Tensor raise(Call& c) {
@@ -109,14 +110,16 @@ Tensor both(const Tensor& a, const Tensor& b) { return a.logical_and(b); }
 Tensor any_of_two(const Tensor& a, const Tensor& b) { return a.logical_or(b); }
 Tensor one_of_two(const Tensor& a, const Tensor& b) { return a.ne(b); }
 
+/// A count that is negative, or as large as the type's bits, shifts all of them out.
 Tensor shift_bits(Call& c) {
-  const TypeTraits& traits = traits_of(c.type());
-  check(traits.least == 0 && traits.most > 1, "wick doesn't support shifting {}", traits.name);
-  const Tensor count = wide(c, 1).clamp(0, 32);
-  const Tensor factor = Tensor::full({}, 2, {DType::int64, c.device}).pow(count);
-  if (c.get_choice("direction", {"LEFT", "RIGHT"}) == "LEFT")
-    return cast(wide(c, 0) * where(count.lt(32), factor, 0), c.type());
-  return divide_integers(wide(c, 0), factor).quotient.to(traits.dtype);
+  const Tensor x = wide(c, 0);
+  const Tensor count = where(c[1].lt(0), 64, wide(c, 1).clamp_max(64));
+  // In two halves, since int64 holds no power of two above the 62nd.
+  const Tensor two = Tensor::full({}, 2, {DType::int64, c.device});
+  const Tensor first = two.pow(count.clamp_max(32));
+  const Tensor second = two.pow((count - 32).clamp_min(0));
+  if (c.get_choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return cast(x * first * second, c.type());
+  return divide_rounding_down(divide_rounding_down(x, first).quotient, second).quotient.to(c[0].dtype());
 }
 
 }  // namespace

@@ -81,10 +81,14 @@ Tensor attention_bias(const Call& c, int64_t queries, int64_t keys) {
   const Tensor key_places = places_along(keys, 3, 4, c.device);
   const Tensor lengths = c.has(6) ? c[6].reshape({-1, 1, 1, 1}) : Tensor();
   if (c.has(6)) bias = joined_masks(bias, term_of(key_places.lt(lengths)));
-  if (!c.get_flag("is_causal")) return bias;
+
   const Operand earlier =
       c.has(4) ? Operand(c.at(4).tensor.size(2)) : (c.has(6) ? Operand(lengths - queries) : Operand(0));
-  return joined_masks(bias, term_of(key_places.le(places_along(queries, 2, 4, c.device) + earlier)));
+  const auto ahead = [&] { return key_places - (places_along(queries, 2, 4, c.device) + earlier); };
+  const int64_t left = c.get_int("left_window_size", -1);
+  const int64_t right = c.get_flag("is_causal") ? 0 : c.get_int("right_window_size", -1);
+  if (left >= 0) bias = joined_masks(bias, term_of(ahead().ge(-left)));
+  return right >= 0 ? joined_masks(bias, term_of(ahead().le(right))) : bias;
 }
 
 Tensors attend(Call& c) {
@@ -137,7 +141,9 @@ Tensor rotate_by_position(Call& c) {
 Operators attention_operators() {
   return {
       {"Attention", "tttsttt",
-       "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision", attend},
+       "is_causal left_window_size right_window_size kv_num_heads q_num_heads qk_matmul_output_mode scale "
+       "softcap softmax_precision",
+       attend},
       {"wick.Attention", "ttthhhhtthhtt", "", spelled_out_attention},
       {"RotaryEmbedding", "tsst", "interleaved num_heads rotary_embedding_dim", rotate_by_position},
   };

@@ -31,6 +31,7 @@ Tensors index_tuples(const Call& c, int64_t batch_dims) {
   check(batch_dims >= 0 && batch_dims < index.dim() && batch_dims + index.size(-1) <= source.dim() &&
             std::equal(index.shape().begin(), index.shape().begin() + batch_dims, source.shape().begin()),
         "the indices {} don't fit the tensor {}", index.shape(), source.shape());
+  check(batch_dims + index.size(-1) > 0, "wick doesn't support empty tuples of indices");
   Tensors indices;
   for (int dim = 0; dim < batch_dims; ++dim)
     indices.push_back(places_along(index.size(dim), dim, index.dim() - 1, c.device));

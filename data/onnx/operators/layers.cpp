@@ -21,8 +21,8 @@ Tensor multiply_matrices(Call& c) {
 
 Tensor general_product(Call& c) {
   check_has_floats(c);
-  check(c[0].dim() == 2 && c[1].dim() == 2, "{} and {} must be matrices", c[0].shape(), c[1].shape());
-  const Tensor left = c.get_flag("transA") ? c[0].transpose(0, 1) : c[0];
+  check(c[1].dim() == 2, "{} must be a matrix", c[1].shape());
+  const Tensor left = c.get_flag("transA") && c[0].dim() > 1 ? c[0].transpose(-1, -2) : c[0];
   const auto scaled = [&](Tensor x, const char* name) {
     return c.get_float(name, 1) == 1 ? std::move(x) : std::move(x) * c.get_float(name, 1);
   };
@@ -148,7 +148,8 @@ Tensor normalize_by_norm(Call& c) {
 
 Tensor normalize_mean_and_variance(Call& c) {
   const std::vector<int> axes = wrap_axes(c.get_ints("axes", {0, 2, 3}), c[0].dim());
-  return (c[0] - c[0].mean(axes, true)) / (c[0].std(axes, {.correction = 0, .keepdim = true}) + 1e-9);
+  return (c[0] - c[0].mean(axes, true)) /
+         (c[0].std(axes, {.correction = 0, .keepdim = true}) + c.get_float("epsilon", 1e-9));
 }
 
 }  // namespace
@@ -168,7 +169,7 @@ Operators layer_operators() {
       {"GroupNormalization", "tww", "epsilon num_groups stash_type", normalize_groups},
       {"wick.GroupNorm", "thwwh", "", spelled_out_group_norm},
       {"LpNormalization", "t", "axis p", normalize_by_norm},
-      {"MeanVarianceNormalization", "t", "axes", normalize_mean_and_variance},
+      {"MeanVarianceNormalization", "t", "axes epsilon", normalize_mean_and_variance},
   };
 }
 

@@ -213,7 +213,10 @@ Tensor depth_to_space(Call& c) {
 Tensor space_to_depth(Call& c) {
   const auto [batch, channels, height, width, side] = sizes_and_block(c);
   const Tensor blocks = c[0].reshape({batch, channels, height / side, side, width / side, side});
-  return blocks.permute({0, 2, 4, 3, 5, 1}).flatten(3).permute({0, 3, 1, 2});
+  const bool channels_lead = c.get_choice("mode", {"DCR", "CRD"}) == "CRD";
+  return (channels_lead ? blocks.permute({0, 2, 4, 1, 3, 5}) : blocks.permute({0, 2, 4, 3, 5, 1}))
+      .flatten(3)
+      .permute({0, 3, 1, 2});
 }
 
 Tensor constant_of_shape(Call& c) {
@@ -275,7 +278,7 @@ Operators shape_operators() {
       {"Pad", "thhh", "mode pads value", pad_axes},
       {"CenterCropPad", "th", "axes", crop_or_pad_centrally},
       {"DepthToSpace", "t", "blocksize mode", depth_to_space},
-      {"SpaceToDepth", "t", "blocksize", space_to_depth},
+      {"SpaceToDepth", "t", "blocksize mode", space_to_depth},
       {"ConstantOfShape", "h", "value", constant_of_shape, Operator::grows},
       {"Range", "hhh", "stash_type", range_of, Operator::grows},
       {"EyeLike", "n", "dtype k", eye_like, Operator::grows},

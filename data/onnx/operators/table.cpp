@@ -3,8 +3,9 @@
 #include <wick/data/onnx/operators/table.h>
 
 namespace wick::onnx {
+namespace {
 
-const Operator* find_operator(std::string_view name) {
+const std::map<std::string_view, Operator>& operators_by_name() {
   static const auto* const table = [] {
     auto* all = new std::map<std::string_view, Operator>;
     for (const auto share : {arithmetic_operators, attention_operators, control_operators, function_operators,
@@ -14,8 +15,22 @@ const Operator* find_operator(std::string_view name) {
     }
     return all;
   }();
-  const auto found = table->find(name);
-  return found == table->end() ? nullptr : &found->second;
+  return *table;
+}
+
+}  // namespace
+
+const Operator* find_operator(std::string_view name) {
+  const auto found = operators_by_name().find(name);
+  return found == operators_by_name().end() ? nullptr : &found->second;
+}
+
+std::vector<const Operator*> standard_operators() {
+  std::vector<const Operator*> standard;
+  for (const auto& [name, op] : operators_by_name()) {
+    if (!name.starts_with("wick.")) standard.push_back(&op);
+  }
+  return standard;
 }
 
 }  // namespace wick::onnx

@@ -40,6 +40,8 @@ using Operators = std::vector<Operator>;
 
 /// Null if wick lacks it. A name that starts with "wick." is that of a pattern in loading/patterns.cpp.
 const Operator* find_operator(std::string_view name);
+/// All the others, by their names.
+std::vector<const Operator*> standard_operators();
 
 // Each file's share of the table.
 Operators arithmetic_operators();

@@ -68,7 +68,9 @@ std::string name_of(ElementType type) {
                                                     {23, "float4e2m1"},
                                                     {24, "float8e8m0"},
                                                     {25, "uint2"},
-                                                    {26, "int2"}};
+                                                    {26, "int2"},
+                                                    {27, "float6e2m3"},
+                                                    {28, "float6e3m2"}};
   const auto number = static_cast<int>(type);
   const auto* other = std::ranges::find(others, number, &std::pair<int, const char*>::first);
   return other == std::end(others) ? fmt::format("number {}", number) : other->second;
