@@ -20,10 +20,10 @@ wick_library_settings(wick)
 # A source joins the first unit that it matches. A program links a unit whole or not at all, so what only training
 # needs is kept from what prediction needs. Code that touches each element or runs in each step is fully optimized.
 wick_unit(wick runtime "^kernels/(runtime|loops)/")
+wick_unit(wick training_kernels "^kernels/(batch/|optimizer/|matmul/eigen)")
 wick_unit(wick products "^kernels/(conv|cudnn|matmul)/")
 wick_unit(wick attention "^kernels/attention/")
 wick_unit(wick channels "^kernels/(channels|batch_norm|epilogue|activation|dropout|pool)/")
-wick_unit(wick training_kernels "^kernels/(batch|optimizer)/")
 wick_unit(wick other_kernels "^kernels/")
 wick_unit(wick models "^layers/(models/|summary)" LEVEL -O1)
 wick_unit(wick layers "^layers/" LEVEL -O1)

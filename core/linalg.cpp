@@ -7,37 +7,11 @@
 #include <wick/core/autograd.h>
 #include <wick/core/linalg.h>
 #include <wick/core/tensor_impl.h>
+#include <wick/kernels/matmul/eigen.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::linalg {
 namespace {
-
-/// Jacobi's method: rotates pairs of axes until `matrix` is diagonal. Returns the rotations' product, an
-/// eigenvector to a row.
-std::vector<double> diagonalize(std::span<double> matrix, int64_t n) {
-  std::vector<double> vectors(n * n);
-  for (int64_t i = 0; i < n; ++i) vectors[i * n + i] = 1;
-  const double negligible =
-      1e-16 * std::sqrt(std::inner_product(matrix.begin(), matrix.end(), matrix.begin(), 0.0));
-  check(std::isfinite(negligible), "eigh: a matrix has a NaN or an infinity");
-  for (bool rotated = true; std::exchange(rotated, false);) {
-    for (int64_t p = 0; p < n; ++p) {
-      for (int64_t q = p + 1; q < n; ++q) {
-        if (std::fabs(matrix[p * n + q]) <= negligible) continue;
-        rotated = true;
-        const double angle = std::atan(2 * matrix[p * n + q] / (matrix[q * n + q] - matrix[p * n + p])) / 2;
-        const auto rotate = [c = std::cos(angle), s = std::sin(angle)](double& a, double& b) {
-          a = c * a - s * std::exchange(b, s * a + c * b);
-        };
-        for (int64_t k = 0; k < n; ++k) rotate(matrix[p * n + k], matrix[q * n + k]);
-        for (int64_t k = 0; k < n; ++k) rotate(matrix[k * n + p], matrix[k * n + q]);
-        for (int64_t k = 0; k < n; ++k) rotate(vectors[p * n + k], vectors[q * n + k]);
-        matrix[p * n + q] = matrix[q * n + p] = 0;
-      }
-    }
-  }
-  return vectors;
-}
 
 Tensor gradient_of_matrices(const Tensor& values, const Tensor& vectors,
                             const std::vector<Tensor>& gradients) {
@@ -60,16 +34,17 @@ Eigensystem eigh(const Tensor& matrices, bool upper) {
   const int64_t n = matrices.size(-1);
   const Tensor lower = upper ? matrices.detach().transpose(-1, -2) : matrices.detach();
   std::vector<double> all = (lower.tril() + lower.tril(-1).transpose(-1, -2)).to_vector();
+  check(std::ranges::all_of(all, [](double x) { return std::isfinite(x); }),
+        "eigh: a matrix has a NaN or an infinity");
   std::vector<double> values;
   std::vector<double> vectors;
   for (size_t start = 0; start < all.size(); start += n * n) {
-    const std::span matrix = std::span(all).subspan(start, n * n);
-    const std::vector<double> rows = diagonalize(matrix, n);
+    const auto [found, rows] = kernels::diagonalize(std::span(all).subspan(start, n * n), n);
     std::vector<int64_t> order(n);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](int64_t i) { return matrix[i * n + i]; });
+    std::ranges::sort(order, {}, [&own = found](int64_t i) { return own[i]; });
     for (const int64_t i : order) {
-      values.push_back(matrix[i * n + i]);
+      values.push_back(found[i]);
       vectors.insert(vectors.end(), rows.begin() + i * n, rows.begin() + (i + 1) * n);
     }
   }

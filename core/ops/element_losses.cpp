@@ -85,12 +85,12 @@ Tensor l1_loss(const Tensor& input, const Tensor& target, const ElementLossOptio
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const ElementLossOptions& options) {
   check(options.beta >= 0, "smooth_l1_loss: beta can't be negative, but is {}", options.beta);
   if (options.beta == 0) return element_loss("smooth_l1_loss", input, target, options, absolute_error());
-  const auto loss = [](Input x, Input y, Input beta) {
+  const auto loss = [](Input x, Input y, Input beta, Input half, Input curvature) {
     const Element error = abs(x - y);
-    return where(error < beta, error * error / (2 * beta), error - beta / 2);
+    return where(error < beta, error * (error * curvature), error - half);
   };
   return element_loss("smooth_l1_loss", input, target, options, [&](const Tensor& x, const Tensor& y) {
-    return formula("smooth_l1_loss", loss)(x, y, options.beta);
+    return formula("smooth_l1_loss", loss)(x, y, options.beta, options.beta / 2, 0.5 / options.beta);
   });
 }
 

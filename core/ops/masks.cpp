@@ -29,6 +29,10 @@ Tensor compare(const char* name, const Tensor& left, const Operand& right, Relat
   return mask_of(formula(name, relation), {left, right});
 }
 
+bool are_masks(const Tensor& left, const Operand& right) {
+  return left.dtype() == DType::boolean && right.tensor.defined() && right.tensor.dtype() == DType::boolean;
+}
+
 Tensor checked_mask(const char* name, const Tensor& mask) {
   check(size_of(mask.dtype()) == 1, "{}: the mask must be bool or uint8, but is {}; make one with ne(0)",
         name, mask.dtype());
@@ -73,10 +77,14 @@ Tensor Tensor::ge(const Operand& other) const {
 }
 
 Tensor Tensor::logical_and(const Operand& other) const {
+  if (are_masks(*this, other))
+    return compare("logical_and", *this, other, [](Input a, Input b) { return minimum(a, b); });
   return compare("logical_and", *this, other, [](Input a, Input b) { return (a != 0) * (b != 0); });
 }
 
 Tensor Tensor::logical_or(const Operand& other) const {
+  if (are_masks(*this, other))
+    return compare("logical_or", *this, other, [](Input a, Input b) { return maximum(a, b); });
   return compare("logical_or", *this, other, [](Input a, Input b) { return 1 - (a == 0) * (b == 0); });
 }
 

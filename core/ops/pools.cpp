@@ -127,6 +127,9 @@ Tensor adaptive_avg_pool2d(const Tensor& input, Size2 output) {
   if (input.dim() == 3) return adaptive_avg_pool2d(input.unsqueeze(0), output).squeeze(0);
   check(output.height > 0 && output.width > 0,
         "adaptive_avg_pool2d: the output's size must be positive, but is {}×{}", output.height, output.width);
+  // On the CPU a mean shares one image among threads, takes any layout, and needn't store its gradient.
+  check_images("adaptive_avg_pool2d", input);
+  if (output == 1 && input.device() == Device::cpu && input.numel() > 0) return input.mean({2, 3}, true);
   return call(AveragePool{"adaptive_avg_pool2d", output}, input);
 }
 

@@ -112,13 +112,15 @@ Tensor pad(const Tensor& input, const Shape& sizes, const PadOptions& options) {
     const int64_t size = extent + before + after;
     check(size >= 0, "pad: the sizes {} cut more than all of {}", sizes, input.shape());
     if (options.mode == PadMode::constant) continue;
-    const Tensor places = Tensor::arange(size, {DType::int64, input.device()}) - before;
+    const Tensor places = Tensor::arange(static_cast<double>(-before), static_cast<double>(size - before), 1,
+                                         {DType::int64, input.device()});
     const bool reflects = options.mode == PadMode::reflect;
     check(extent > (reflects ? std::max(before, after) : 0),
           "pad: the input {} is too small to fill the sizes {}", input.shape(), sizes);
-    const int64_t last = extent - 1;
-    output =
-        output.index_select(-1 - pair, reflects ? last - (last - places.abs()).abs() : places.clamp(0, last));
+    const Formula& inside =
+        reflects ? formula("pad", [](Input i, Input last) { return last - abs(last - abs(i)); })
+                 : formula("pad", [](Input i, Input last) { return minimum(maximum(i, 0), last); });
+    output = output.index_select(-1 - pair, inside(places, extent - 1));
   }
   return options.mode == PadMode::constant ? call(PadWithConstant{sizes, options.value}, input) : output;
 }

@@ -5,7 +5,7 @@
 namespace wick::kernels {
 namespace {
 
-template <Activation Kind>
+template <Activation Kind, Needs Wanted>
 void evaluate_run(float* values, float* slopes, int length, float negative_slope) {
   vectorized([=] {
     // A whole formula is so long a chain that a core could overlap few elements. So a first loop keeps only
@@ -18,20 +18,25 @@ void evaluate_run(float* values, float* slopes, int length, float negative_slope
       const CurvePoint point =
           is_clamp(Kind) ? Clamp(Kind).at(values[i])
                          : curve_at(Kind, negative_slope, values[i], [&](float /*x*/) { return slopes[i]; });
-      values[i] = point.value;
-      slopes[i] = point.slope;
+      if (Wanted != Needs::slopes) values[i] = point.value;
+      if (Wanted != Needs::values) slopes[i] = point.slope;
     }
   });
 }
 
+template <int... Number>
+auto loop_for(Activation activation, Needs needs, std::integer_sequence<int, Number...> /*all*/) {
+  static constexpr decltype(&evaluate_run<Activation::none, Needs::both>) loops[][3] = {
+      {evaluate_run<static_cast<Activation>(Number), Needs::values>,
+       evaluate_run<static_cast<Activation>(Number), Needs::slopes>,
+       evaluate_run<static_cast<Activation>(Number), Needs::both>}...};
+  return loops[static_cast<int>(activation)][static_cast<int>(needs)];
+}
+
 }  // namespace
 
-void ActivationTable::evaluate(int length) {
-  [&]<int... Number>(std::integer_sequence<int, Number...>) {
-    static constexpr decltype(&evaluate_run<Activation::none>) loops[] = {
-        evaluate_run<static_cast<Activation>(Number)>...};
-    loops[static_cast<int>(activation_)](values_, slopes_, length, negative_slope_);
-  }(std::make_integer_sequence<int, kActivations>());
-}
+ActivationTable::ActivationTable(Activation activation, float negative_slope, Needs needs)
+    : evaluate_(loop_for(activation, needs, std::make_integer_sequence<int, kActivations>())),
+      negative_slope_(negative_slope) {}
 
 }  // namespace wick::kernels

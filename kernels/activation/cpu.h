@@ -8,26 +8,26 @@
 
 namespace wick::kernels {
 
+/// What a pass needs of an activation.
+enum class Needs : uint8_t { values, slopes, both };
+
 /// An activation at each element of a run.
 class ActivationTable {
  public:
-  ActivationTable(Activation activation, float negative_slope)
-      : activation_(activation), negative_slope_(negative_slope) {}
+  ActivationTable(Activation activation, float negative_slope, Needs needs);
 
   /// Evaluates it at `input(i)` for each element.
   template <class Input>
   void fill(int length, const Input& input) {
     WICK_INDEPENDENT
     for (int i = 0; i < length; ++i) values_[i] = input(i);
-    evaluate(length);
+    evaluate_(values_, slopes_, length, negative_slope_);
   }
 
   CurvePoint operator[](int i) const { return {values_[i], slopes_[i]}; }
 
  private:
-  void evaluate(int length);
-
-  Activation activation_;
+  void (*evaluate_)(float* values, float* slopes, int length, float negative_slope);
   float negative_slope_;
   alignas(64) float values_[kRun];
   alignas(64) float slopes_[kRun];
@@ -36,7 +36,7 @@ class ActivationTable {
 /// The same for a clamp, which is cheaper to compute than to look up.
 class ClampTable {
  public:
-  ClampTable(Activation activation, float /*negative_slope*/) : clamp_(activation) {}
+  ClampTable(Activation activation, float /*negative_slope*/, Needs /*needs*/) : clamp_(activation) {}
 
   template <class Input>
   void fill(int /*length*/, const Input& /*input*/) {}

@@ -36,7 +36,7 @@ WICK_HOST_DEVICE CurvePoint sigmoid_at(float x, Exponential decay) {
 }
 
 WICK_HOST_DEVICE CurvePoint hardsigmoid_at(float x) {
-  return {x <= -3 ? 0 : (x >= 3 ? 1 : (x + 3) * (1.0F / 6)), x > -3 && x < 3 ? 1.0F / 6 : 0};
+  return {at_most(at_least(x + 3, 0), 6) * (1.0F / 6), std::fabs(x) < 3 ? 1.0F / 6 : 0};
 }
 
 /// The formulas of the activations that aren't clamps. Each calls `decay` at most once.

@@ -24,7 +24,7 @@ class Measurement {
     if (progress_[share].elements == 0) start(share, pixels.begin);
     with_activation_table(terms.before, [&]<class Table>() {
       vectorized([&, share, pixels, seen = progress_[share].elements] {
-        Table before(terms.before, terms.negative_slope);
+        Table before(terms.before, terms.negative_slope, Needs::values);
         Reader read(terms.dtype, terms.input);
         int64_t periods = seen / lanes_.period;
         const auto body = [&](Run run) {

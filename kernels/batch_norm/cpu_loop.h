@@ -19,8 +19,8 @@ class BatchNormLoop {
         scale_(lanes.repeat([&](int64_t channel) { return channel_scale(of, channel); })),
         bias_(lanes.repeat(of.bias, 0)) {}
 
-  /// Calls `body(lane, offset, formula, x, residual, dy)` for each element. The output's gradient may be
-  /// null. The body captures by value.
+  /// Calls `body(lane, offset, formula, x, residual, dy)` for each element. The output's gradient is
+  /// null in a forward pass, and only there. The body captures by value.
   template <class Body>
   void for_each(Pixels pixels, const void* output_gradient, const Body& body) const {
     const bool has_before = terms.before != Activation::none;
@@ -51,8 +51,11 @@ class BatchNormLoop {
   template <class BeforeTable, class AfterTable, bool Before, bool After, bool Residual, class Body>
   void loop(Pixels pixels, const void* output_gradient, const Body& body) const {
     vectorized([=, this] {
-      BeforeTable before(Before ? terms.before : Activation::none, terms.negative_slope);
-      AfterTable after(After ? terms.after : Activation::none, terms.negative_slope);
+      const bool is_forward = output_gradient == nullptr;
+      BeforeTable before(Before ? terms.before : Activation::none, terms.negative_slope,
+                         is_forward ? Needs::values : Needs::both);
+      AfterTable after(After ? terms.after : Activation::none, terms.negative_slope,
+                       is_forward ? Needs::values : Needs::slopes);
       const auto* shifts = input_bias_.data<float>();
       const auto* means = mean_.data<float>();
       const auto* scales = scale_.data<float>();

@@ -7,6 +7,7 @@
 #include <wick/kernels/conv/float_weight.h>
 #include <wick/kernels/conv/methods.h>
 #include <wick/kernels/loops/share_arrays.h>
+#include <wick/kernels/runtime/constants.h>
 #include <wick/kernels/runtime/simd.h>
 
 namespace wick::kernels {
@@ -73,10 +74,11 @@ BandSizes sizes(const ConvShape& s) {
 
 void depthwise_forward(const Convolution& op) {
   const ConvShape& s = op.shape;
-  const FloatWeight weight(s, op.weight, true);
+  const auto weight = Constants::derive(op.weight, {s.in_channels, filter_size(s)},
+                                        [&] { return FloatWeight(s, op.weight, true); });
   Bands(op, sizes(s)).forward(op, [&](const Band& band) {
     band.prefetcher.spread_over(band.pixels * weight_size(s));
-    const auto body = [w = weight.data(), y = band.output]<class V, class Row>(const Row& row) WICK_INLINE {
+    const auto body = [w = weight->data(), y = band.output]<class V, class Row>(const Row& row) WICK_INLINE {
       V weights[Row::kTaps];
       WICK_UNROLL for (int i = 0; i < Row::kTaps; ++i) weights[i] = load_vector<V>(w + row.weight(i));
       row.slide([&](int64_t input, int64_t output) WICK_INLINE {

@@ -22,6 +22,8 @@ class Slots {
       arrays += program_.code[step].op == Op::constant ? 1 : 0;
     longest_ =
         kRunLength * std::clamp(kBytesInL1 / arrays / static_cast<int>(kRunLength * sizeof(Number)), 1, 4);
+    step_bytes_ =
+        static_cast<int>(round_up(ceil_div(longest_ * sizeof(Number), program_.length), kLineBytes));
     Number* next = buffer(program_.slots);
     const auto spread = [&](Number number) {
       std::fill_n(next, std::min<int64_t>(longest_, op.indexer.sizes[0]), number);
@@ -40,7 +42,7 @@ class Slots {
   int longest_run() const { return longest_; }
 
   void run(int64_t row, int64_t place, int length) {
-    row_ = row;
+    if (row != row_) move_to(row);
     place_ = place;
     length_ = length;
     streams_ = 0;
@@ -53,7 +55,7 @@ class Slots {
       });
     }
     for (int step = 0; step < program_.length; ++step) {
-      if (program_.length > 1) prefetch_next_run(step);
+      if (program_.length > 1) prefetch_later_run(step);
       const Instruction instruction = program_.code[step];
       const bool is_direct = direct != nullptr && step + 1 == program_.length;
       if (instruction.op == Op::constant && !is_direct) {
@@ -67,10 +69,23 @@ class Slots {
 
  private:
   static constexpr int kBytesInL1 = 20 * 1024;
+  static constexpr int kBytesAhead = 8192;
   static constexpr int kMostArrays = Program::kMaxSlots + Program::kMaxOperands + Program::kMaxConstants;
 
   bool has_memory(int input) const { return op_.operands[program_.outputs + input].data != nullptr; }
   Number* buffer(int slot) { return memory_ + int64_t{slot} * longest_; }
+
+  /// The next row along the second dimension takes no division.
+  void move_to(int64_t row) {
+    const auto& indexer = op_.indexer;
+    const bool is_next = row == row_ + 1 && row < wraps_at_;
+    for (int operand = 0; operand < program_.outputs + program_.inputs; ++operand) {
+      starts_[operand] = is_next ? starts_[operand] + indexer.strides[operand][1]
+                                 : indexer.offset(operand, row, 0, indexer.sizes);
+    }
+    if (!is_next && indexer.dims > 1) wraps_at_ = round_up(row + 1, indexer.sizes[1]);
+    row_ = row;
+  }
 
   void read(int input) {
     const int operand = program_.outputs + input;
@@ -88,14 +103,14 @@ class Slots {
     if (stride == 0) std::fill_n(buffer(input), length_, repeated);
   }
 
-  /// Each instruction asks for a part of what follows this run, so that memory is busy while they compute.
-  void prefetch_next_run(int step) const {
-    const int lines = longest_ * static_cast<int>(sizeof(Number)) / kLineBytes;
-    const int share = ceil_div(lines, program_.length);
+  /// Each instruction asks for a part of a later run, so that memory is busy while they compute.
+  void prefetch_later_run(int step) const {
+    const int bytes = longest_ * static_cast<int>(sizeof(Number));
     if (length_ < longest_) return;
     for (int stream = 0; stream < streams_; ++stream) {
-      for (int line = step * share; line < std::min(lines, (step + 1) * share); ++line)
-        prefetch(stream_starts_[stream], int64_t{lines + line} * kLineBytes);
+      for (int byte = step * step_bytes_; byte < std::min(bytes, (step + 1) * step_bytes_);
+           byte += kLineBytes)
+        prefetch(stream_starts_[stream], kBytesAhead + byte);
     }
   }
 
@@ -104,7 +119,8 @@ class Slots {
       const Number* arguments[3] = {};
       for (int i = 0; i < kArity<Function>; ++i) arguments[i] = values_[instruction.arguments[i]];
       const int length = length_;
-#pragma omp simd
+      WICK_INDEPENDENT
+#pragma GCC unroll 4
       for (int i = 0; i < length; ++i) result[i] = call_on(function, arguments, i);
     });
     values_[instruction.result] = result;
@@ -119,7 +135,7 @@ class Slots {
   /// Calls `body(pointer)` with the first of an operand's elements in this run.
   template <class Body>
   void with_elements(int operand, Body body) {
-    const int64_t offset = op_.indexer.offset(operand, row_, place_, op_.indexer.sizes);
+    const int64_t offset = starts_[operand] + place_ * op_.indexer.strides[operand][0];
     with_type(op_.operands[operand].dtype, [&]<class T>() {
       T* elements = static_cast<T*>(op_.operands[operand].data) + offset;
       if (std::is_same_v<T, Number> && op_.indexer.strides[operand][0] == 1)
@@ -137,8 +153,9 @@ class Slots {
   const void* stream_starts_[Program::kMaxOperands];  ///< Of this run's dense operands.
   const Map& op_;
   const Program& program_;
-  int64_t row_ = 0, place_ = 0;
-  int longest_ = 0, length_ = 0, streams_ = 0;
+  int64_t starts_[Program::kMaxOperands];  ///< Of this row.
+  int64_t row_ = -1, wraps_at_ = 0, place_ = 0;
+  int longest_ = 0, step_bytes_ = 0, length_ = 0, streams_ = 0;
 };
 
 template <class Number>
@@ -171,9 +188,23 @@ bool stays_boolean(const Map& op) {
   });
 }
 
+/// Whether it only fills one row of floats with a number.
+bool is_fill(const Map& op) {
+  const Program& program = op.program;
+  return program.length == 1 && program.outputs == 1 && program.code[0].op == Op::copy &&
+         op.operands[1].data == nullptr && op.operands[0].dtype == DType::float32 && op.indexer.dims == 1 &&
+         op.indexer.strides[0][0] == 1;
+}
+
 }  // namespace
 
 void Map::cpu() const {
+  if (is_fill(*this)) {
+    return parallel_for(indexer.count, 1,
+                        [to = static_cast<float*>(operands[0].data), number = operands[1].real](Share share) {
+                          std::fill(to + share.begin, to + share.end, number);
+                        });
+  }
   if (!integer) return run_program<float>(*this);
   stays_boolean(*this) ? run_program<uint8_t>(*this) : run_program<int64_t>(*this);
 }

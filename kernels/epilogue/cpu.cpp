@@ -39,7 +39,7 @@ class Steps {
   void apply(Elements input, Pixels pixels, Elements output) const {
     with_activation_table(op.activation, [&]<class Table>() {
       vectorized([=, this] {
-        Table activate(op.activation, op.negative_slope);
+        Table activate(op.activation, op.negative_slope, Needs::values);
         Reader read(input.dtype, input.data, input.first);
         Writer write(output.dtype, const_cast<void*>(output.data), output.first);
         DropoutFactors factors(op.dropout);
@@ -164,7 +164,7 @@ class SlopeSource final : public PixelSource {
   void read(Pixels pixels, float* to) const override {
     with_activation_table(op_.activation, [&]<class Table>() {
       vectorized([=, this] {
-        Table activate(op_.activation, op_.negative_slope);
+        Table activate(op_.activation, op_.negative_slope, Needs::slopes);
         Reader read_gradient(op_.dtype, op_.output_gradient);
         Reader read_point(op_.dtype, op_.point);
         DropoutFactors factors(op_.dropout);

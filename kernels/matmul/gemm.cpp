@@ -68,6 +68,18 @@ struct Blocks {
   int64_t first_term(int64_t block) const { return block % down * depth; }
   int64_t first_column(int64_t block) const { return block / down * columns; }
 
+  /// What a product of only some columns, from `first` on, has to do with a block.
+  struct Part {
+    int64_t column, columns, terms;  ///< The column is counted from that first one.
+    int64_t offset;                  ///< In the packed factor.
+  };
+  Part part(const Gemm& p, int64_t first, int64_t block) const {
+    const int64_t column = std::max(first_column(block), first);
+    const int64_t terms = std::min(depth, p.depth - first_term(block));
+    return {column - first, std::min(first_column(block) + columns, first + p.columns) - column, terms,
+            block * packed_size() + (column - first_column(block)) * words(terms)};
+  }
+
   /// Packs one of the product's blocks, or finds that it is fine where it lies if that is allowed.
   Panels pack(const Gemm& p, int64_t block, float* panels, float* scratch, bool may_stay) const {
     const int64_t terms = std::min(depth, p.depth - first_term(block));
@@ -124,12 +136,11 @@ void multiply_copied(TileProduct product, float* strips, Prefetcher& prefetcher)
   }
 }
 
-/// Computes the `wanted` columns. Unless the right factor is packed, those must be all.
-void multiply_blocks(const Gemm& p, float* scratch, Prefetcher& prefetcher, bool left_is_cached,
-                     Share wanted) {
+/// A packed right factor may be that of a wider product, of which this one starts at the column `first`.
+void multiply_blocks(const Gemm& p, const Blocks& blocks, int64_t first, float* scratch,
+                     Prefetcher& prefetcher, bool left_is_cached) {
   float* const right_words = scratch + kGemmScratch / 3;
   float* const left_words = right_words + kGemmScratch / 3;
-  const Blocks blocks(p);
   const bool converts = blocks.pairs || p.left.dtype != DType::float32;
   // The terms of a large transposed factor lie so far apart that they would evict each other from the cache.
   const bool copies =
@@ -137,13 +148,17 @@ void multiply_blocks(const Gemm& p, float* scratch, Prefetcher& prefetcher, bool
   const int64_t rows = converts || copies ? kBlockRows : p.rows;
   for (int64_t block = 0; block < blocks.count; ++block) {
     const int64_t term = blocks.first_term(block);
-    const int64_t column = std::max(blocks.first_column(block), wanted.begin);
-    const int64_t columns =
-        std::min({blocks.first_column(block) + blocks.columns, wanted.end, p.columns}) - column;
+    const auto [column, columns, terms, offset] = blocks.part(p, first, block);
     if (columns <= 0) continue;
-    const int64_t terms = std::min(blocks.depth, p.depth - term);
     const int64_t words = blocks.words(terms);
-    const int64_t offset = block * blocks.packed_size() + (column - blocks.first_column(block)) * words;
+    // A frozen model's weights come from memory, and a few rows would spend much of their time waiting.
+    if (p.packed != nullptr && !left_is_cached) {
+      const Blocks::Part next = blocks.part(p, first, block + 1);
+      prefetcher = {};
+      prefetcher.add(p.packed + next.offset,
+                     next.columns * blocks.words(next.terms) * int64_t{sizeof(float)});
+      prefetcher.spread_over(p.rows * columns * terms);
+    }
     const Panels right = p.packed != nullptr ? Panels::packed(p.packed + offset, words)
                                              : blocks.pack(p, block, scratch, right_words, true);
     for (int64_t row = 0; row < p.rows; row += rows) {
@@ -178,18 +193,27 @@ void multiply_on_all_threads(const Gemm& p) {
 
   const ShareArrays scratch(shares, kGemmScratch);
   const bool has_partials = by_depth && shares > 1;
-  const ShareArrays partial(shares, has_partials ? p.rows * p.columns : 0);
+  // Threads that come back to their parts of the same short rows would prefetch each other's cache lines.
+  const int64_t own_size = p.rows * ceil_div(steps, shares) * step;
+  const bool works_apart = shares > 1 && !by_depth && !by_rows && !p.accumulate &&
+                           p.depth > 2 * kBlockWords && own_size <= 2 * kBlockSize;
+  const ShareArrays partial(shares, has_partials ? p.rows * p.columns : works_apart ? own_size : 0);
   for_each_share(steps, shares, [&](Share share) {
-    Prefetcher idle;
-    if (is_packed && !by_rows)
-      return multiply_blocks(p, scratch[share.index], idle, false, {share.begin * step, share.end * step});
+    const int64_t begin = share.begin * step;
+    const bool picks_columns = is_packed && !by_rows;
     const auto cut = by_depth ? terms_of : by_rows ? rows_of : columns_of;
-    Gemm part = cut(p, share.begin * step, share.end * step);
-    if (has_partials) {
+    Gemm part = cut(p, begin, share.end * step);
+    float* const target = part.result;
+    if (has_partials || works_apart) {
       part.result = partial[share.index];
+      part.result_stride = part.columns;
       part.accumulate = false;
     }
-    multiply_blocks(part, scratch[share.index], idle, false, {0, part.columns});
+    Prefetcher prefetcher;
+    multiply_blocks(part, Blocks(is_packed ? p : part), picks_columns ? begin : 0, scratch[share.index],
+                    prefetcher, false);
+    if (works_apart)
+      copy_matrix(part.rows, part.columns, {part.result, part.columns}, target, p.result_stride);
   });
   if (has_partials) partial.sum_into(p.result, p.accumulate);
 }
@@ -222,7 +246,7 @@ PackedFactor::PackedFactor(int64_t depth, int64_t columns, Matrix first, DType p
 }
 
 void gemm(const Gemm& product, float* scratch, Prefetcher& prefetcher) {
-  multiply_blocks(product, scratch, prefetcher, true, {0, product.columns});
+  multiply_blocks(product, Blocks(product), 0, scratch, prefetcher, true);
 }
 
 void gemm(const Gemm& p) {

@@ -151,7 +151,7 @@ WICK_INLINE inline void multiply_strips(const TileProduct p, Prefetcher& prefetc
   const int64_t terms_ahead = p.left_is_cached ? 0 : ceil_div(p.depth, panels);
   // Fewer than four rows have too few sums to hide the additions' latency, so the last strips even out.
   int64_t row = 0;
-  for (; p.rows - row >= 10 || p.rows - row == kTileRows; row += kTileRows)
+  for (; (p.rows - row >= 10 && p.rows - row != 13) || p.rows - row == kTileRows; row += kTileRows)
     multiply_strip<Terms, V, kTileRows>(p, row, terms_ahead, prefetcher);
   for (; (p.rows - row) % 4 != 0 && p.rows - row >= 5; row += 5)
     multiply_strip<Terms, V, 5>(p, row, terms_ahead, prefetcher);

@@ -27,8 +27,19 @@ void reduce_tile(const typename Reducer::Input* input, int64_t inner, int output
   int64_t step = begin;
   // With a constant count, the lanes stay in registers.
   for (; spread && step + kStates <= end; step += kStates) add(step, std::integral_constant<int, kStates>());
+  // Side by side the lanes are in memory, so each takes several steps at a visit.
+  constexpr int steps = 4;
+  for (; std::is_same_v<Number, typename Reducer::Input> && !spread && step + steps <= end; step += steps) {
+    for (int lane = 0; lane < outputs; ++lane) {
+      auto state = lanes[lane];
+      WICK_UNROLL for (int i = 0; i < steps; ++i) state =
+          join(state, Reducer::of(convert<Number>(input[(step + i) * inner + lane]), step + i, smallest));
+      lanes[lane] = state;
+    }
+  }
   for (; step < end; step += spread ? kStates : 1) add(step, spread ? static_cast<int>(end - step) : outputs);
-  for (int half = kStates / 2; spread && half > 0; half /= 2) {
+  WICK_UNROLL for (int half = kStates / 2; half > 0; half /= 2) {
+    if (!spread) break;
     for (int lane = 0; lane < half; ++lane) lanes[lane] = join(lanes[lane], lanes[lane + half]);
   }
   std::copy_n(lanes, outputs, states);
@@ -76,9 +87,13 @@ void Reduce::cpu() const {
     parallel_for(
         parts * outer * tiles, size / parts * std::min<int64_t>(inner, kTile), [=, op = *this](Share share) {
           for (int64_t item = share.begin; item < share.end; ++item) {
-            const int64_t column = item % tiles * kTile;
-            const int64_t row = item / tiles % op.outer;
-            const int64_t part = item / tiles / op.outer;
+            const int64_t line = tiles == 1 ? item : item / tiles;
+            const int64_t column = (item - line * tiles) * kTile;
+            const int64_t part = parts == 1 ? 0 : line / op.outer;
+            const int64_t row = line - part * op.outer;
+            const auto edge = [&](int64_t which) {
+              return parts == 1 ? op.size * which : op.size * which / parts;
+            };
             constexpr auto reduce = [] {
               using Input = typename Reducer::Input;
               if constexpr (std::is_same_v<Reducer, FindingMaximum<Input>>) {
@@ -91,7 +106,7 @@ void Reduce::cpu() const {
             const int64_t first = row * op.inner + column;
             State whole[kTile];
             reduce(static_cast<const typename Reducer::Input*>(op.input) + row * op.size * op.inner + column,
-                   op.inner, width, op.size * part / parts, op.size * (part + 1) / parts, op.smallest,
+                   op.inner, width, edge(part), edge(part + 1), op.smallest,
                    parts > 1 ? partial + part * outputs + first : whole);
             for (int i = 0; i < (parts > 1 ? 0 : width); ++i)
               results[first + i] = Reducer::result(whole[i], op);

@@ -185,5 +185,23 @@ TEST_CASE("eigh decomposes random symmetric matrices, and has the right gradient
   CHECK_NOTHROW(autograd::gradcheck(function, {drawn.requires_grad_()}));
 }
 
+TEST_CASE("eigh decomposes matrices of any scale and rank, with repeated eigenvalues too") {
+  for (int seed = 0; seed < 120; ++seed) {
+    const int64_t n = 1 + seed * 7 % 41;
+    const Tensor factor = seeded({n, 1 + seed % 5 * n / 4}, seed);
+    const Tensor product = matmul(factor, factor.transpose(0, 1));
+    const Tensor graded = Tensor::linspace(0, -20, n).exp();
+    const Tensor kinds[] = {product, product + Tensor::eye(n), product * graded * graded.unsqueeze(1),
+                            product.round().tril(1).triu(-1) * product.gt(0)};
+    const double scale = std::pow(10.0, seed % 7 * 10 - 30);
+    const Tensor matrix = kinds[seed % 4];
+    const auto [values, vectors] = linalg::eigh(matrix * scale);
+    INFO("seed " << seed);
+    const double size = matrix.abs().max().item();
+    CHECK(close(matmul(matrix, vectors), vectors * (values / scale), {.absolute = 1e-5 * size}));
+    CHECK(close(matmul(vectors.transpose(0, 1), vectors), Tensor::eye(n), {.absolute = 1e-5}));
+  }
+}
+
 }  // namespace
 }  // namespace wick::test::functions
