@@ -26,6 +26,7 @@ OPTIONAL = ("cuda", "nccl", "mpi", "gloo", "onednn")
 
 # A run with this one check does little more than parse.
 PARSE_ONLY = "--checks=-*,misc-header-include-cycle"
+NOT_ENCLOSABLE = re.compile('^(namespace wick|#if|#include ")', re.MULTILINE)
 COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-", re.MULTILINE)
 
 
@@ -33,7 +34,7 @@ def compile_flags(build: Path) -> dict[Path, Flags]:
     """Each source's flags, without those on warnings and code generation, which are g++'s own."""
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
+        words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         kept = [
             word for word in words[1 : words.index("-o")] if not word.startswith(("-W", "-O", "-fsanitize"))
         ]
@@ -52,29 +53,42 @@ def sources_of(files: list[Path]) -> list[Path]:
 def units_of(sources: list[Path], flags: dict[Path, Flags]) -> list[tuple[Flags, list[Path]]]:
     """Groups the sources, largest group first. One that no target compiles gets a neighbour's flags."""
     plain = sorted(file for file in flags if file.suffix == ".cpp")
-    units: dict[tuple[Flags, str], list[Path]] = defaultdict(list)
+    units: dict[Flags, tuple[dict[str, None], list[Path]]] = defaultdict(lambda: ({}, []))
     for source in sources:
-        model = source
         if source.suffix == ".c":
-            units[("-xc", *(word for word in flags[plain[0]] if word.startswith("-I"))), "C"].append(source)
+            own = ("-xc", *(word for word in flags[plain[0]] if word.startswith("-I")))
+        elif source in flags:
+            own = flags[source]
+        elif source.suffix == ".cu" or source.name.startswith(OPTIONAL) or "cudasim" in source.parts:
+            if source.suffix != ".h":  # The sources that include such a header cover it.
+                print(f"Skipped {os.path.relpath(source)}, which needs a library that was not found.")
             continue
-        if source not in flags:
-            if source.suffix == ".cu" or source.name.startswith(OPTIONAL) or "cudasim" in source.parts:
-                if source.suffix != ".h":  # The sources that include such a header cover it.
-                    print(f"Skipped {os.path.relpath(source)}, which needs a library that was not found.")
-                continue
-            model = max(plain, key=lambda file: len(os.path.commonpath([file, source])))
-        units[flags[model], source.relative_to(Path.cwd()).parts[0]].append(source)
-    return sorted(((key[0], unit) for key, unit in units.items()), key=lambda item: -len(item[1]))
+        else:
+            own = flags[max(plain, key=lambda file: len(os.path.commonpath([file, source])))]
+        shared = (word for word in own if '="' not in word)  # One source's strings don't disturb another.
+        all_flags, members = units[source.relative_to(Path.cwd()).parts[0], *shared]
+        all_flags.update(dict.fromkeys(own))
+        members.append(source)
+    return sorted(((tuple(own), unit) for own, unit in units.values()), key=lambda item: -len(item[1]))
+
+
+def unit_text(sources: list[Path]) -> Iterator[str]:
+    """Among other sources, each program goes into a namespace of its own, after the headers that it needs."""
+    for number, source in enumerate(sources):
+        text, line = source.read_text(), f'#include "{source}"  // NOLINT(bugprone-suspicious-include)\n'
+        if len(sources) == 1 or "\nint main(" not in text or NOT_ENCLOSABLE.search(text):
+            yield line
+            continue
+        for header in re.findall("^#include <.*>", text, re.MULTILINE):
+            yield f"{header}  // NOLINT(readability-duplicate-include)\n"
+        yield f"namespace program_{number} {{\n{line}}}\n"
 
 
 def clang_tidy(build: Path, flags: Flags, sources: list[Path], *options: str) -> tuple[bool, str]:
     """Returns whether the unit passed, and the findings."""
     # Inside the repository, the unit finds .clang-tidy.
     with tempfile.NamedTemporaryFile("w", suffix=".c" if "-xc" in flags else ".cpp", dir=build) as unit:
-        unit.writelines(
-            f'#include "{source}"  // NOLINT(bugprone-suspicious-include)\n' for source in sources
-        )
+        unit.writelines(unit_text(sources))
         unit.flush()
         command = ["clang-tidy-19", "--quiet", *options, unit.name, "--", *flags, "-ferror-limit=0"]
         result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)

@@ -92,7 +92,7 @@ Peer pool(const Handle& cudnn, const Pair& x, const Pair& y, cudnnPoolingMode_t 
           }};
 }
 
-Peer batch_norm(const Handle& cudnn, const Pair& x, const Pair& y) {
+Peer batch_norm_peer(const Handle& cudnn, const Pair& x, const Pair& y) {
   const Shape channels{1, x.values.size(1), 1, 1};
   const Pair weight(channels, DType::float32);
   const Pair bias(channels, DType::float32);
@@ -125,7 +125,7 @@ Peer softmax(const Handle& cudnn, const Pair& x, const Pair& y) {
           }};
 }
 
-Peer describe(const PeerProblem& problem) {
+Peer peer_for(const PeerProblem& problem) {
   const Handle cudnn = make(cudnnCreate, cudnnDestroy);
   ok(cudnnSetStream(cudnn.get(), context().stream().handle()));
   const Shape& shape = problem.shape;
@@ -133,7 +133,7 @@ Peer describe(const PeerProblem& problem) {
   const Pair y({shape[0], shape[1], shape[2] / problem.window, shape[3] / problem.window}, problem.dtype);
   if (problem.layer == Layer::relu) return relu(cudnn, x, y);
   if (problem.layer == Layer::dropout) return dropout(cudnn, x, y);
-  if (problem.layer == Layer::batch_norm) return batch_norm(cudnn, x, y);
+  if (problem.layer == Layer::batch_norm) return batch_norm_peer(cudnn, x, y);
   if (problem.layer == Layer::softmax) return softmax(cudnn, x, y);
   return pool(
       cudnn, x, y,
@@ -145,7 +145,7 @@ Peer describe(const PeerProblem& problem) {
 
 Peer cudnn_peer(const PeerProblem& problem) {
   try {
-    Peer peer = describe(problem);
+    Peer peer = peer_for(problem);
     peer.forward();
     peer.backward();
     return peer;

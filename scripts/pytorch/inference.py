@@ -38,7 +38,11 @@ def onnx_runtime(_: nn.Module, graph: Path, images: torch.Tensor) -> Predict:
 
 def open_vino(_: nn.Module, graph: Path, images: torch.Tensor) -> Predict:
     # Left to itself it would compute in bf16 where the CPU can.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": THREADS}
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": THREADS,
+    }
     request = openvino.Core().compile_model(graph, "CPU", settings).create_infer_request()
     return lambda: request.infer([images.numpy()], share_inputs=True, share_outputs=True)[0]
 

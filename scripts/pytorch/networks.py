@@ -111,7 +111,9 @@ def share_of_peak(model: nn.Module, images: torch.Tensor, seconds: float, device
     return flops_of(lambda: model(images[:1])) * len(images) / seconds / peak_flops(device)
 
 
-def step_seconds(args: argparse.Namespace, model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> float:
+def step_seconds(
+    args: argparse.Namespace, model: nn.Module, images: torch.Tensor, labels: torch.Tensor
+) -> float:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9, fused=True)
 
     def step() -> None:
@@ -133,7 +135,10 @@ def speed(args: argparse.Namespace, name: str) -> list[float]:
     images, labels = images.to(args.device, memory_format=torch.channels_last), labels.to(args.device)
     ratios = [step_seconds(args, PEERS[peer](model), images, labels) / own for peer in args.peers]
     share = 3 * share_of_peak(model.eval(), images, own, args.device)
-    print(f"{name}: {own * 1e3:.0f} ms a step, {listed(ratios, args.peers)}, {share:.0%} of the peak", flush=True)
+    print(
+        f"{name}: {own * 1e3:.0f} ms a step, {listed(ratios, args.peers)}, {share:.0%} of the peak",
+        flush=True,
+    )
     return ratios
 
 

@@ -9,7 +9,7 @@
 namespace wick::data {
 namespace {
 
-const test::Results kTorchvision{
+const test::Results kAugmented{
 #include <wick/tests/data/augmentation_results.inc>
 };
 
@@ -58,7 +58,7 @@ TEST_CASE("shifts, alternating flips and TrivialAugment give torchvision's bits"
             {random_crop(20, 1), trivial_augment(), random_flip()}}}) {
     const std::string title = name;
     CAPTURE(device, title);
-    CHECK(fingerprints(augmented_epoch(shape, augment, 20, device).images) == kTorchvision[title]);
+    CHECK(fingerprints(augmented_epoch(shape, augment, 20, device).images) == kAugmented[title]);
   }
 }
 
@@ -72,7 +72,7 @@ TEST_CASE("colour jitter, erasing and cutout give torchvision's values") {
     const std::string title = name;
     CAPTURE(device, title);
     const Batch exact = augmented_epoch(shape, augment, 20, device);
-    CHECK(test::close(projections(exact.images), kTorchvision[title], kSumsRounding));
+    CHECK(test::close(projections(exact.images), kAugmented[title], kSumsRounding));
     CHECK(test::equal(exact.labels, indices(shape[0])));
     for (const DType dtype : {DType::float16, DType::bfloat16})
       CHECK(test::equal(augmented_epoch(shape, augment, 20, device, dtype).images, exact.images.to(dtype)));
@@ -82,8 +82,8 @@ TEST_CASE("colour jitter, erasing and cutout give torchvision's values") {
 TEST_CASE("mixup and CutMix give torchvision's images and labels") {
   const Batch batch =
       augmented_epoch({24, 3, 12, 16}, {kJitter, kErasing, mixup(1.5F), cutmix(1.5F)}, 4, EACH_DEVICE());
-  CHECK(test::close(projections(batch.images), kTorchvision["mixed"], kSumsRounding));
-  CHECK(test::close(projections(batch.labels), kTorchvision["mixed labels"],
+  CHECK(test::close(projections(batch.images), kAugmented["mixed"], kSumsRounding));
+  CHECK(test::close(projections(batch.labels), kAugmented["mixed labels"],
                     {.relative = 1e-6, .absolute = 1e-6}));
 }
 

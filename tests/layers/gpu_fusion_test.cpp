@@ -25,7 +25,7 @@ nn::BatchNorm2d random_norm(int channels, Dice& dice) {
   return norm;
 }
 
-struct Trial {
+struct FusionTrial {
   nn::Sequential parts;  ///< Holds all parameters and buffers.
   Shape input;
   std::function<Tensor(const Tensor&)> run;
@@ -40,10 +40,10 @@ Tensor exact_images(const Shape& shape, int seed, DType dtype, Device device, bo
   return place.view(values.shape()).permute({0, 3, 1, 2});
 }
 
-NamedTensors results_of(Trial (*draw)(Dice&, Device), int round, Device device, DType dtype) {
+NamedTensors results_of(FusionTrial (*draw)(Dice&, Device), int round, Device device, DType dtype) {
   Dice dice(round);
   manual_seed(round);
-  Trial trial = draw(dice, device);
+  FusionTrial trial = draw(dice, device);
   trial.parts.to(device);
   // An unaligned input isn't fused. In 16 bits its rounded values would then pick other winners and slopes.
   const bool unaligned = dice.one_in(8) && dtype == DType::float32;
@@ -64,7 +64,8 @@ NamedTensors results_of(Trial (*draw)(Dice&, Device), int round, Device device, 
   return results;
 }
 
-void check_random_trials(Trial (*draw)(Dice&, Device), int rounds, std::initializer_list<DType> dtypes) {
+void check_random_trials(FusionTrial (*draw)(Dice&, Device), int rounds,
+                         std::initializer_list<DType> dtypes) {
   const Strict strict;
   for (int round = 0; round < sweep_rounds(rounds); ++round) {
     const NamedTensors expected = results_of(draw, round, Device::cpu, DType::float32);
@@ -91,8 +92,8 @@ TEST_CASE("a GPU's BatchNorm pools as the layers do one by one", "[sweep]") {
     if (activation > 0) layers.append(activation == 1 ? nn::Sequential::Entry(nn::ReLU6()) : nn::ReLU());
     layers.append(dice.one_in(2) ? nn::MaxPool2d(2)
                                  : nn::MaxPool2d(3, {.stride = 2, .padding = dice.between(0, 1)}));
-    return Trial{layers, random_images(channels, dice),
-                 [layers](const Tensor& x) mutable { return layers(x); }};
+    return FusionTrial{layers, random_images(channels, dice),
+                       [layers](const Tensor& x) mutable { return layers(x); }};
   };
   check_random_trials(draw, 24, {DType::float32, DType::bfloat16, DType::float16});
 }
@@ -110,9 +111,9 @@ TEST_CASE("a GPU's BatchNorm normalizes a shortcut as the layers do one by one",
       norm.bias = Tensor::ones({channels + 1}, {.device = device}).slice(0, 1);
     }
     nn::Sequential shortcut{norm};
-    return Trial{{{"layers", layers}, {"shortcut", shortcut}},
-                 random_images(channels, dice),
-                 [=](const Tensor& x) mutable { return nn::relu(layers(x) + shortcut(x)); }};
+    return FusionTrial{{{"layers", layers}, {"shortcut", shortcut}},
+                       random_images(channels, dice),
+                       [=](const Tensor& x) mutable { return nn::relu(layers(x) + shortcut(x)); }};
   };
   check_random_trials(draw, 16, {DType::float32, DType::bfloat16, DType::float16});
 }
@@ -131,12 +132,12 @@ TEST_CASE("a GPU's residual blocks give the gradients of their layers one by one
     nn::Sequential shortcut = unit(1, stride);
     nn::Sequential second = unit(dice.among({1, 3}), 1);
     const Activation after = dice.among({Activation::none, Activation::relu});
-    return Trial{{{"first", first}, {"shortcut", shortcut}, {"second", second}},
-                 {2, channels, dice.between(5, 9), dice.between(5, 9)},
-                 [=](const Tensor& input) mutable {
-                   const Tensor x = nn::relu(first(input) + shortcut(input));
-                   return nn::epilogue(second(x) + x, {.activation = after});
-                 }};
+    return FusionTrial{{{"first", first}, {"shortcut", shortcut}, {"second", second}},
+                       {2, channels, dice.between(5, 9), dice.between(5, 9)},
+                       [=](const Tensor& input) mutable {
+                         const Tensor x = nn::relu(first(input) + shortcut(input));
+                         return nn::epilogue(second(x) + x, {.activation = after});
+                       }};
   };
   check_random_trials(draw, 16, {DType::float32});
 }

@@ -9,12 +9,13 @@ namespace {
 constexpr optim::GradScalerOptions kLively = {
     .init_scale = 1000, .growth_factor = 3, .backoff_factor = 0.25, .growth_interval = 2};
 
-struct Training {
+struct ScaledTraining {
   Parameters parameters;
   optim::Adam optimizer;
   optim::GradScaler scaler;
 
-  Training(Device device, const optim::GradScalerOptions& options, const optim::AdamOptions& adam = kAdam)
+  ScaledTraining(Device device, const optim::GradScalerOptions& options,
+                 const optim::AdamOptions& adam = kAdam)
       : parameters(make_parameters(device)), optimizer(parameters, adam), scaler(device, options) {}
 
   void step(const Tensor& loss) {
@@ -27,7 +28,7 @@ struct Training {
 };
 
 TEST_CASE("scaling and clipping give PyTorch's scales and weights") {
-  Training training(EACH_DEVICE(), kLively);
+  ScaledTraining training(EACH_DEVICE(), kLively);
   training.optimizer.set_max_grad_norm(3);
   for (int step = 0; step < kSteps; ++step) {
     training.step(step, step == 3 ? INFINITY : 1);
@@ -39,7 +40,7 @@ TEST_CASE("scaling and clipping give PyTorch's scales and weights") {
 TEST_CASE("one gradient that isn't finite skips the step and halves the scale") {
   const Device device = EACH_DEVICE();
   const double bad = GENERATE(INFINITY, -INFINITY, NAN);
-  Training training(device, {});
+  ScaledTraining training(device, {});
   training.step(0);
   const Tensor weights = joined(training.parameters);
   const NamedTensors state = saved(training.optimizer.state_dict());
@@ -56,7 +57,7 @@ TEST_CASE("one gradient that isn't finite skips the step and halves the scale") 
 }
 
 TEST_CASE("a scale that never helps collapses, and says so") {
-  Training training(EACH_DEVICE(), {});
+  ScaledTraining training(EACH_DEVICE(), {});
   for (int step = 0; step < 31; ++step) training.step(0, INFINITY);
   CHECK_NOTHROW(training.scaler.check_scale(training.scale()));
   for (int step = 0; step < 5; ++step) training.step(0, INFINITY);
@@ -65,7 +66,7 @@ TEST_CASE("a scale that never helps collapses, and says so") {
 }
 
 TEST_CASE("the scale never grows to infinity, and gradients too large to square still count as finite") {
-  Training training(EACH_DEVICE(), {.init_scale = 0x1p124, .growth_interval = 1});
+  ScaledTraining training(EACH_DEVICE(), {.init_scale = 0x1p124, .growth_interval = 1});
   for (int step = 0; step < kSteps; ++step) training.step(step);
   CHECK(training.scale() == 0x1p126);
   CHECK(training.scaler.skipped_steps().item() == 0);
@@ -74,9 +75,9 @@ TEST_CASE("the scale never grows to infinity, and gradients too large to square 
 
 TEST_CASE("clipping still works at the largest scale") {
   const Device device = EACH_DEVICE();
-  Training scaled(device, {.init_scale = 0x1p126});
-  Training plain(device, {.enabled = false});
-  for (Training* training : {&scaled, &plain}) {
+  ScaledTraining scaled(device, {.init_scale = 0x1p126});
+  ScaledTraining plain(device, {.enabled = false});
+  for (ScaledTraining* training : {&scaled, &plain}) {
     training->optimizer.set_max_grad_norm(0.1);
     training->step(0);
   }
@@ -84,7 +85,7 @@ TEST_CASE("clipping still works at the largest scale") {
 }
 
 TEST_CASE("Adam leaves a weight alone whose float16 gradient is zero") {
-  Training training(EACH_DEVICE(), {.init_scale = 1024}, {});
+  ScaledTraining training(EACH_DEVICE(), {.init_scale = 1024}, {});
   const Tensor before = joined(training.parameters);
   for (int step = 0; step < 3; ++step) {
     training.step((training.parameters[0].to(DType::float16) * 0).sum().to(DType::float32));
@@ -94,7 +95,7 @@ TEST_CASE("Adam leaves a weight alone whose float16 gradient is zero") {
 }
 
 TEST_CASE("a scaler that isn't enabled changes nothing") {
-  Training training(EACH_DEVICE(), {.enabled = false});
+  ScaledTraining training(EACH_DEVICE(), {.enabled = false});
   const Tensor loss = loss_of(training.parameters, 0);
   CHECK(training.scaler.scale(loss).is(loss));
   for (int step = 0; step < kSteps; ++step) training.step(step);
@@ -104,10 +105,10 @@ TEST_CASE("a scaler that isn't enabled changes nothing") {
 
 TEST_CASE("a resumed scaler grows when the first would have") {
   const Device device = EACH_DEVICE();
-  Training first(device, kLively);
+  ScaledTraining first(device, kLively);
   first.step(0, INFINITY);
   first.step(0);
-  Training resumed(device, kLively);
+  ScaledTraining resumed(device, kLively);
   resumed.scaler.load_state_dict(saved(first.scaler.state_dict()));
   resumed.step(1);
   CHECK(resumed.scale() == 750);

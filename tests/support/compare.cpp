@@ -42,20 +42,21 @@ Verdict within(const Tensor& actual, const std::vector<double>& expected, const 
   if (!actual.defined()) return {"the tensor is undefined"};
   const std::vector<double> values = actual.to_vector();
   if (values.size() != expected.size()) {
-    return {fmt::format("a tensor {} in place of {} values", to_string(actual.shape()), expected.size())};
+    return {
+        fmt::format("a tensor {} in place of {} values", wick::to_string(actual.shape()), expected.size())};
   }
   constexpr int most_listed = 4;
   int wrong = 0;
   std::string list;
   for (size_t i = 0; i < values.size(); ++i) {
     if (matches(values[i], expected[i], bounds[i]) || ++wrong > most_listed) continue;
-    list += fmt::format("\n  {} is {:.9g}, not {:.9g} ± {:.2g}", to_string(index_of(i, actual.shape())),
+    list += fmt::format("\n  {} is {:.9g}, not {:.9g} ± {:.2g}", wick::to_string(index_of(i, actual.shape())),
                         values[i], expected[i], bounds[i]);
   }
   if (wrong == 0) return {};
   return {fmt::format("{} of {} elements differ in {} {} on {}:{}", wrong, values.size(),
-                      to_string(actual.dtype()), to_string(actual.shape()), to_string(actual.device()),
-                      list)};
+                      wick::to_string(actual.dtype()), wick::to_string(actual.shape()),
+                      wick::to_string(actual.device()), list)};
 }
 
 Verdict close(const Tensor& actual, const std::vector<double>& expected) {
@@ -74,7 +75,8 @@ Verdict close(const Tensor& actual, const Tensor& expected) {
 
 Verdict close(const Tensor& actual, const Tensor& expected, Tolerance allowed) {
   if (actual.defined() && actual.shape() != expected.shape()) {
-    return {fmt::format("the shape is {}, not {}", to_string(actual.shape()), to_string(expected.shape()))};
+    return {fmt::format("the shape is {}, not {}", wick::to_string(actual.shape()),
+                        wick::to_string(expected.shape()))};
   }
   return close(actual, expected.to_vector(), allowed);
 }

@@ -68,13 +68,13 @@ std::string webp_version(void* function) {
 /// For a library that doesn't tell its version.
 std::string is_there(void* /*function*/) { return "found"; }
 
-struct Question {
+struct Inquiry {
   const char *library, *function;
   std::string (*ask)(void* function);
   const LazyLibrary* lazy = nullptr;
 };
 
-constexpr Question kQuestions[] = {
+constexpr Inquiry kInquiries[] = {
     {"cuDNN", "cudnnGetVersion", [](void* function) { return dotted(call<size_t>(function)); },
      &kCudnnLibrary},
     {"cuBLAS", "cublasGetProperty", cublas_version, &kCublasLibrary},
@@ -101,7 +101,7 @@ std::vector<Library> loaded_libraries() {
   };
   add("CUDA runtime", reinterpret_cast<void*>(cudaRuntimeGetVersion), cuda_version);
   add("CUDA driver", reinterpret_cast<void*>(cudaDriverGetVersion), cuda_version);
-  for (const auto& [library, name, ask, lazy] : kQuestions) {
+  for (const auto& [library, name, ask, lazy] : kInquiries) {
     if (lazy != nullptr && *lazy->path == 0) continue;
     try {
       add(library, lazy != nullptr ? lazy->find(name) : dlsym(RTLD_DEFAULT, name), ask);
