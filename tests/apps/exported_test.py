@@ -6,24 +6,14 @@ import struct
 
 from files import Folder, read_safetensors
 from harness import main
+from onnx_run_test import field
 from pictures import COLOURS, read_png, write_folder, write_picture
 from tool import ToolTest
 
 
 def message(*fields):
     """Protocol Buffers' encoding of fields, each a number with an integer, a text or bytes."""
-
-    def varint(number):
-        number %= 1 << 64
-        return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-    encoded = b""
-    for number, value in fields:
-        content = value.encode() if isinstance(value, str) else value
-        is_number = isinstance(content, int)
-        encoded += varint(number << 3 | (0 if is_number else 2))
-        encoded += varint(content) if is_number else varint(len(content)) + content
-    return encoded
+    return b"".join(field(*each) for each in fields)
 
 
 def write_foreign(path, ending, shape=(1, 8, 8, 3)):
