@@ -85,7 +85,7 @@ std::vector<Tensor> forward_with(Self& network, std::tuple<Arguments...> argumen
 template <class Self, class... Arguments>
 Call kept_call([[maybe_unused]] const Arguments&... arguments) {
   Call call;
-  if constexpr ((kCanBeKept<Kept<Arguments>> && ...)) {
+  if constexpr (sizeof...(Arguments) > 0 && (kCanBeKept<Kept<Arguments>> && ...)) {
     if constexpr (requires(Self& network, Kept<Arguments>&... kept) { network.forward(kept...); }) {
       std::tuple<Kept<Arguments>...> kept{arguments...};
       each_tensor(kept, [&](Tensor& tensor) { call.inputs.push_back(tensor = without_values(tensor)); });
