@@ -24,7 +24,10 @@ import numpy as np
 import onnx
 from comparing import difference, session_for
 
-DTYPES = {"F32": np.float32, "F16": np.float16, "I64": np.int64, "U8": np.uint8, "BOOL": np.bool_}
+# NumPy has no bfloat16, so a file with such an input or output is only given to the checker.
+DTYPES = {"F32": "float32", "F16": "float16", "BF16": "uint16", "I64": "int64", "U8": "uint8", "BOOL": "bool"}
+# ONNX doesn't say what these do with a NaN.
+CHOOSING = {"ArgMax", "ArgMin", "ReduceMax", "ReduceMin", "TopK", "MaxPool"}
 # An element may be off by this share of its own size and of its array's largest.
 TOLERANCES = {"float32": 1e-4, "float16": 4e-3}
 QUICK_MODELS = ["mnist_net", "thin_net", "mobilenet_v3_small"]
@@ -48,26 +51,28 @@ def read_case(path: Path) -> tuple[str, list[Any], list[Any]]:
     return name, arrays("input"), arrays("output")
 
 
-def random_outputs(path: Path) -> set[str]:
-    """The values that depend on a draw."""
-    drawn: set[str] = set()
+def open_values(path: Path, has_nan: bool) -> set[str]:
+    """Those that are the runtime's to decide, since they depend on a draw or on a NaN's place in an order."""
+    undecided: set[str] = set()
     for node in onnx.load(path, load_external_data=False).graph.node:
-        if node.op_type.startswith("Random") or drawn.intersection(node.input):
-            drawn.update(node.output)
-    return drawn
+        if node.op_type.startswith("Random") or (has_nan and node.op_type in CHOOSING) or undecided.intersection(node.input):
+            undecided.update(node.output)
+    return undecided
 
 
 def problem_with(path: Path, inputs: list[Any], outputs: list[Any]) -> str | None:
     try:
         onnx.checker.check_model(path, full_check=True)
+        if any(array.dtype == np.uint16 for array in [*inputs, *outputs]):
+            return None
         session = session_for(path)
         names = [port.name for port in session.get_outputs()]
         results = session.run(names, {p.name: x for p, x in zip(session.get_inputs(), inputs, strict=True)})
     except Exception as error:
         return str(error)
-    drawn = random_outputs(path)
+    undecided = open_values(path, any(np.isnan(array).any() for array in inputs))
     for name, actual, expected in zip(names, results, outputs, strict=True):
-        if name in drawn:
+        if name in undecided:
             actual, expected = np.zeros_like(actual), np.zeros_like(expected)
         tolerance = max(TOLERANCES.get(str(array.dtype), 0) for array in [expected, *inputs]) or 1e-4
         largest = float(np.abs(expected[np.isfinite(expected)], dtype=np.float64).max(initial=0))

@@ -30,6 +30,10 @@ Term shape_of_value(NodeBuilder& nodes, const GraphValue& value, const Term& ter
   return nodes.add("Shape", {term}, {}, DType::int64);
 }
 
+bool is_always_empty(const GraphValue& value) {
+  return std::ranges::count(value.shape, 0) > 0 && std::ranges::all_of(value.size_names, &std::string::empty);
+}
+
 Step::Step(NodeBuilder& builder, const GraphBody& graph, const GraphStep& step, Lookup lookup)
     : nodes(builder),
       graph_(graph),

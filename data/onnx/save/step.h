@@ -22,6 +22,8 @@ struct Unwritable : Error {
 Term size_of_value(NodeBuilder& nodes, const GraphValue& value, const Term& term, int dim);
 Term shape_of_value(NodeBuilder& nodes, const GraphValue& value, const Term& term);
 
+bool is_always_empty(const GraphValue& value);
+
 class Step {
  public:
   /// Gives the term that has one of the graph's values.

@@ -165,6 +165,8 @@ Terms write_reduction(Step& step) {
                         : name == "amax" ? "ReduceMax"
                                          : "ReduceMin";
   if (step.rank(0) == 0) return write_same(step);
+  if (name == "mean" && is_always_empty(step.value(0)))  // ONNX leaves that undefined.
+    return {step.nodes.add("Expand", {step.nodes.scalar(NAN), step.nodes.list(step.result().shape)})};
   if (name == "mean" && step.rank(0) == 4 && axes_of(step, "dims") == Shape{2, 3} && step.has("keepdim"))
     return {step.nodes.add("GlobalAveragePool", {step.input(0)})};
   return {step.nodes.reduce(op_type, counted_input(step, 0), axes_of(step, "dims"), step.has("keepdim"))};

@@ -141,6 +141,8 @@ class GraphTranslator {
     }
     for (size_t i = 0; i < recorded.outputs.size(); ++i) {
       const GraphValue& value = body_.values[recorded.outputs[i]];
+      // Runtimes get many operators wrong for empty tensors.
+      if (is_always_empty(value)) results[i] = nodes_.constant(Tensor::empty(value.shape, {wide_dtype(value.dtype)}));
       const bool is_view = value.base != recorded.outputs[i];
       states_[recorded.outputs[i]] = {is_view ? results[i] : nodes_.rounded(results[i], value.dtype),
                                       &recorded, states_[value.base].changes};
