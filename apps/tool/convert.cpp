@@ -34,7 +34,9 @@ onnx::Model model_with_card(const trainer::Weights& weights, const ClassifierFla
   ChosenModel chosen = choose_model(weights, flags, job);
   if (!chosen.knows_names) chosen.card.classes.clear();
   const data::Framing& framing = chosen.card.framing;
-  const auto predict = [&](const std::vector<Tensor>& images) { return std::vector{chosen.network(images[0])}; };
+  const auto predict = [&](const std::vector<Tensor>& images) {
+    return std::vector{chosen.network(images[0])};
+  };
   onnx::Model model =
       chosen.card.model == trainer::kOnnxModel
           ? weights.onnx_model()

@@ -55,7 +55,11 @@ def open_values(path: Path, has_nan: bool) -> set[str]:
     """Those that are the runtime's to decide, since they depend on a draw or on a NaN's place in an order."""
     undecided: set[str] = set()
     for node in onnx.load(path, load_external_data=False).graph.node:
-        if node.op_type.startswith("Random") or (has_nan and node.op_type in CHOOSING) or undecided.intersection(node.input):
+        if (
+            node.op_type.startswith("Random")
+            or (has_nan and node.op_type in CHOOSING)
+            or undecided.intersection(node.input)
+        ):
             undecided.update(node.output)
     return undecided
 
@@ -74,6 +78,8 @@ def problem_with(path: Path, inputs: list[Any], outputs: list[Any]) -> str | Non
     for name, actual, expected in zip(names, results, outputs, strict=True):
         if name in undecided:
             actual, expected = np.zeros_like(actual), np.zeros_like(expected)
+        if actual.dtype == np.float32:  # ONNX Runtime's max-pool starts from the lowest float.
+            actual = np.where(actual == np.finfo(np.float32).min, np.float32(-np.inf), actual)
         tolerance = max(TOLERANCES.get(str(array.dtype), 0) for array in [expected, *inputs]) or 1e-4
         largest = float(np.abs(expected[np.isfinite(expected)], dtype=np.float64).max(initial=0))
         if found := difference(actual, expected, tolerance, tolerance * largest + 1e-7):
@@ -116,7 +122,9 @@ def check_part(programs: Path, part: str, quick: bool) -> bool:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             write_data(folder)
-            done = subprocess.run(command, env=os.environ | {"WICK_ONNX_CASES": name}, cwd=folder, capture_output=True)
+            done = subprocess.run(
+                command, env=os.environ | {"WICK_ONNX_CASES": name}, cwd=folder, capture_output=True
+            )
             cases = sorted(folder.glob("*.safetensors"))
             if done.returncode != 0 or not cases:
                 print(*command, "has failed:", (done.stdout + done.stderr).decode(errors="replace"))

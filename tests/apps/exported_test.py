@@ -57,7 +57,9 @@ class Exported(ToolTest):
     def chances(self, model, *flags, pictures=None):
         """Each picture's probabilities, in the order of the classes."""
         lines = self.output("predict", model, pictures or self.pictures / "red", "--top", 99, *flags)
-        return [guess["probability"] for line in lines for guess in sorted(line["top"], key=lambda g: g["index"])]
+        return [
+            guess["probability"] for line in lines for guess in sorted(line["top"], key=lambda g: g["index"])
+        ]
 
     def names(self):
         (path := self.new_path()).write_text("\n".join(COLOURS))
@@ -82,15 +84,21 @@ class Exported(ToolTest):
         release = Folder(__file__).path.parent / "second_release"
         self.succeeds(self.wick("convert", release / "run", converted := self.new_onnx()))
         picture = release / "photos/0.png"
-        self.assert_close(self.chances(converted, pictures=picture), self.chances(release / "run", pictures=picture))
+        self.assert_close(
+            self.chances(converted, pictures=picture), self.chances(release / "run", pictures=picture)
+        )
 
     def test_a_model_that_the_tool_lacks_predicts_through_its_file(self):
         run = self.train("tiny", "--epochs", 1)
-        self.assert_close([self.output("eval", run.path)[0]["loss"]], [run.description()["result"]["test_loss"]])
+        self.assert_close(
+            [self.output("eval", run.path)[0]["loss"]], [run.description()["result"]["test_loss"]]
+        )
         before = self.chances(run.path)
         self.train("tiny", "--resume", out=run.path)
         self.assertNotEqual(self.chances(run.path), before)
-        self.assert_close([self.output("eval", run.path)[0]["loss"]], [run.description()["result"]["test_loss"]])
+        self.assert_close(
+            [self.output("eval", run.path)[0]["loss"]], [run.description()["result"]["test_loss"]]
+        )
 
         shutil.copy(run.path / "model.onnx", (other := self.new_path()).mkdir() or other)
         self.fails(self.start("tiny", out=other), "already holds a run")
@@ -118,7 +126,9 @@ class Exported(ToolTest):
         self.fails(self.wick("predict", free, picture), "choose one with --image-size", code=2)
         self.fails(self.wick("predict", free, picture, "--image-size", 5), "[1, 3, 5, 5]", "segmentation")
         out = self.new_path()
-        self.output("predict", free, picture, "--image-size", 5, "--task", "segmentation", "--out", out, *PLAIN)
+        self.output(
+            "predict", free, picture, "--image-size", 5, "--task", "segmentation", "--out", out, *PLAIN
+        )
         self.assertEqual(set(read_png(out / picture.name).pixels), {1})
         rows = write_foreign(self.new_onnx(), [], ("n", 3))
         self.fails(self.wick("predict", rows, picture), "float32[n, 3]", "wick run")
@@ -146,15 +156,19 @@ class Exported(ToolTest):
         run = self.succeeds(start("--epochs", 4))
         self.assertEqual(run.description()["result"]["accuracy"], 100)
         self.assertNotEqual(read_safetensors(run.path / "model.safetensors")[1]["body.conv/weight"][2], 10)
-        self.assert_close([self.output("eval", run.path)[0]["loss"]], [run.description()["result"]["test_loss"]], 1e-3)
+        self.assert_close(
+            [self.output("eval", run.path)[0]["loss"]], [run.description()["result"]["test_loss"]], 1e-3
+        )
         resumed = self.succeeds(start("--epochs", 2))
         self.assert_same_run(self.succeeds(start("--epochs", 4, "--resume", out=resumed.path)), run)
         self.assertTrue((resumed.path / "model.onnx").read_bytes() == (run.path / "model.onnx").read_bytes())
 
         again = self.succeeds(start("--epochs", 0, weights=run.path))
         self.assertEqual(again.description()["result"]["accuracy"], 100)
-        self.fails(start("--overwrite", weights=run.path, out=run.path), "name another --out")
-        self.fails(start(weights=write_foreign(self.new_onnx(), ["GlobalAveragePool"])), "can't be fine-tuned")
+        self.fails(start("--overwrite", weights=run.path, out=run.path), "name another --out", code=2)
+        self.fails(
+            start(weights=write_foreign(self.new_onnx(), ["GlobalAveragePool"])), "can't be fine-tuned"
+        )
 
 
 if __name__ == "__main__":

@@ -142,7 +142,9 @@ TEST_CASE("changes in place are saved, with what they do to views", "[saving]") 
     table.select(1, 0).copy_(column);
     table.select(1, 1).fill_(7);
     y.add_(1);
-    return std::vector{y, column, before, table, y, x};
+    const Tensor sums = Tensor::ones({3});
+    nn::cross_entropy(x, x.select(1, 0).gt(0).to(DType::int64) * 2, {.loss_and_correct = sums});
+    return std::vector{y, column, before, table, y, x, sums};
   };
   const Tensor x = seeded({5, 3}, 1);
   const std::vector<Tensor> results = run_saved("in place", trace(function, {seeded({2, 3}, 0)}), {x});

@@ -29,7 +29,7 @@ constexpr uint32_t kDirectionSeed = 300;
 
 /// All that Graph::save() may refuse, in the words of its errors.
 constexpr std::string_view kUnwritable[] = {"batch_norm in training mode", "dropout in training mode",
-                                            "attention with dropout"};
+                                            "max_pool2d with dropout", "attention with dropout"};
 
 /// What the reference makes of a case.
 struct Expected {

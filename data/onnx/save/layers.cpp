@@ -184,7 +184,6 @@ Terms write_recurrent(Step& step) {
 
 Terms write_label_loss(Step& step) {
   NodeBuilder& nodes = step.nodes;
-  if (step.input(2).defined()) throw Unwritable("with loss_and_correct");
   const Term scores = step.name() == "nll_loss" ? step.input(0) : nodes.add("LogSoftmax", {step.input(0)});
   const Term counted = nodes.add("Not", {nodes.compare("Equal", step.input(1), step.number("ignore_index"))});
   const Term index = nodes.unsqueeze(nodes.where(counted, step.input(1), nodes.whole(0)), {1});
@@ -195,11 +194,21 @@ Terms write_label_loss(Step& step) {
   const Term losses = write_expressions(nodes, {where(operand(0), loss, 0)},
                                         {counted, nodes.add("Squeeze", {own, nodes.list({1})}),
                                          nodes.reduce("ReduceMean", scores, {1}, false)})[0];
-  if (step.text("reduction") == "none") return {losses};
-  const Term sum = nodes.reduce("ReduceSum", losses, {}, false);
-  if (step.text("reduction") == "sum") return {sum};
-  const Term count = nodes.reduce("ReduceSum", nodes.cast(counted, DType::float32), {}, false);
-  return write_expressions(nodes, {operand(0) / maximum(operand(1), 1)}, {sum, count});
+  const auto total = [&](const Term& rows) {
+    return nodes.reduce("ReduceSum", nodes.cast(rows, DType::float32), {}, false);
+  };
+  const std::string reduction = step.text("reduction");
+  Terms results{reduction == "none" ? losses : total(losses)};
+  if (reduction == "mean")
+    results = write_expressions(nodes, {operand(0) / maximum(operand(1), 1)}, {results[0], total(counted)});
+  if (!step.input(2).defined()) return results;
+  // It also adds to loss_and_correct.
+  const Term guesses =
+      nodes.add("ArgMax", {step.input(0)}, {{"axis", int64_t{1}}, {"keepdims", int64_t{0}}}, DType::int64);
+  const Term right = nodes.add("And", {counted, nodes.compare("Equal", guesses, step.input(1))});
+  const Term sums = nodes.list_of({total(losses), total(right), total(counted)});
+  results.push_back(nodes.add("Add", {step.input(2), nodes.reshape(sums, step.value(2).shape)}));
+  return results;
 }
 
 Terms write_binary_loss(Step& step) {
@@ -223,7 +232,7 @@ std::span<const NamedTranslation> layer_translations() { return kLayerTranslatio
 Terms translate_epilogue(Step& step) {
   NodeBuilder& nodes = step.nodes;
   const ops::Epilogue& op = *step.as<ops::Epilogue>();
-  if (op.dropout != 0) throw Unwritable("in training mode");
+  if (op.dropout != 0) throw Unwritable(op.pool ? "with dropout" : "in training mode");
   const Term biased = with_bias(nodes, step.input(0), float_input(step, 1), step.rank(0), op.by_rows);
   const Term x = with_activation(nodes, biased, op.activation, op.negative_slope);
   if (!op.pool) return {x};

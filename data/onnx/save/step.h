@@ -85,7 +85,8 @@ class Step {
   std::set<size_t> followed_;
 };
 
-/// Returns the step's results or, if it changes inputs, their new values. They may have any dtype.
+/// Returns the step's results, and then the new values of the inputs that it changes. They may have any
+/// dtype.
 using Translation = Terms (*)(Step&);
 
 struct NamedTranslation {

@@ -132,8 +132,9 @@ class GraphTranslator {
     try {
       results = translate(step);
       step.check_nothing_else_varies();
-      for (size_t input = 0, next = 0; recorded.outputs.empty() && input < recorded.inputs.size(); ++input) {
-        if (recorded.operation->changes(input)) change(recorded.inputs[input], results[next++]);
+      for (size_t input = 0, next = recorded.outputs.size(); input < recorded.inputs.size(); ++input) {
+        if (recorded.inputs[input] >= 0 && recorded.operation->changes(input))
+          change(recorded.inputs[input], results[next++]);
       }
     } catch (const Unwritable& cause) {
       refusals_.insert(fmt::format("{}{}{}", step.name(), *cause.what() == '\0' ? "" : " ", cause.what()));
@@ -142,7 +143,8 @@ class GraphTranslator {
     for (size_t i = 0; i < recorded.outputs.size(); ++i) {
       const GraphValue& value = body_.values[recorded.outputs[i]];
       // Runtimes get many operators wrong for empty tensors.
-      if (is_always_empty(value)) results[i] = nodes_.constant(Tensor::empty(value.shape, {wide_dtype(value.dtype)}));
+      if (is_always_empty(value))
+        results[i] = nodes_.constant(Tensor::empty(value.shape, {wide_dtype(value.dtype)}));
       const bool is_view = value.base != recorded.outputs[i];
       states_[recorded.outputs[i]] = {is_view ? results[i] : nodes_.rounded(results[i], value.dtype),
                                       &recorded, states_[value.base].changes};
