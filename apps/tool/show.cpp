@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include <wick/apps/tool/commands.h>
@@ -33,13 +34,14 @@ void count_operators(const onnx::NodeGraph& graph, std::map<std::string, int64_t
 
 /// What the file says, which can be shown even if wick can't run it.
 void print_contents(const onnx::Model& model) {
-  const auto& initializers = model.graph.initializers;
+  std::set<std::string> initializers;
+  for (const onnx::Initializer& each : model.graph.initializers) initializers.insert(each.name);
   print_fact("Opset", fmt::format("{}", model.opset));
   if (!model.producer_name.empty())
     print_fact("Written by", model.producer_name + " " + model.producer_version);
   for (const auto& [key, value] : model.metadata) print_fact("Metadata", key + ": " + value);
   for (const onnx::ValueInfo& input : model.graph.inputs) {
-    if (std::ranges::count(initializers, input.name, &onnx::Initializer::name) == 0)
+    if (!initializers.contains(input.name))
       print_fact("Input", input.name + ": " + onnx::make_port(input).type());
   }
   for (const onnx::ValueInfo& output : model.graph.outputs)

@@ -30,7 +30,7 @@ POOL = {
     "transformers": "bert distilbert roberta albert electra mpnet gpt2 llama qwen2 vit deit dinov2 segformer",
 }
 PUBLISHED = "Xenova/all-MiniLM-L6-v2"
-TOLERANCE = 1e-3  # Of the largest output.
+TOLERANCE = 1e-3  # Of the most by which the outputs for two inputs differ.
 
 
 def drawn(seed: int, count: int) -> list[tuple[str, str]]:
@@ -82,16 +82,21 @@ def race(path: Path, inputs: Arrays, arguments: argparse.Namespace) -> tuple[flo
     return min(ours), min(theirs)
 
 
-def error_of(path: Path, inputs: Arrays, arguments: argparse.Namespace) -> float:
-    """The largest difference, as a share of the largest output."""
+def batch_of(pair: Arrays, size: int) -> Arrays:
+    return {name: array[np.arange(size) % 2] for name, array in pair.items()}
+
+
+def error_of(path: Path, pair: Arrays, arguments: argparse.Namespace) -> float:
+    """The largest error at a batch of three, as a share of what the choice of the input changes."""
+    inputs = batch_of(pair, 3)
     session = session_for(path, arguments.threads)
     flags = ["--device", "cpu", "--threads", str(arguments.threads)]
     outputs, _ = run_in_wick(arguments.bin / "wick", path, inputs, flags)
     errors = []
     for port, expected in zip(session.get_outputs(), session.run(None, inputs), strict=True):
-        largest = np.abs(expected).max()
+        largest = np.abs(expected[0] - expected[1]).max()
         if not 0 < largest < np.inf:
-            raise WickError(f"ONNX Runtime's {port.name} reaches {largest}, so it tells nothing")
+            raise WickError(f"ONNX Runtime's {port.name} changes by {largest}, so it tells nothing")
         if found := difference(outputs[port.name], expected, 0, TOLERANCE * largest):
             raise WickError(f"{port.name}: {found}")
         errors.append(float(np.abs(outputs[port.name] - expected).max() / largest))
@@ -107,7 +112,7 @@ def parse_arguments() -> Any:
     parser.add_argument(
         "--only", nargs="+", default=[""], help="takes only the files whose labels hold one of these"
     )
-    parser.add_argument("--batch", type=int, default=1, help="the files were exported at 2")
+    parser.add_argument("--batch", type=int, default=1, help="for the timing")
     parser.add_argument("--time", action="store_true", help="also times both, which needs an idle machine")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeat", type=int, default=15, help="the runs of which a median is taken")
@@ -126,15 +131,14 @@ def main() -> None:
     for label, path, pair in [*files, published_file(arguments.cache)]:
         if not any(part in label for part in arguments.only):
             continue
-        inputs = {name: array[np.arange(arguments.batch) % 2] for name, array in pair.items()}
         try:
-            line = f"off by {error_of(path, inputs, arguments):.0e}"
+            line = f"off by {error_of(path, pair, arguments):.0e}"
         except WickError as error:
             failures += 1
             print(f"{label:56}FAILED: {error}", flush=True)
             continue
         if arguments.time:
-            ours, theirs = race(path, inputs, arguments)
+            ours, theirs = race(path, batch_of(pair, arguments.batch), arguments)
             speedups.append(theirs / ours)
             line += f"  wick {ours:7.2f} ms  ONNX Runtime {theirs:7.2f} ms  {speedups[-1]:.2f} times as fast"
         print(f"{label:56}{line}", flush=True)

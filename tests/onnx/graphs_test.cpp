@@ -198,17 +198,23 @@ TEST_CASE("integers are divided exactly, and wrap around in a narrower type") {
   const Names in{s.input({-1}, int64), s.input({-1}, int64)};
   s.output(s("Div", in), int64).output(s("Mod", in), int64).output(s("BitwiseXor", in), int64);
   s.output(s("Cast", {in[0]}, {{"to", static_cast<int64_t>(int32)}}), int32);
+  const Names shifted{in[0], s("Mod", {in[1], s.number(66, DType::int64)})};
+  for (const std::string way : {"LEFT", "RIGHT"})
+    s.output(s("BitShift", shifted, {{"direction", way}}), int64);
   const std::vector<Tensor> results =
-      s.load(18).to(device).run({integers(a).to(device), integers(b).to(device)});
-  std::vector<Shape> expected(4);
+      s.load(28).to(device).run({integers(a).to(device), integers(b).to(device)});
+  std::vector<Shape> expected(6);
   for (size_t i = 0; i < a.size(); ++i) {
     const int64_t rest = a[i] % b[i];
     expected[0].push_back(a[i] / b[i]);
     expected[1].push_back(rest != 0 && (rest < 0) != (b[i] < 0) ? rest + b[i] : rest);
     expected[2].push_back(a[i] ^ b[i]);
     expected[3].push_back(static_cast<int32_t>(a[i]));
+    const int64_t count = (b[i] % 66 + 66) % 66;
+    expected[4].push_back(count > 63 ? 0 : a[i] << count);
+    expected[5].push_back(a[i] >> std::min<int64_t>(count, 63));
   }
-  for (size_t i = 0; i < 4; ++i)
+  for (size_t i = 0; i < expected.size(); ++i)
     CHECK(results[i].to(Device::cpu).ne(integers(expected[i])).sum().item() == 0);
 }
 

@@ -82,9 +82,7 @@ Marks weights_of_layers(Program& program) {
   Marks is_weight = used_as(program, "wf");
   Marks is_product(is_weight.size());
   for_each_step(program.main, [&](const Step& step) {
-    if (step.op->name == "MatMul" && step.inputs.size() == 2 && step.inputs[1] >= 0 &&
-        program.values[step.inputs[1]].tensor.defined())
-      mark(is_product, step.outputs);
+    if (step.op->name == "MatMul") mark(is_product, step.outputs);
     if (step.op->name == "Add" && any_marked(is_product, step.inputs)) mark(is_weight, step.inputs);
   });
   return is_weight;

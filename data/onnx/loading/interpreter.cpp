@@ -116,6 +116,11 @@ Tensors interpret(const Program& program, const Tensors& inputs, int64_t most_tr
   Arguments arguments;
   for (size_t i = 0; i < inputs.size(); ++i)
     arguments.push_back({inputs[i], program.declared_inputs[i].type});
+  // A caller may change a result in place, so none shares a constant's memory.
+  std::set<const Storage*> constants;
+  for (const Argument& value : program.values) {
+    if (value.tensor.defined()) constants.insert(&storage_of(value.tensor));
+  }
   Tensors outputs;
   for (const Argument& result : Interpreter(program, most_trips).run(program.main, std::move(arguments))) {
     const ValueInfo& declared = program.main.declared_outputs[outputs.size()];
@@ -125,12 +130,9 @@ Tensors interpret(const Program& program, const Tensors& inputs, int64_t most_tr
                              : result.type == declared.type && result.tensor.dtype() == dtype,
           "its output \"{}\" is declared as {}, but comes out as {}", declared.name, name_of(declared.type),
           name_of(result.type));
-    // A caller may change a result in place, so none shares a constant's memory.
-    const auto holds_it = [&](const Argument& stored) {
-      return stored.tensor.defined() && &storage_of(stored.tensor) == &storage_of(result.tensor);
-    };
+
     const Tensor output = result.on(program.device);
-    outputs.push_back(std::ranges::any_of(program.values, holds_it) ? output.clone() : output);
+    outputs.push_back(constants.contains(&storage_of(output)) ? output.clone() : output);
   }
   finish_deferred_work();
   return outputs;

@@ -139,7 +139,7 @@ class LoadedGraph final : public GraphProgram {
   /// none if they depend on the inputs' values.
   std::optional<Graph> plan_for(const Tensors& inputs) const {
     std::pair<DType, std::vector<Shape>> key{autocast_dtype(), {}};
-    for (const Tensor& input : inputs) key.second.push_back(input.shape());
+    for (const Tensor& input : inputs) key.second.insert(key.second.end(), {input.shape(), input.strides()});
     const std::scoped_lock lock(mutex_);
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
     if (plans_.size() == kMostPlans) plans_.erase(plans_.begin());

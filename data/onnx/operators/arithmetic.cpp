@@ -113,13 +113,17 @@ Tensor one_of_two(const Tensor& a, const Tensor& b) { return a.ne(b); }
 /// A count that is negative, or as large as the type's bits, shifts all of them out.
 Tensor shift_bits(Call& c) {
   const Tensor x = wide(c, 0);
-  const Tensor count = where(c[1].lt(0), 64, wide(c, 1).clamp_max(64));
-  // In two halves, since int64 holds no power of two above the 62nd.
-  const Tensor two = Tensor::full({}, 2, {DType::int64, c.device});
-  const Tensor first = two.pow(count.clamp_max(32));
-  const Tensor second = two.pow((count - 32).clamp_min(0));
-  if (c.get_choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return cast(x * first * second, c.type());
-  return divide_rounding_down(divide_rounding_down(x, first).quotient, second).quotient.to(c[0].dtype());
+  const Tensor count = where(c[1].lt(0), 64, wide(c, 1));
+  // int64 holds no power of two above the 62nd.
+  const auto power = [&](const Tensor& exponent) {
+    return Tensor::full({}, 2, {DType::int64, c.device}).pow(exponent.clamp(0, 62));
+  };
+  if (c.get_choice("direction", {"LEFT", "RIGHT"}) == "RIGHT")
+    return where(count.gt(62), 0 - x.lt(0), divide_rounding_down(x, power(count)).quotient).to(c[0].dtype());
+  // The bits that stay are multiplied, and the one above them becomes the sign.
+  const auto [above, staying] = divide_rounding_down(x, power(63 - count));
+  const Tensor shifted = staying * power(count) + modulo(above, 2) * INT64_MIN;
+  return cast(where(count.eq(0), x, where(count.gt(63), 0, shifted)), c.type());
 }
 
 }  // namespace

@@ -113,6 +113,8 @@ std::vector<ResizedAxis> resized_axes(const Call& c, bool crops) {
   const std::vector<int> axes =
       c.find("axes") == nullptr ? every_axis(x.dim()) : wrap_axes(c.get_ints("axes"), x.dim());
   const bool has_sizes = c.has(3) && c.at(3).tensor.numel() > 0;
+  check(has_sizes || !crops,
+        "wick doesn't support tf_crop_and_resize with scales, on whose sizes runtimes disagree");
   const Shape sizes = has_sizes ? c.at(3).read_ints() : Shape();
   std::vector<double> scales = has_sizes ? std::vector<double>(sizes.size()) : c.at(2).read_floats();
   const std::vector<double> region = crops ? c.at(1).read_floats() : std::vector<double>(2 * axes.size());
