@@ -49,7 +49,8 @@ def open_vino(_: nn.Module, graph: Path, images: torch.Tensor) -> Predict:
 
 def inductor(model: nn.Module, _: Path, images: torch.Tensor) -> Predict:
     compiled = torch.compile(model, options={"freezing": True}, dynamic=False)
-    return torch.no_grad()(lambda: compiled(images))
+    predict: Predict = torch.no_grad()(lambda: compiled(images))
+    return predict
 
 
 PEERS = {"onnxruntime": onnx_runtime, "openvino": open_vino, "compiled": inductor}
