@@ -10,8 +10,8 @@ wick_unit(wick-trainer predicting "/hub/" "/(pretrained|weights|onnx_network|jso
 wick_unit(wick-trainer commands "/(cli|datasets|store|support)/" "/app[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer loop ".")
 target_link_libraries(wick-trainer PUBLIC wick::wick
-  PRIVATE CLI11::CLI11 CURL::libcurl LibMD::LibMD fmt::fmt nlohmann_json::nlohmann_json)
-target_include_directories(wick-trainer SYSTEM PRIVATE ${WICK_PROTOZERO_INCLUDE_DIR})
+  PRIVATE CLI11::CLI11 LibMD::LibMD fmt::fmt nlohmann_json::nlohmann_json)
+target_include_directories(wick-trainer SYSTEM PRIVATE ${WICK_PROTOZERO_INCLUDE_DIR} ${CURL_INCLUDE_DIRS})
 # The trainer only steers, so optimizing it harder would cost build time and gain nothing.
 target_compile_options(wick-trainer PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(store/versions.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -39,6 +39,7 @@ const LazyLibrary kCudnnLibrary{"cuDNN", WICK_CUDNN_PATH, {&kCublasLibrary, &kNv
 const LazyLibrary kCublasLibrary{"cuBLAS", WICK_CUBLAS_PATH};
 const LazyLibrary kNcclLibrary{"NCCL", WICK_NCCL_PATH};
 const LazyLibrary kArchiveLibrary{"libarchive", WICK_ARCHIVE_PATH};
+extern const LazyLibrary kCurlLibrary{"libcurl", WICK_CURL_PATH};
 const LazyLibrary kJpegLibrary{"libjpeg-turbo", WICK_JPEG_PATH};
 const LazyLibrary kWebpLibrary{"libwebp", WICK_WEBP_PATH};
 const LazyLibrary kTiffLibrary{"libtiff", WICK_TIFF_PATH};

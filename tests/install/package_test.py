@@ -142,7 +142,7 @@ class PackageTest(ConsumerTest):
             "-o",
             program,
         )
-        self.assertNotRegex(self.output_of("ldd", program), r"lib(cud|cublas|nccl|mpi|archive|icu)|not found")
+        self.assertNotRegex(self.output_of("ldd", program), r"lib(cud|cublas|curl|nccl|mpi|archive|icu)|not found")
         return program
 
     def test_predictors_build_with_pkg_config_and_need_no_large_library(self):
@@ -178,7 +178,7 @@ class PackageTest(ConsumerTest):
         self.assertIn("no component named tutor", error_of(self.prefix, "tutor"))
         other = shutil.copytree(self.prefix, self.new_path(), ignore=shutil.ignore_patterns("bin"))
         (config,) = other.rglob("wick-config.cmake")
-        config.write_text(config.read_text().replace("libcurl", "libabsent"))
+        config.write_text(config.read_text().replace("libmd.", "libabsent."))
         self.assertIsNone(error_of(other, ""))
         self.assertRegex(error_of(other, "trainer"), "wick::trainer needs .* not found: libabsent")
         config.write_text(config.read_text().replace("libz.", "libgone."))

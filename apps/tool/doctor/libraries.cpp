@@ -6,6 +6,7 @@
 #include <array>
 
 #include <wick/apps/tool/doctor/libraries.h>
+#include <wick/apps/trainer/hub/curl_library.h>
 #include <wick/data/formats/unicode.h>
 #include <wick/kernels/runtime/error.h>
 #include <wick/kernels/runtime/lazy_library.h>
@@ -87,7 +88,7 @@ constexpr Inquiry kInquiries[] = {
     {"libtiff", "TIFFGetVersion", first_number, &kTiffLibrary},
     {"libcsv", "csv_parse", is_there, &kCsvLibrary},
     {"utf8proc", "utf8proc_version", first_number, &kUnicodeLibrary},
-    {"libcurl", "curl_version", first_number},
+    {"libcurl", "curl_version", first_number, &kCurlLibrary},
 };
 
 }  // namespace

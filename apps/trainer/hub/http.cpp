@@ -7,6 +7,7 @@
 #include <regex>
 #include <thread>
 
+#include <wick/apps/trainer/hub/curl_library.h>
 #include <wick/apps/trainer/hub/environment.h>
 #include <wick/apps/trainer/hub/http.h>
 #include <wick/apps/trainer/support/passwords.h>
@@ -17,6 +18,23 @@
 
 namespace wick::trainer {
 namespace {
+
+WICK_LAZY(kCurlLibrary, curl_easy_cleanup);
+WICK_LAZY(kCurlLibrary, curl_easy_init);
+WICK_LAZY(kCurlLibrary, curl_easy_nextheader);
+WICK_LAZY(kCurlLibrary, curl_easy_perform);
+WICK_LAZY(kCurlLibrary, curl_easy_strerror);
+WICK_LAZY(kCurlLibrary, curl_free);
+WICK_LAZY(kCurlLibrary, curl_url);
+WICK_LAZY(kCurlLibrary, curl_url_cleanup);
+WICK_LAZY(kCurlLibrary, curl_url_get);
+WICK_LAZY(kCurlLibrary, curl_url_set);
+
+/// A LazyFunction can't stand for a function that takes any arguments.
+template <class Key, class Value>
+void call_with_any_value(const char* name, CURL* curl, Key key, Value value) {
+  reinterpret_cast<CURLcode (*)(CURL*, Key, ...)>(kCurlLibrary.find(name))(curl, key, value);
+}
 
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
@@ -109,13 +127,13 @@ class Transfer {
  private:
   template <class Value>
   void set(CURLoption option, Value value) {
-    curl_easy_setopt(curl_.get(), option, value);
+    call_with_any_value("curl_easy_setopt", curl_.get(), option, value);
   }
 
   template <class Value>
   Value info(CURLINFO name) const {
     Value value{};
-    curl_easy_getinfo(curl_.get(), name, &value);
+    call_with_any_value("curl_easy_getinfo", curl_.get(), name, &value);
     return value;
   }
 
