@@ -202,7 +202,7 @@ class Convert(ToolTest):
         self.assertEqual(target.read_text(), "mine")
         self.succeeds(self.wick("convert", run.path, target, "--overwrite"))
         self.assertTrue(zipfile.is_zipfile(target))
-        self.fails(self.wick("convert", run.path, "weights.onnx"), "weights.onnx")
+        self.fails(self.wick("convert", run.path, "weights.h5"), "weights.h5")
         self.fails(self.wick("convert", run.path), "the file to write", code=2)
 
 

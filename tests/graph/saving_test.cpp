@@ -216,7 +216,11 @@ void keep_model(const std::string& name, nn::Module& model, int channels, int si
   model.apply([&](nn::Module& layer) {
     auto* norm = dynamic_cast<nn::BatchNorm*>(&layer);
     layer.train(norm != nullptr || !layer.children().empty());
-    if (norm != nullptr) norm->options.momentum = 1;
+    if (norm != nullptr) {
+      norm->options.momentum = 1;
+      // A deep network of random weights magnifies rounding errors, unless most of its ReLUs are open.
+      if (norm->bias.defined()) norm->bias.add_(1);
+    }
     has_statistics = has_statistics || norm != nullptr;
   });
   const Tensor images = seeded({3, channels, side, side}, 0);

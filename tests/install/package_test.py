@@ -142,7 +142,9 @@ class PackageTest(ConsumerTest):
             "-o",
             program,
         )
-        self.assertNotRegex(self.output_of("ldd", program), r"lib(cud|cublas|curl|nccl|mpi|archive|icu)|not found")
+        self.assertNotRegex(
+            self.output_of("ldd", program), r"lib(cud|cublas|curl|nccl|mpi|archive|icu)|not found"
+        )
         return program
 
     def test_predictors_build_with_pkg_config_and_need_no_large_library(self):
