@@ -40,6 +40,7 @@ void ModelCalls::see(const nn::detail::Call& call, bool is_training) {
     is_of_training_ = is_training;
   }
   std::vector<Shape> shapes;
+  shapes.reserve(call.inputs.size());
   for (const Tensor& input : call.inputs) shapes.push_back(input.shape());
   if (shapes_.size() < kMostShapes && std::ranges::count(shapes_, shapes) == 0) shapes_.push_back(shapes);
 }
@@ -58,7 +59,8 @@ std::vector<FreeSize> ModelCalls::varied_sizes() const {
           series.push_back(shapes[input][dim]);
       }
       const bool varies = std::ranges::min(series) < std::ranges::max(series);
-      if (!varies && !(dim == 0 && (names.empty() || names.contains(series)))) continue;
+      const bool is_batch = dim == 0 && (names.empty() || names.contains(series));
+      if (!varies && !is_batch) continue;
       const std::string name = names.empty() ? "batch" : fmt::format("size{}", names.size());
       sizes.push_back({names.try_emplace(series, name).first->second, input, dim});
     }

@@ -77,9 +77,10 @@ class GraphOfPictures final : public nn::Module {
 /// The node that computes a value, behind those of some types, which pass their first input on.
 const Node* maker_behind(const onnx::NodeGraph& graph, std::string value,
                          const std::set<std::string>& passed) {
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    const Node* node = &graph.nodes[index];
     if (std::ranges::count(node->outputs, value) == 0) continue;
-    if (!passed.contains(node->op_type) || node->inputs.empty()) return &*node;
+    if (!passed.contains(node->op_type) || node->inputs.empty()) return node;
     value = node->inputs[0];
   }
   return nullptr;

@@ -152,7 +152,8 @@ void NodeBuilder::finish(const Terms& results, NodeGraph& graph) {
   const auto rename = [&](std::string& name) {
     if (const auto found = new_names.find(name); found != new_names.end()) name = found->second;
   };
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+  for (size_t index = nodes_.size(); index-- > 0;) {
+    Node* node = &nodes_[index];
     if (std::ranges::none_of(node->outputs, is_needed)) continue;
     needed.insert(node->inputs.begin(), node->inputs.end());
     std::ranges::for_each(node->inputs, rename);

@@ -40,6 +40,7 @@ Terms translate(Step& step) {
 
 ValueInfo info_of(const GraphPort& port) {
   std::vector<Dimension> shape;
+  shape.reserve(port.shape.size());
   for (size_t dim = 0; dim < port.shape.size(); ++dim)
     shape.push_back({port.shape[dim], port.size_names[dim] == "?" ? "" : port.size_names[dim]});
   return {port.name, element_type_of(port.dtype), shape};
