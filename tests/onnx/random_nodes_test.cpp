@@ -88,8 +88,8 @@ void run_random_node(const onnx::Operator& op, Dice& dice) {
   const std::string result =
       s(std::string(op.name), names, attributes, dice.one_in(6) ? dice.between(2, 4) : 1);
   const Graph graph = s.output(s("Cast", {result}, {{"to", int64_t{1}}})).load(dice.among({11, 18, 23}));
-  INFO(graph);
   const Tensor plain = graph.run(inputs)[0];
+  INFO(graph);
   if (op.kind == onnx::Operator::random || plain.numel() > 1000) return;
   Tensor frozen;
   REQUIRE_NOTHROW(frozen = graph.freeze().run(inputs)[0]);
