@@ -1,4 +1,4 @@
-"""Networks of timm, torchvision and transformers with random weights, as both of PyTorch's exporters write them."""
+"""Networks of timm, torchvision and transformers with random weights, from both of PyTorch's exporters."""
 
 import contextlib
 import io

@@ -25,8 +25,8 @@ POOL = {
         convnextv2_atto poolformer_s12 mobilevit_xxs deit_tiny_patch16_224 vit_small_patch32_224 pit_ti_224
         pvt_v2_b0 resmlp_12_224 gmlp_ti16_224 levit_128s""",
     "torchvision": """resnet18 resnet34 resnet50 resnext50_32x4d squeezenet1_1 shufflenet_v2_x1_0 mobilenet_v2
-        mobilenet_v3_small mobilenet_v3_large mnasnet1_0 efficientnet_b0 regnet_x_400mf regnet_y_400mf googlenet
-        densenet121 convnext_tiny lraspp_mobilenet_v3_large deeplabv3_mobilenet_v3_large""",
+        mobilenet_v3_small mobilenet_v3_large mnasnet1_0 efficientnet_b0 regnet_x_400mf regnet_y_400mf
+        googlenet densenet121 convnext_tiny lraspp_mobilenet_v3_large deeplabv3_mobilenet_v3_large""",
     "transformers": "bert distilbert roberta albert electra mpnet gpt2 llama qwen2 vit deit dinov2 segformer",
 }
 PUBLISHED = "Xenova/all-MiniLM-L6-v2"

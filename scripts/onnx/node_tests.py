@@ -1,7 +1,7 @@
 """Runs ONNX's own node tests through `wick run`.
 
-Those count whose inputs and outputs are float32, integer and bool tensors, and which ONNX Runtime passes. wick
-must pass 85% of them, refuse the rest by name, and get none wrong.
+Those count whose inputs and outputs are float32, integer and bool tensors, and which ONNX Runtime passes.
+wick must pass 85% of them, refuse the rest by name, and get none wrong.
 """
 
 import argparse
@@ -85,8 +85,9 @@ def main() -> None:
             print(f"{outcome:8}{case.name}: {detail}", flush=True)
     share = counts["passed"] / max(counts.total(), 1)
     print(
-        f"Of {counts.total()} tests, wick passed {counts['passed']} ({share:.1%}), refused {counts['refused']} by "
-        f"name, failed {counts['failed']} with another error, and got {counts['wrong']} wrong."
+        f"Of {counts.total()} tests, wick passed {counts['passed']} ({share:.1%}), "
+        f"refused {counts['refused']} by name, failed {counts['failed']} with another error, "
+        f"and got {counts['wrong']} wrong."
     )
     sys.exit(counts["wrong"] + counts["failed"] > 0 or share < LEAST_SHARE)
 

@@ -1,4 +1,4 @@
-"""Compares wick with ONNX Runtime on seeded random nodes, for the operators whose attributes combine in many ways."""
+"""Compares wick with ONNX Runtime on random nodes of the operators whose attributes combine in many ways."""
 
 import argparse
 import random
@@ -66,7 +66,7 @@ def resize(dice: Dice) -> Node:
         "coordinate_transformation_mode": dice.choice(mappings),
     }
     if attributes["mode"] == "nearest" and attributes["coordinate_transformation_mode"].endswith("symmetric"):
-        # There ONNX Runtime finds 0.99999996 for a place of exactly 1, so it can't judge a rounding to one side.
+        # There ONNX Runtime finds 0.99999996 for a place of exactly 1, so it can't judge floor or ceil.
         attributes["nearest_mode"] = "round_prefer_floor"
     x = dice.floats(2, dice.choice([1, 16]), *dice.numbers(2, 4, 9))
     if dice.random() < 0.5:

@@ -1,9 +1,11 @@
 // Loaded graphs beside wick's own functions. scripts/onnx/node_tests.py has ONNX's tests of each operator.
 #include <cfloat>
 #include <cmath>
+#include <future>
 #include <numbers>
 #include <sstream>
 
+#include <wick/core/autocast.h>
 #include <wick/core/autograd.h>
 #include <wick/core/ops/functional.h>
 #include <wick/core/profiler.h>
@@ -84,6 +86,24 @@ TEST_CASE("a loaded network predicts, frozen or not, and has the gradients of it
   CHECK(equal(onnx::stored_model(graph)->graph.initializers[6].value.tensor, parameters.back()));
   CHECK_ERROR(graph(seeded({2, 3, 6, 5}, 1, {.device = device})), "sketch", "float32[batch, 3, 6, 6]",
               "[2, 3, 6, 5]");
+}
+
+TEST_CASE("a loaded graph follows autocast, and threads share a frozen one") {
+  const SmallNetwork network;
+  const Graph graph = network.s.load();
+  const Graph frozen = graph.freeze();
+  const Tensor images = seeded({2, 3, 6, 6}, 10);
+  const Tensor expected = network.expected(images);
+  for (const Graph& each : {graph, frozen}) {
+    const Autocast narrow(DType::bfloat16);
+    const Tensor result = each(images);
+    CHECK(close(result, expected, {0.05, 0.05}));
+    CHECK_FALSE(close(result, expected, kSums));
+  }
+  const auto predict = [&] { return frozen(images).to_vector(); };
+  std::future<std::vector<double>> results[] = {std::async(std::launch::async, predict),
+                                                std::async(std::launch::async, predict)};
+  for (auto& result : results) CHECK(close(expected, result.get(), kSums));
 }
 
 TEST_CASE("a frozen graph has no kernel for shape arithmetic, a bias, a residual or a ReLU") {

@@ -64,8 +64,8 @@ Tensor random_input(Dice& dice, char role, const Shape& usual) {
       dice.among({DType::int64, DType::int64, DType::int64, DType::int64, DType::uint8, DType::boolean}));
 }
 
-/// Throws an Error for nonsense. Otherwise it checks that freezing changes nothing.
-void run_random_node(const onnx::Operator& op, Dice& dice) {
+/// Throws an Error for nonsense. Otherwise it checks that a frozen graph on the device gives the same.
+void run_random_node(const onnx::Operator& op, Dice& dice, Device device) {
   Shape usual(dice.between(0, 5));
   for (int64_t& size : usual) size = dice.one_in(25) ? 0 : dice.among({1, 2, 2, 2, 2, 2, 3});
   Sketch s;
@@ -91,21 +91,23 @@ void run_random_node(const onnx::Operator& op, Dice& dice) {
   const Tensor plain = graph.run(inputs)[0];
   INFO(graph);
   if (op.kind == onnx::Operator::random || plain.numel() > 1000) return;
+  for (Tensor& input : inputs) input = input.to(device);
   Tensor frozen;
-  REQUIRE_NOTHROW(frozen = graph.freeze().run(inputs)[0]);
+  REQUIRE_NOTHROW(frozen = graph.to(device).freeze().run(inputs)[0]);
   CHECK(close(frozen, plain, {1e-4, 1e-4}));
 }
 
 TEST_CASE("a random node gets an Error, or gives the same result frozen or not") {
+  const Device device = EACH_DEVICE();
   const LittleMemory limit;
   const std::vector<const onnx::Operator*> operators = onnx::standard_operators();
   int ran = 0;
-  const int rounds = sweep_rounds(6000);
+  const int rounds = sweep_rounds(device == Device::cpu ? 6000 : 2000);
   for (int round = 0; round < rounds; ++round) {
     INFO("round " << round);
     Dice dice(round);
     try {
-      run_random_node(*operators[round % operators.size()], dice);
+      run_random_node(*operators[round % operators.size()], dice, device);
       ++ran;
     } catch (
         const Error&) {  // NOLINT(bugprone-empty-catch): any other exception, or a crash, fails the test.
