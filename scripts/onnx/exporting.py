@@ -70,7 +70,7 @@ def make_every_layer_matter(model: Any, inputs: tuple[Any, ...]) -> None:
         model(*inputs)
         for layer in model.modules():
             if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
-                layer.running_var.clamp_(min=0.05)
+                layer.running_var.add_(0.05 * layer.running_var.mean())
     model.eval()
 
 

@@ -101,19 +101,18 @@ TEST_CASE("a random node gets an Error, or gives the same result frozen or not")
   const Device device = EACH_DEVICE();
   const LittleMemory limit;
   const std::vector<const onnx::Operator*> operators = onnx::standard_operators();
-  int ran = 0;
+  int refused = 0;
   const int rounds = sweep_rounds(device == Device::cpu ? 6000 : 2000);
   for (int round = 0; round < rounds; ++round) {
     INFO("round " << round);
     Dice dice(round);
     try {
       run_random_node(*operators[round % operators.size()], dice, device);
-      ++ran;
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): any other exception, or a crash, fails the test.
+    } catch (const Error&) {  // Any other exception, or a crash, fails the test.
+      ++refused;
     }
   }
-  CHECK(ran > rounds / 4);
+  CHECK(refused < rounds * 3 / 4);
 }
 
 }  // namespace

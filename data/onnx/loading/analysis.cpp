@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include <wick/data/onnx/loading/analysis.h>
@@ -71,8 +72,8 @@ Marks wanted_on_host(Program& program) {
   Marks is_wanted = used_as(program, "h");
   std::vector<const Step*> steps;
   for_each_step(program.main, [&](const Step& step) { steps.push_back(&step); });
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    if ((*step)->is_known && any_marked(is_wanted, (*step)->outputs)) mark(is_wanted, sources_of(**step));
+  for (const Step* step : std::views::reverse(steps)) {
+    if (step->is_known && any_marked(is_wanted, step->outputs)) mark(is_wanted, sources_of(*step));
   }
   return is_wanted;
 }
@@ -141,13 +142,13 @@ void plan_releases(Block& block) {
   };
   for (const int output : block.outputs) note_read(output, block.released);
   std::vector<Step> kept;
-  for (auto step = block.steps.rbegin(); step != block.steps.rend(); ++step) {
-    if (std::ranges::none_of(step->outputs, [&](int output) { return is_read_later.contains(output); }))
+  for (Step& step : std::views::reverse(block.steps)) {
+    if (std::ranges::none_of(step.outputs, [&](int output) { return is_read_later.contains(output); }))
       continue;
-    std::ranges::for_each(step->blocks, plan_releases);
-    for (const int output : step->outputs) note_read(output, step->released);
-    for_each_read(*step, [&](int value) { note_read(value, step->released); });
-    kept.push_back(std::move(*step));
+    std::ranges::for_each(step.blocks, plan_releases);
+    for (const int output : step.outputs) note_read(output, step.released);
+    for_each_read(step, [&](int value) { note_read(value, step.released); });
+    kept.push_back(std::move(step));
   }
   block.steps.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
 }

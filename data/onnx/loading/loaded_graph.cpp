@@ -41,17 +41,16 @@ class LoadedGraph final : public GraphProgram {
   }
 
   Tensors run(const Tensors& inputs) const override {
-    return with_context(
-        [&] { return source_->origin; },
-        [&] {
-          check_inputs(inputs);
-          if (!constants_) return interpret(program_, inputs, kMostTrips);
-          if (const std::optional<Graph> plan = thread_modes.traces ? std::nullopt : plan_for(inputs))
-            return plan->run(inputs);
-          const ConstantsScope scope(constants_.get());
-          const NoGrad no_grad;
-          return interpret(program_, inputs, kMostTrips);
-        });
+    const auto place = [&] { return source_->origin; };
+    return with_context(place, [&] {
+      check_inputs(inputs);
+      if (!constants_) return interpret(program_, inputs, kMostTrips);
+      if (const std::optional<Graph> plan = thread_modes.traces ? std::nullopt : plan_for(inputs))
+        return plan->run(inputs);
+      const ConstantsScope scope(constants_.get());
+      const NoGrad no_grad;
+      return interpret(program_, inputs, kMostTrips);
+    });
   }
 
   std::vector<GraphPort> inputs() const override { return ports_of(program_.declared_inputs); }

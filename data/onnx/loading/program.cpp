@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -71,8 +72,8 @@ class Numbering {
   }
 
   int find(const std::string& name) const {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (const auto found = scope->find(name); found != scope->end()) return found->second;
+    for (const auto& scope : std::views::reverse(scopes_)) {
+      if (const auto found = scope.find(name); found != scope.end()) return found->second;
     }
     fail("its value \"{}\" is read before anything defines it", name);
   }

@@ -89,25 +89,23 @@ Initializer read_tensor(ModelFile& file, std::string_view bytes) {
   const TypeTraits* traits = find_type(tensor.value.type);
   if (traits == nullptr) return tensor;
   const data::StoredType& stored = data::stored_type_named(traits->stored_name);
-  with_context([&] { return fmt::format("the tensor \"{}\"", tensor.name); },
-               [&] {
-                 check(shape.size() <= 8, "its {} dimensions are past the limit of 8", shape.size());
-                 const int64_t count = count_within_limit(shape);
-                 std::string gathered;
-                 if (is_external) {
-                   elements = gathered = external_bytes(file, std::move(external), count * stored.bytes);
-                 } else if (elements.empty() && traits->dtype == DType::float32) {
-                   elements = {reinterpret_cast<const char*>(floats.data()), floats.size() * sizeof(float)};
-                 } else if (elements.empty()) {
-                   for (const int64_t number : integers)
-                     gathered.append(data::bytes_of(number), 0, stored.bytes);
-                   elements = gathered;
-                 }
-                 check(std::ssize(elements) == count * stored.bytes,
-                       "its shape {} needs {} bytes, but it has {}", shape, count * stored.bytes,
-                       elements.size());
-                 tensor.value.tensor = stored.to_tensor(elements.data(), shape);
-               });
+  const auto place = [&] { return fmt::format("the tensor \"{}\"", tensor.name); };
+  with_context(place, [&] {
+    check(shape.size() <= 8, "its {} dimensions are past the limit of 8", shape.size());
+    const int64_t count = count_within_limit(shape);
+    std::string gathered;
+    if (is_external) {
+      elements = gathered = external_bytes(file, std::move(external), count * stored.bytes);
+    } else if (elements.empty() && traits->dtype == DType::float32) {
+      elements = {reinterpret_cast<const char*>(floats.data()), floats.size() * sizeof(float)};
+    } else if (elements.empty()) {
+      for (const int64_t number : integers) gathered.append(data::bytes_of(number), 0, stored.bytes);
+      elements = gathered;
+    }
+    check(std::ssize(elements) == count * stored.bytes, "its shape {} needs {} bytes, but it has {}", shape,
+          count * stored.bytes, elements.size());
+    tensor.value.tensor = stored.to_tensor(std::data(elements), shape);
+  });
   return tensor;
 }
 

@@ -59,7 +59,7 @@ Tensor spelled_out_attention(Call& c) {
 
 /// [batch, heads, tokens, features], from that or from [batch, tokens, heads × features].
 Tensor as_heads(const Call& c, size_t input, const char* attribute) {
-  const Tensor x = c[input];
+  Tensor x = c[input];
   check(x.dim() == 3 || x.dim() == 4, "the input {} must have three or four dimensions", x.shape());
   if (x.dim() == 4) return x;
   const int64_t heads = checked_size(attribute, c.get_int(attribute), 1);
