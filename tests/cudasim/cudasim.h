@@ -21,6 +21,9 @@ struct Counters {
   // for each launch that reads it and once for each that writes it, however many threads do.
   int64_t kernel_bytes_read = 0;
   int64_t kernel_bytes_written = 0;
+  // These count every load of device or pinned memory, so they also see a second pass within one launch.
+  int64_t kernel_bytes_loaded = 0;
+  int64_t kernel_bytes_in_busiest_blocks = 0;  ///< Of each launch, only the block that loaded the most.
   // Summed over the graphs that were instantiated. A library's call is one node.
   int64_t graph_nodes = 0;
   int64_t graph_path_nodes = 0;    ///< Those on a graph's longest path.

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <deque>
+#include <utility>
 
 #include <wick/tests/cudasim/device/access_recorder.h>
 #include <wick/tests/cudasim/machine/machine.h>
@@ -25,6 +26,7 @@ struct Recording {
   uintptr_t base = 0;
   size_t bytes = 0;
   Bitmap** bitmaps = nullptr;  // For each chunk, that of its reads and that of its writes, or null.
+  size_t loaded = 0;
 };
 
 [[gnu::tls_model("initial-exec")]] thread_local Recording recording;
@@ -67,6 +69,7 @@ constexpr uint64_t low_bits(size_t count) { return ~uint64_t{0} >> (kWordBits - 
 [[gnu::always_inline]] inline void record(const void* address, size_t bytes, Access access) {
   const size_t offset = reinterpret_cast<uintptr_t>(address) - recording.base;
   if (offset >= recording.bytes || bytes == 0) return;
+  if (access == Access::read) recording.loaded += bytes;
   Bitmap* bitmap = recording.bitmaps[slot_of(offset, access)];
   if (bitmap == nullptr || offset % kWordBits + bytes > kWordBits)
     return record_slowly(offset, bytes, access);
@@ -102,6 +105,8 @@ void record_accesses(const std::function<void()>& kernel, Footprint& footprint) 
   }
   all.used_slots.clear();
 }
+
+int64_t take_loaded_bytes() { return static_cast<int64_t>(std::exchange(recording.loaded, 0)); }
 
 }  // namespace cudasim
 

@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
@@ -76,11 +77,16 @@ void run_grid(const Launch& launch) {
   set_block_size(launch.block);
   SharedMemory shared(launch.shared_bytes);
   Shuffled blocks(volume(launch.grid));
+  int64_t busiest = 0;
   for (uint64_t left = volume(launch.grid); left > 0; --left) {
     blockIdx = coordinates(blocks.next(), launch.grid);
     run_block(launch.thread);
     shared.discard();
+    const int64_t loaded = take_loaded_bytes();
+    machine().counters.kernel_bytes_loaded += loaded;
+    busiest = std::max(busiest, loaded);
   }
+  machine().counters.kernel_bytes_in_busiest_blocks += busiest;
 }
 
 int64_t device_bytes(ByteSet& bytes) {

@@ -21,7 +21,7 @@ constexpr std::array<Architecture, 6> kArchitectures{{
     {120, 170, 1536, 24, 99 << 10, 96 << 20},
 }};
 
-constexpr std::array<std::pair<const char*, int64_t Counters::*>, 12> kCounters{{
+constexpr std::array<std::pair<const char*, int64_t Counters::*>, 14> kCounters{{
     {"kernel_launches", &Counters::kernel_launches},
     {"library_calls", &Counters::library_calls},
     {"graph_launches", &Counters::graph_launches},
@@ -31,6 +31,8 @@ constexpr std::array<std::pair<const char*, int64_t Counters::*>, 12> kCounters{
     {"bytes_to_host", &Counters::bytes_to_host},
     {"kernel_bytes_read", &Counters::kernel_bytes_read},
     {"kernel_bytes_written", &Counters::kernel_bytes_written},
+    {"kernel_bytes_loaded", &Counters::kernel_bytes_loaded},
+    {"kernel_bytes_in_busiest_blocks", &Counters::kernel_bytes_in_busiest_blocks},
     {"graph_nodes", &Counters::graph_nodes},
     {"graph_path_nodes", &Counters::graph_path_nodes},
     {"graph_urgent_nodes", &Counters::graph_urgent_nodes},

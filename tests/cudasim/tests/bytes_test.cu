@@ -11,7 +11,7 @@ namespace {
 using namespace wick::kernels;
 
 struct Bytes {
-  int64_t read, written;
+  int64_t read, written, loaded, in_busiest_blocks;
 };
 
 /// What the kernels that `work` gives to its stream read and write.
@@ -21,7 +21,8 @@ Bytes bytes_of(const std::function<void(const wick::Stream&)>& work) {
   work(stream);
   stream.synchronize();
   const Counters spent = counters() - before;
-  return {spent.kernel_bytes_read, spent.kernel_bytes_written};
+  return {spent.kernel_bytes_read, spent.kernel_bytes_written, spent.kernel_bytes_loaded,
+          spent.kernel_bytes_in_busiest_blocks};
 }
 
 __global__ void scaled_windows(int count, const float* values, const float* scale, wick::BFloat16* sums) {
@@ -54,6 +55,9 @@ TEST_CASE("a launch counts each byte once, however many threads use it") {
   });
   CHECK(twice.read == 2 * 4 * (count + 3));
   CHECK(twice.written == 2 * 2 * count);
+  // Only these two count the repeats. The first block has 131 turns, and the last of them is short.
+  CHECK(twice.loaded == 2 * 16 * count);
+  CHECK(twice.in_busiest_blocks == 2 * 16 * (130 * kBlock + count % (3 * kBlock)));
 }
 
 TEST_CASE("each replay counts its kernels' bytes, without the gaps between them or those of a memset") {
