@@ -24,6 +24,11 @@ Linear output_projection(int features, int heads, bool bias) {
   return {features, features, {.bias = bias}};
 }
 
+void check_sequences(const Tensor& batch) {
+  check(batch.dim() == 3, "MultiheadAttention: a batch of sequences has three dimensions, but one is {}",
+        batch.shape());
+}
+
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(int features, int heads, const MultiheadAttentionOptions& options)
@@ -48,21 +53,28 @@ MultiheadAttention& MultiheadAttention::operator=(const MultiheadAttention& othe
   return *this;
 }
 
+Tensor MultiheadAttention::forward(Tensor input) { return attend_to_itself(std::move(input), {}); }
+
+Tensor MultiheadAttention::attend_to_itself(Tensor input, const AttentionMasks& masks) const {
+  check_sequences(input);
+  // One product makes all three. With no handle left to its input, a LayerNorm before it can fuse with it.
+  input = linear(input, in_proj_weight, in_proj_bias);
+  return attend_projected(input.chunk(3, -1), masks);
+}
+
 Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,
                                   const AttentionMasks& masks) const {
-  const int64_t features = in_proj_weight.size(1);
+  if (query.is(key) && key.is(value)) return attend_to_itself(query, masks);
   std::vector<Tensor> parts{query, key, value};
-  for (const Tensor& part : parts)
-    check(part.dim() == 3, "MultiheadAttention: a batch of sequences has three dimensions, but one is {}",
-          part.shape());
-  if (query.is(key) && key.is(value)) {  // One product then makes all three.
-    parts = linear(query, in_proj_weight, in_proj_bias).chunk(3, -1);
-  } else {
-    const std::vector<Tensor> weights = in_proj_weight.chunk(3);
-    const std::vector<Tensor> biases =
-        in_proj_bias.defined() ? in_proj_bias.chunk(3) : std::vector<Tensor>(3);
-    for (int i = 0; i < 3; ++i) parts[i] = linear(parts[i], weights[i], biases[i]);
-  }
+  for (const Tensor& part : parts) check_sequences(part);
+  const std::vector<Tensor> weights = in_proj_weight.chunk(3);
+  const std::vector<Tensor> biases = in_proj_bias.defined() ? in_proj_bias.chunk(3) : std::vector<Tensor>(3);
+  for (int i = 0; i < 3; ++i) parts[i] = linear(parts[i], weights[i], biases[i]);
+  return attend_projected(std::move(parts), masks);
+}
+
+Tensor MultiheadAttention::attend_projected(std::vector<Tensor> parts, const AttentionMasks& masks) const {
+  const int64_t features = in_proj_weight.size(1);
   for (Tensor& part : parts) {
     part = part.view({part.size(0), part.size(1), heads_, features / heads_});
     part = batch_first_ ? part.transpose(1, 2) : part.permute({1, 2, 0, 3});

@@ -27,7 +27,7 @@ class MultiheadAttention final : public detail::Handle<MultiheadAttention, DropL
   MultiheadAttention& operator=(const MultiheadAttention& other);
 
   /// A sequence attends to itself.
-  Tensor forward(Tensor input) override { return attend(input, input, input); }
+  Tensor forward(Tensor input) override;
   /// The output alone, as with PyTorch's `need_weights=False`.
   Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
                 const AttentionMasks& masks = {}) const;
@@ -37,6 +37,10 @@ class MultiheadAttention final : public detail::Handle<MultiheadAttention, DropL
   const std::shared_ptr<Linear> out_proj;  ///< To replace the layer, assign to `*out_proj`.
 
  private:
+  Tensor attend_to_itself(Tensor input, const AttentionMasks& masks) const;
+  /// The parts are the projected queries, keys and values.
+  Tensor attend_projected(std::vector<Tensor> parts, const AttentionMasks& masks) const;
+
   int heads_;
   bool batch_first_;
 };

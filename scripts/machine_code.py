@@ -47,6 +47,9 @@ class Loop:
 
     code: list[Instruction]
 
+    def surrounds(self, other: "Loop") -> bool:
+        return len(other.code) < len(self.code) and other.code[0] in self.code and other.code[-1] in self.code
+
     def count(self, kind: str) -> int:
         return sum(instruction.moves_128_bits(kind) for instruction in self.code)
 
@@ -128,11 +131,17 @@ class Limit:
     instructions: int
     accesses: tuple[str, ...]
     least_in_flight: int = 4
+    only_innermost: bool = False  # For kernels whose outer loop also does each row's own work.
+    stores_packs: bool = False  # Whether some loop must also have 128-bit stores.
 
     def breaches(self, kernel: Kernel) -> Iterator[str]:
         if not kernel.wide_loops:
             yield "no loop has 128-bit loads"
+        if self.stores_packs and not any(loop.count("STG") for loop in kernel.wide_loops):
+            yield "no loop has 128-bit stores"
         for loop in kernel.wide_loops:
+            if self.only_innermost and any(map(loop.surrounds, kernel.wide_loops)):
+                continue
             if (cost := loop.per_access(*self.accesses)) > self.instructions:
                 yield f"a loop takes {cost:.1f} instructions an access, and may take {self.instructions}"
             if any(instruction.opcode.startswith("CALL") for instruction in loop.code):
@@ -160,6 +169,15 @@ LIMITS = (
     Limit(r"average_(large_)?tiles_kernel<", 40, ("LDG", "STG")),
     Limit(r"spread_tiles_kernel<", 40, ("LDG", "STG")),
     Limit(r"transpose_packs_kernel<(unsigned int,4|unsigned short,8)", 40, ("LDG", "STG")),
+    Limit(r"group_norm_kernel<", 60, ("LDG", "STG"), only_innermost=True, stores_packs=True),
+    Limit(r"group_norm_gradient_kernel<", 60, ("LDG", "STG"), only_innermost=True, stores_packs=True),
+    Limit(r"softmax_kernel<", 80, ("LDG", "STG"), only_innermost=True, stores_packs=True),
+    Limit(r"softmax_gradient_kernel<", 80, ("LDG", "STG"), only_innermost=True, stores_packs=True),
+    Limit(r"loss_kernel<", 160, ("LDG",), only_innermost=True),
+    Limit(r"loss_gradient_kernel<", 80, ("LDG", "STG"), only_innermost=True, stores_packs=True),
+    Limit(r"select_kernel<(float|long)>", 160, ("LDG",), only_innermost=True),
+    Limit(r"select_kernel<B?Float16>", 320, ("LDG",), only_innermost=True),
+    Limit(r"row_sums_kernel<\w+,[48]>", 60, ("LDG",), only_innermost=True, stores_packs=True),
 )
 
 

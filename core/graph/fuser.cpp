@@ -2,13 +2,14 @@
 //
 //     [convolution | product] [bias] [activation] [max-pool] [dropout]
 //     [convolution | product] [bias] [activation] BatchNorm [residual] [activation] [max-pool]
-//     addition LayerNorm
+//     [addition] LayerNorm [a product's conversion to 16 bits]
 //
 // Only neighbours are joined, so random draws and collectives keep their order however much is fused.
 #include <wick/core/graph/fuser.h>
 #include <wick/core/ops/batch_norm.h>
 #include <wick/core/ops/conv.h>
 #include <wick/core/ops/elementwise.h>
+#include <wick/core/ops/epilogue.h>
 #include <wick/core/ops/matmul.h>
 #include <wick/core/ops/sample_norms.h>
 #include <wick/kernels/activation/traits.h>
@@ -193,6 +194,8 @@ void fuse_front(Records& records) {
   if (records[0].as<ops::BatchNorm>() != nullptr) return fuse_norm_with_reader(records);
   if (adds_alike(records[0]) && ops::can_add_for_norm(records[0], records[1]))
     leave_work(records[0], records[1]);
+  if (const auto* product = records[1].as<ops::Product>(); product && only_use(records[0], records[1]) == 0)
+    ops::round_norm_for_reader(records[0], records[1].inputs[0], product->dtype);
 }
 
 }  // namespace wick

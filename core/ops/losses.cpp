@@ -2,9 +2,11 @@
 #include <wick/core/graph/record.h>
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/functional.h>
+#include <wick/core/shape.h>
 #include <wick/core/split_step.h>
 #include <wick/core/step_share.h>
 #include <wick/core/tensor_impl.h>
+#include <wick/kernels/loops/row_layout.h>
 #include <wick/kernels/loss/loss.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
@@ -63,8 +65,20 @@ Tensor general_loss(const char* name, const Tensor& scores, bool logits, const T
   return mean_over(losses.sum(), (weight.index_select(0, index) * counted).sum());
 }
 
-/// The same against plain labels, in one pass each way. The inputs are the scores, the labels and the sums
-/// that the pass adds to.
+/// [batch, classes, ...] as a row of classes for each pixel.
+Tensor as_rows(const Tensor& tensor) {
+  return tensor.dim() == 2 ? tensor : tensor.flatten(2).transpose(1, 2).flatten(0, 1);
+}
+
+/// Whether the kernel reads [batch, classes, pixels] where they lie, though the classes aren't last in
+/// memory.
+bool is_read_by_pixels(const Tensor& scores) {
+  return scores.device() == Device::cuda && scores.dim() == 3 && scores.is_contiguous() &&
+         kernels::RowLayout::suits_single_threads(scores.size(1), scores.size(2));
+}
+
+/// The general loss against plain labels, in one pass each way. The inputs are the scores, which are rows or
+/// [batch, classes, pixels], a vector of labels, and the sums that the pass adds to.
 struct LabelLoss {
   const char* name;
   bool logits;
@@ -86,21 +100,23 @@ struct LabelLoss {
 
   kernels::Classification batch_of(const Tensor& rows, const Tensor& classes) const {
     return {.dtype = rows.dtype(),
-            .rows = rows.size(0),
+            .rows = classes.numel(),
             .classes = static_cast<int>(rows.size(1)),
             .scores = rows.data(),
             .logits = logits,
             .labels = classes.data<int64_t>(),
             .ignored_label = options.ignore_index,
             .smoothing = static_cast<float>(options.label_smoothing),
-            .normalizers = kept.data<float>() + 1};
+            .normalizers = kept.data<float>() + 1,
+            .stride = is_read_by_pixels(rows) ? rows.size(2) : 1};
   }
 
   void compute(const Record& record) {
     const Device device = record.inputs[0].device();
-    scores = record.inputs[0].contiguous();
+    scores = record.inputs[0];
+    if (!is_read_by_pixels(scores)) scores = scores.transpose(1, -1).contiguous().transpose(1, -1);
     labels = record.inputs[1].contiguous();
-    kept = Tensor::empty({1 + 2 * scores.size(0)}, {.device = device});
+    kept = Tensor::empty({1 + 2 * labels.numel()}, {.device = device});
     auto* loss = record.result().data<float>();
     kernels::run(
         device, kernels::Loss{batch_of(scores, labels), is_per_row() ? loss : nullptr,
@@ -114,11 +130,11 @@ struct LabelLoss {
             y = Saved(labels)](const Tensor& gradient, autograd::Gradients& inputs) {
       if (grad_enabled()) {
         return autograd::differentiate_spelled_out(gradient, inputs, {x()}, [&](const Tensors& terms) {
-          return general_loss(op.name, terms[0], op.logits, *y, op.options);
+          return general_loss(op.name, as_rows(terms[0]), op.logits, *y, op.options);
         });
       }
       const Tensor dy = gradient.contiguous();
-      Tensor dx = empty_like(*x, x->shape());
+      Tensor dx = allocate(planned_like(*x, x->dtype()));
       kernels::run(dy.device(), kernels::LossGradient{op.batch_of(*x, *y), dy.data<float>(), op.is_per_row(),
                                                       op.kept.data<float>(), dx.data()});
       inputs.add(0, std::move(dx));
@@ -150,9 +166,8 @@ Tensor classify(const char* name, const Tensor& scores, bool logits, const Tenso
   const bool has_labels = !is_floating(target.dtype());
   const auto loss = has_labels && !options.weight.defined() ? fused_loss : general_loss;
   if (scores.dim() == 2) return loss(name, scores, logits, target, options);
-  const auto as_rows = [](const Tensor& tensor) { return tensor.flatten(2).transpose(1, 2).flatten(0, 1); };
-  const Tensor result =
-      loss(name, as_rows(scores), logits, has_labels ? target.flatten() : as_rows(target), options);
+  const Tensor result = loss(name, loss == fused_loss ? scores.flatten(2) : as_rows(scores), logits,
+                             has_labels ? target.flatten() : as_rows(target), options);
   return options.reduction == Reduction::none ? result.view(scores.detach().select(1, 0).shape()) : result;
 }
 

@@ -23,7 +23,7 @@ struct NormalizeSamples {
   bool has_pixels;   ///< Whether the one before them belongs to a sample too.
   int groups;
   double eps;
-  DType dtype;
+  DType dtype;  ///< Of the result.
 
   kernels::GroupNorm pass;
   Tensor values, weight, statistics;
@@ -37,6 +37,10 @@ struct NormalizeSamples {
     return count_elements({input.shape().end() - channel_dims, input.shape().end()});
   }
   int64_t count_pixels(const Tensor& input) const { return has_pixels ? input.size(-2) : 1; }
+  /// The dtype in which the kernel reads the input. A GPU's converts on the way.
+  DType read_dtype(const Tensor& input) const {
+    return input.device() == Device::cuda ? input.dtype() : dtype;
+  }
 
   Tensor describe(const Tensors& inputs) const {
     const Tensor& input = inputs[0];
@@ -60,8 +64,8 @@ struct NormalizeSamples {
     statistics = Tensor::empty({2, samples * groups}, {.device = device});
     void* output = record.result().data();
     const auto sum = work_left_in(input).addends.empty() ? nullptr : take_over_work(input);
-    values = input.to(dtype).contiguous();
-    pass = {.dtype = dtype,
+    values = input.to(read_dtype(input)).contiguous();
+    pass = {.dtype = values.dtype(),
             .samples = samples,
             .pixels = static_cast<int>(count_pixels(input)),
             .groups = groups,
@@ -72,10 +76,11 @@ struct NormalizeSamples {
             .bias = bias.data<float>(),
             .mean = statistics.data<float>(),
             .inverse_deviation = statistics.data<float>() + samples * groups,
-            .output = output};
+            .output = output,
+            .output_dtype = dtype};
     kernels::GroupNorm adding = pass;
     if (sum) {
-      const size_t main = sum->addends[0].dtype() == dtype ? 0 : 1;
+      const size_t main = sum->addends[0].dtype() == pass.dtype ? 0 : 1;
       adding.input = sum->addends[main].data();
       adding.residual = sum->addends[1 - main].data();
       adding.residual_dtype = sum->addends[1 - main].dtype();
@@ -108,7 +113,7 @@ struct NormalizeSamples {
                                             const Tensor& scale, const Tensor& gradient,
                                             autograd::Gradients& inputs) {
     const Shape rows{op.samples, op.pixels, int64_t{op.groups} * op.group_channels};
-    inputs.add(2, gradient.reshape(rows));
+    inputs.add(2, gradient.reshape(rows).to(DType::float32));
     autograd::differentiate_spelled_out(gradient, inputs, {input, scale}, [&](const Tensors& terms) {
       Tensor x = terms[0].to(DType::float32).view({op.samples, op.pixels, op.groups, op.group_channels});
       x = x - x.mean({1, 3}, true);
@@ -161,7 +166,15 @@ bool wick::ops::can_add_for_norm(const Record& addition, const Record& norm) {
   const auto* op = norm.as<nn::NormalizeSamples>();
   const Tensor& sum = addition.outputs[0];
   const auto is_dense = [](const Tensor& addend) { return addend.is_contiguous(); };
-  return op != nullptr && norm.inputs[0].is(sum) && sum.dtype() == op->dtype && is_dense(sum) &&
+  return op != nullptr && norm.inputs[0].is(sum) && sum.dtype() == op->read_dtype(sum) && is_dense(sum) &&
          std::ranges::all_of(addition.inputs, is_dense) &&
          std::ranges::count(addition.inputs, sum.dtype(), &Tensor::dtype) > 0;
+}
+
+void wick::ops::round_norm_for_reader(Record& norm, Tensor& read, DType dtype) {
+  auto* op = norm.as<nn::NormalizeSamples>();
+  if (op == nullptr || op->dtype != DType::float32 || dtype == op->dtype || read.device() != Device::cuda)
+    return;
+  op->dtype = dtype;
+  read = norm.outputs[0] = planned(read.shape(), {dtype, Device::cuda});
 }

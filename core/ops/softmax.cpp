@@ -4,6 +4,7 @@
 #include <wick/core/ops/arguments.h>
 #include <wick/core/ops/functional.h>
 #include <wick/core/shape.h>
+#include <wick/kernels/loops/row_layout.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
 #include <wick/kernels/softmax/softmax.h>
@@ -19,6 +20,11 @@ struct Softmax {
   Tensor describe(const Tensors& inputs) const {
     const Tensor& x = inputs[0];
     check(x.dim() == 0 || x.size(-1) <= INT_MAX / 2, "{}: the input {} is too large", name, x.shape());
+    // A GPU reads the classes of an image's pixels where they lie, and writes the result in the same order.
+    if (x.device() == Device::cuda && x.dim() > 1 && x.numel() > 0) {
+      Tensor alike = planned_like(x, x.dtype());
+      if (kernels::RowLayout::suits_single_threads(x.size(-1), alike.strides().back())) return alike;
+    }
     return planned(x.shape(), {x.dtype(), x.device()});
   }
 
@@ -29,11 +35,12 @@ struct Softmax {
             static_cast<int>(columns),
             logarithm,
             input,
-            output.data()};
+            output.data(),
+            columns > 1 ? output.strides().back() : 1};
   }
 
   void compute(const Record& record) const {
-    const Tensor rows = record.inputs[0].contiguous();
+    const Tensor rows = with_strides(record.inputs[0], record.outputs[0].strides());
     kernels::run(rows.device(), kernel_for(record.result(), rows.data()));
   }
 
@@ -44,8 +51,8 @@ struct Softmax {
             return inputs.add(0, logarithm ? gradient - y().exp() * gradient.sum(-1, true)
                                            : y() * (gradient - (gradient * y()).sum(-1, true)));
           }
-          const Tensor dy = gradient.contiguous();
-          Tensor dx = Tensor::empty(y->shape(), {y->dtype(), dy.device()});
+          const Tensor dy = with_strides(gradient, y->strides());
+          Tensor dx = allocate(planned_like(*y, y->dtype()));
           kernels::run(dy.device(), kernels::SoftmaxGradient{kernel_for(*y, nullptr), dy.data(), dx.data()});
           inputs.add(0, std::move(dx));
         };

@@ -1,3 +1,4 @@
+#include <wick/kernels/gather/cuda_row_sums.h>
 #include <wick/kernels/gather/formulas.h>
 #include <wick/kernels/loops/cuda_elements.h>
 #include <wick/kernels/loops/sorted.h>
@@ -79,6 +80,9 @@ void launch_index(const Operation& op, const Stream& stream) {
 }  // namespace
 
 void Gather::cuda(const Stream& stream) const { launch_index(*this, stream); }
-void Scatter::cuda(const Stream& stream) const { launch_index(*this, stream); }
+
+void Scatter::cuda(const Stream& stream) const {
+  if (indexer.count > 0 && !launch_row_sums(*this, stream)) launch_index(*this, stream);
+}
 
 }  // namespace wick::kernels

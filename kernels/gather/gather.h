@@ -31,8 +31,8 @@ struct Gather {
 };
 
 /// Puts source[.., i, ..] at output[.., index[.., i, ..], ..], in the order of i. The CPU does just that. On
-/// a GPU the indices are sorted, and each output finds its own terms. So there are no atomics, and results
-/// repeat bit for bit.
+/// a GPU the indices are sorted, and each output finds its own terms; many are summed in chunks. So there are
+/// no atomics, and results repeat bit for bit.
 struct Scatter {
   static constexpr const char* name = "scatter";
   enum Operand : uint8_t { kOutput, kIndex, kSource, kPosition };

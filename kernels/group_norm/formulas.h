@@ -1,5 +1,5 @@
 // Each direction visits a group twice: once for two sums, and once to write. The second visit finds the group
-// in the cache, if it fits.
+// in the cache or a GPU's registers, if it fits.
 #pragma once
 
 #include <cmath>

@@ -28,6 +28,8 @@ struct GroupNorm {
   const void* residual = nullptr;
   void* sum = nullptr;
   DType residual_dtype = dtype;  ///< Beside float32 it may have 16 bits, as a branch has under autocast.
+  DType output_dtype =
+      dtype;  ///< Also that of the output's gradient. Only a GPU takes another than the dtype.
 
   WICK_HOST_DEVICE int channels() const { return groups * group_channels; }
   WICK_HOST_DEVICE int group_size() const { return pixels * group_channels; }

@@ -1,7 +1,7 @@
 #pragma once
 
-// Softmax and the losses work along rows. Their formulas are written once, for a team that visits a row's
-// columns with each(), sum() and max(), and of which one member leads. On the CPU the team is a vector loop.
+// The CPU's loop over rows. A row's team is a vector loop, which visits its columns with each(), sum() and
+// max().
 
 #include <algorithm>
 #include <cmath>
@@ -11,10 +11,7 @@
 namespace wick::kernels {
 
 struct VectorTeam {
-  static constexpr bool kKeepsRowsInCache = true;
   int columns;
-
-  static bool leads() { return true; }
 
   template <class Body>
   void each(Body body) const {

@@ -19,37 +19,53 @@ WICK_HOST_DEVICE bool counts(const Classification& batch, int64_t label) {
   return label != batch.ignored_label && label >= 0 && label < batch.classes;
 }
 
-/// Scores one row, and gives every member of the team its sums.
+/// Whether the score in a column keeps the label's own from being the row's argmax. As there, the first NaN
+/// counts as the highest score.
+WICK_HOST_DEVICE bool beats_label(float score, int column, float own, int label) {
+  const bool is_behind =
+      std::isnan(own) ? column >= label || !std::isnan(score) : (column < label ? score < own : score <= own);
+  return !is_behind;
+}
+
+/// A row's loss from its label's log-probability. Only smoothing uses the mean of all of them.
+WICK_HOST_DEVICE float smoothed_loss(const Classification& batch, float own, float mean) {
+  return batch.smoothing > 0 ? (batch.smoothing - 1) * own - batch.smoothing * mean : -own;
+}
+
+/// Stores what a row has given, and reports its label if that is out of range.
+WICK_HOST_DEVICE void store_row(const Loss& op, int64_t row, int64_t label, const Normalizer& normalize,
+                                const LossSums& sums) {
+  const Classification& batch = op.batch;
+  if (sums.counted == 0 && label != batch.ignored_label)
+    *op.fault = make_fault(Fault::bad_label, label, batch.classes);
+  if (op.each != nullptr) op.each[row] = static_cast<float>(sums.loss);
+  if (!batch.logits) return;
+  batch.normalizers[2 * row] = normalize.largest;
+  batch.normalizers[2 * row + 1] = normalize.sum;
+}
+
+WICK_HOST_DEVICE Normalizer stored_normalizer(const Classification& batch, int64_t row) {
+  return {batch.normalizers[2 * row], batch.normalizers[2 * row + 1]};
+}
+
 template <class T, class Team>
 WICK_HOST_DEVICE LossSums loss_row(const Loss& op, const Team& team, int64_t row) {
   const Classification& batch = op.batch;
   const int64_t label = batch.labels[row];
   LossSums sums{};
+  Normalizer normalize;
   if (counts(batch, label)) {
     const T* scores = static_cast<const T*>(batch.scores) + row * batch.classes;
-    const Normalizer normalize = batch.logits ? Normalizer::of(team, scores) : Normalizer{};
-    if (batch.logits && team.leads()) {
-      batch.normalizers[2 * row] = normalize.largest;
-      batch.normalizers[2 * row + 1] = normalize.sum;
-    }
-    float loss = -normalize(scores[label]);
-    if (batch.smoothing > 0) {
-      const float uniform =
-          -team.sum([=](int j) { return normalize(scores[j]); }) / static_cast<float>(batch.classes);
-      loss = (1 - batch.smoothing) * loss + batch.smoothing * uniform;
-    }
-    const auto beats_label = [=, own = convert<float>(scores[label])](int j) {
-      const float other = convert<float>(scores[j]);
-      // As in argmax, the first NaN counts as the highest score.
-      const bool behind =
-          std::isnan(own) ? j >= label || !std::isnan(other) : (j < label ? other < own : other <= own);
-      return behind ? 0.0F : 1.0F;
+    if (batch.logits) normalize = Normalizer::of(team, scores);
+    const float total = batch.smoothing > 0 ? team.sum([=](int j) { return normalize(scores[j]); }) : 0;
+    const float own = convert<float>(scores[label]);
+    const auto beats = [=](int j) {
+      return beats_label(convert<float>(scores[j]), j, own, static_cast<int>(label)) ? 1.0F : 0.0F;
     };
-    sums = {loss, op.loss_and_correct != nullptr && team.sum(beats_label) == 0 ? 1 : 0, 1};
-  } else if (label != batch.ignored_label && team.leads()) {
-    *op.fault = make_fault(Fault::bad_label, label, batch.classes);
+    sums = {smoothed_loss(batch, normalize(own), total / static_cast<float>(batch.classes)),
+            op.loss_and_correct != nullptr && team.sum(beats) == 0 ? 1 : 0, 1};
   }
-  if (op.each != nullptr && team.leads()) op.each[row] = static_cast<float>(sums.loss);
+  store_row(op, row, label, normalize, sums);
   return sums;
 }
 
@@ -63,6 +79,24 @@ WICK_HOST_DEVICE void finish(const Loss& op, LossSums all) {
   op.loss_and_correct[2] += static_cast<float>(all.counted);
 }
 
+/// The gradients of one row's scores. As it is made by default, it gives zeros for probabilities of zero.
+struct ScoreGradient {
+  WICK_HOST_DEVICE static ScoreGradient of(const LossGradient& op, int64_t row, int64_t label) {
+    const float spread = op.batch.smoothing / static_cast<float>(op.batch.classes);
+    return {op.loss_gradient[op.per_row ? row : 0] / *op.divisor, static_cast<int>(label),
+            1 - op.batch.smoothing + spread, spread};
+  }
+
+  /// For scores that are log-probabilities already, `probability` is 0.
+  WICK_HOST_DEVICE float operator()(float probability, int column) const {
+    return scale * (probability - (column == label ? wanted_at_label : wanted_elsewhere));
+  }
+
+  float scale = 0;
+  int label = 0;
+  float wanted_at_label = 0, wanted_elsewhere = 0;
+};
+
 template <class T, class Team>
 WICK_HOST_DEVICE void loss_gradient_row(const LossGradient& op, const Team& team, int64_t row) {
   const Classification& batch = op.batch;
@@ -71,14 +105,10 @@ WICK_HOST_DEVICE void loss_gradient_row(const LossGradient& op, const Team& team
   const int64_t label = batch.labels[row];
   if (!counts(batch, label)) return team.each([=](int j) { gradient[j] = convert<T>(0.0F); });
 
-  const float scale = op.loss_gradient[op.per_row ? row : 0] / *op.divisor;
-  const auto wanted = [label, smoothing = batch.smoothing,
-                       spread = batch.smoothing / static_cast<float>(batch.classes)](int j) {
-    return j == label ? 1 - smoothing + spread : spread;
-  };
-  if (!batch.logits) return team.each([=](int j) { gradient[j] = convert<T>(-scale * wanted(j)); });
-  const Normalizer normalize{batch.normalizers[2 * row], batch.normalizers[2 * row + 1]};
-  team.each([=](int j) { gradient[j] = convert<T>(scale * (normalize.probability(scores[j]) - wanted(j))); });
+  const ScoreGradient of_score = ScoreGradient::of(op, row, label);
+  if (!batch.logits) return team.each([=](int j) { gradient[j] = convert<T>(of_score(0, j)); });
+  const Normalizer normalize = stored_normalizer(batch, row);
+  team.each([=](int j) { gradient[j] = convert<T>(of_score(normalize.probability(scores[j]), j)); });
 }
 
 }  // namespace wick::kernels

@@ -24,6 +24,8 @@ struct Classification {
   /// For logits, two floats a row: the largest and the sum of exponentials. Loss writes them for the
   /// gradient.
   float* normalizers;
+  /// Between a row's scores. Only a GPU takes more than 1, for dense [rows / stride, classes, stride].
+  int64_t stride = 1;
 };
 
 /// Softmax, negative log-likelihood and accuracy in one pass. Results are float32.

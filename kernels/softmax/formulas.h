@@ -24,17 +24,25 @@ struct Normalizer {
   }
 
   /// More exact than the exponential of the logarithm, whose rounding error grows with the row's length.
-  template <class T>
-  WICK_HOST_DEVICE float probability(T score) const {
-    return Decay()(convert<float>(score) - largest) * (1 / sum);
+  template <class T, class Exponential = Decay>
+  WICK_HOST_DEVICE float probability(T score, Exponential decay = {}) const {
+    return decay(convert<float>(score) - largest) * (1 / sum);
   }
 };
+
+/// The input's gradient, given the row's sum of `dy * y`.
+WICK_HOST_DEVICE float softmax_gradient(float y, float dy, float total) { return y * (dy - total); }
+
+/// The same for the logarithm, given the row's sum of `dy`.
+WICK_HOST_DEVICE float log_softmax_gradient(float y, float dy, float total) {
+  return dy - exponential(y) * total;
+}
 
 template <class T, class Team>
 WICK_HOST_DEVICE void softmax_row(const Softmax& op, const Team& team, int64_t row) {
   const T* x = static_cast<const T*>(op.input) + row * op.columns;
   T* y = static_cast<T*>(op.output) + row * op.columns;
-  if constexpr (std::is_same_v<T, float> && Team::kKeepsRowsInCache) {
+  if constexpr (std::is_same_v<T, float>) {
     if (!op.logarithm) {  // Each exponential is computed once, and scaled where it lies.
       team.each(
           [=, largest = team.max([=](int j) { return x[j]; })](int j) { y[j] = Decay()(x[j] - largest); });
@@ -61,10 +69,10 @@ WICK_HOST_DEVICE void softmax_gradient_row(const SoftmaxGradient& op, const Team
   T* dx = static_cast<T*>(op.input_gradient) + start;
   if (op.forward.logarithm) {
     const float total = team.sum(dy);
-    team.each([=](int j) { dx[j] = convert<T>(dy(j) - exponential(y(j)) * total); });
+    team.each([=](int j) { dx[j] = convert<T>(log_softmax_gradient(y(j), dy(j), total)); });
   } else {
     const float total = team.sum([=](int j) { return dy(j) * y(j); });
-    team.each([=](int j) { dx[j] = convert<T>(y(j) * (dy(j) - total)); });
+    team.each([=](int j) { dx[j] = convert<T>(softmax_gradient(y(j), dy(j), total)); });
   }
 }
 

@@ -19,6 +19,8 @@ struct Softmax {
   bool logarithm;
   const void* input;
   void* output;
+  /// Between a row's elements. Only a GPU takes more than 1, for dense [rows / stride, columns, stride].
+  int64_t stride = 1;
 
   void cpu() const;
   void cuda(const Stream& stream) const;

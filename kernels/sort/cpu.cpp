@@ -1,32 +1,16 @@
 // Each element becomes one integer, its rank's 32 bits above its column, and those are sorted by their
 // digits.
 #include <algorithm>
-#include <bit>
 #include <numeric>
 #include <span>
 #include <vector>
 
 #include <wick/kernels/runtime/parallel.h>
+#include <wick/kernels/sort/formulas.h>
 #include <wick/kernels/sort/sort.h>
 
 namespace wick::kernels {
 namespace {
-
-/// A number that orders elements as Sort::precedes() does. Integers are counted from `least`, and `flip` has
-/// all bits set for a descending order.
-template <class T>
-uint32_t rank_of(T element, int64_t least, uint32_t flip) {
-  uint32_t rank = 0;
-  if constexpr (std::is_integral_v<T>) {
-    rank = static_cast<uint32_t>(element - least);
-  } else {
-    const float value = convert<float>(element) + 0.0F;  // That turns -0 into 0.
-    const auto bits = std::bit_cast<uint32_t>(value);
-    const uint32_t is_nan = (bits & INT32_MAX) > 0x7f800000U ? UINT32_MAX : 0;
-    rank = (bits ^ (static_cast<uint32_t>(static_cast<int32_t>(bits) >> 31) | 1U << 31)) | is_nan;
-  }
-  return rank ^ flip;
-}
 
 void sort_keys(std::vector<uint64_t>& keys, std::vector<uint64_t>& spare, bool are_in_column_order) {
   if (keys.size() < 96 || !are_in_column_order) return void(std::ranges::sort(keys));

@@ -1,9 +1,10 @@
-// A merge sort in which every element works out its own place, so all run in parallel and none waits for
-// another.
+// What selection doesn't take is a merge sort, in which every element works out its own place. So all run in
+// parallel, and none waits for another.
 #include <wick/kernels/loops/divisor.h>
 #include <wick/kernels/loops/sorted.h>
 #include <wick/kernels/runtime/cuda_tools.h>
 #include <wick/kernels/runtime/memory.h>
+#include <wick/kernels/sort/cuda_select.h>
 #include <wick/kernels/sort/sort.h>
 
 namespace wick::kernels {
@@ -45,7 +46,9 @@ __global__ void __launch_bounds__(kBlock)
 }  // namespace
 
 void Sort::cuda(const Stream& stream) const {
-  if (rows * columns == 0) return;
+  if (rows * kept == 0) return;
+  if (columns > kFirstRun && with_type(dtype, [&]<class T>() { return launch_selection<T>(*this, stream); }))
+    return;
   const auto merges = static_cast<int>(std::bit_width(static_cast<uint64_t>((columns - 1) / kFirstRun)));
   const Buffer scratch(merges > 0 ? rows * columns * sizeof(int64_t) : 0, Device::cuda);
   // The passes alternate between two buffers, and the last writes the result.

@@ -6,6 +6,7 @@
 
 #include <wick/tests/support/catch.h>
 #include <wick/tests/support/compare.h>
+#include <wick/tests/support/dice.h>
 #include <wick/wick.h>
 
 namespace wick::test {
@@ -13,22 +14,25 @@ namespace {
 
 TEST_CASE("sort, topk and argmax agree with a stable sort on lines of any length") {
   const Device device = EACH_DEVICE();
-  std::mt19937 dice(GENERATE(range(0, 40)));
-  const int64_t length = 1 + dice() % (dice() % 2 == 0 ? 100 : 1500);
+  std::mt19937 dice(GENERATE(range(0, sweep_rounds(60))));
+  const int64_t length = 1 + dice() % std::array{100, 1'500, 1'500, 9'000}[dice() % 4];
   const int64_t lines = 1 + dice() % 3;
-  const DType dtype = std::array{DType::float32, DType::bfloat16, DType::int64, DType::uint8}[dice() % 4];
+  const DType dtype =
+      std::array{DType::float32, DType::float16, DType::bfloat16, DType::int64, DType::uint8}[dice() % 5];
+  const unsigned distinct = std::array{1, 3, 200, 200, 50'000}[dice() % 5];
   const double scale = dtype == DType::uint8 ? 1 : std::array{1.0, 1e3, 1e12}[dice() % 3];
   const bool descending = dice() % 2 == 0;
   const double unusual[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0, 0.0};
   std::vector<double> drawn(lines * length);
   for (double& value : drawn) {
-    value = (static_cast<double>(dice() % 200) - (dtype == DType::uint8 ? 0 : 100)) * scale;
+    const auto number = static_cast<double>(dice() % distinct);
+    value = dtype == DType::uint8 ? std::fmod(number, 256) : (number - std::floor(distinct / 2.0)) * scale;
     if (is_floating(dtype) && dice() % 400 == 0) value = unusual[dice() % 6];
   }
   Tensor x = Tensor::from(drawn, {lines, length}, {dtype, device});
   if (dice() % 2 == 0) x = x.transpose(0, 1).contiguous().transpose(0, 1);
   const int64_t kept = 1 + dice() % (dice() % 2 == 0 ? length : std::min<int64_t>(length, 20));
-  CAPTURE(length, lines, to_string(dtype), descending, kept);
+  CAPTURE(length, lines, to_string(dtype), distinct, descending, kept);
 
   const auto less = [](double a, double b) { return a < b || (!std::isnan(a) && std::isnan(b)); };
   for (int64_t line = 0; line < lines; ++line) {
@@ -43,6 +47,52 @@ TEST_CASE("sort, topk and argmax agree with a stable sort on lines of any length
     order.resize(kept);
     CHECK(equal(x.topk(kept, 1, descending).indices[line], order));
   }
+}
+
+TEST_CASE("rows are summed by their indices, however often one of those comes") {
+  const Device device = EACH_DEVICE();
+  Dice dice(GENERATE(range(0, sweep_rounds(40))));
+  const int terms = dice.among({dice.between(60, 70), dice.between(1, 2'200), dice.between(2'000, 5'000)});
+  const int outputs = dice.among({1, 2, 9, 300});
+  const int width = dice.among({1, 3, 8, 16, 20});
+  const int offset = dice.among({0, 0, 0, 1, 8});
+  const DType dtype = dice.among({DType::float32, DType::float16, DType::bfloat16});
+  const int rarity = dice.among({1, 2, 20, 1'000});  // Of any index but the commonest.
+  const int commonest = dice.between(0, outputs - 1);
+  const bool adds = dice.one_in(2);
+  CAPTURE(terms, outputs, width, offset, to_string(dtype), rarity, adds);
+
+  // Sums of small whole numbers are exact in any order, so no term can go missing unseen.
+  std::vector<double> indices(terms);
+  std::vector<double> values(terms * width);
+  std::vector<double> sums(outputs * width, adds ? 1 : 0);
+  for (int term = 0; term < terms; ++term) {
+    const int row = dice.one_in(rarity) ? dice.between(0, outputs - 1) : commonest;
+    indices[term] = row;
+    for (int i = 0; i < width; ++i) sums[row * width + i] += values[term * width + i] = dice.between(-3, 3);
+  }
+  const TensorOptions options{dtype, device};
+  const Tensor index = Tensor::from(indices, {terms}, {DType::int64, device});
+  Tensor source = Tensor::empty({terms, offset + width}, options).slice(1, offset, offset + width);
+  source.copy_(Tensor::from(values, {terms, width}, options));
+  if (dice.one_in(5)) source = source.transpose(0, 1).contiguous().transpose(0, 1);
+  const Tensor table = Tensor::ones({outputs, width}, options).requires_grad_(!adds);
+  const Tensor found = adds ? table.scatter_add(0, index.unsqueeze(1).expand({-1, width}), source)
+                            : autograd::grad(nn::embedding(index, table), {table}, {source})[0];
+  CHECK(equal(found, Tensor::from(sums, {outputs, width}, options)));
+}
+
+TEST_CASE("an index out of range is reported among many") {
+  const Device device = EACH_DEVICE();
+  std::vector<double> indices(200, 1);
+  indices[77] = GENERATE(-1, 5);
+  const auto scatter = [&] {
+    Tensor::zeros({5}, {.device = device})
+        .scatter_add(0, Tensor::from(indices, {200}, {DType::int64, device}),
+                     Tensor::ones({200}, {.device = device}));
+    synchronize(device);
+  };
+  CHECK_THROWS_WITH(scatter(), ContainsSubstring("index"));
 }
 
 TEST_CASE("running products and their gradients are right on lines of any length") {

@@ -25,6 +25,7 @@ struct NormCase {
   int64_t samples;
   int pixels, groups, group_channels;
   int misaligned = -1;  ///< The number of the one operand, if any, that starts an element into its buffer.
+  DType output_dtype = dtype, residual_dtype = dtype;
 
   int64_t channels() const { return int64_t{groups} * group_channels; }
   int64_t count() const { return samples * pixels * channels(); }
@@ -70,7 +71,9 @@ struct NormOperands {
             scale.data<float>(),
             output.data(),
             sum_place != nullptr ? residual.data() : nullptr,
-            sum_place};
+            sum_place,
+            c.residual_dtype,
+            c.output_dtype};
   }
 
   GroupNormGradient backward(GroupNorm op) const {
@@ -136,9 +139,9 @@ struct NormOperands {
   NormCase c;
   std::mt19937 random{1};
   int made = 0;
-  Array input = array(c.dtype, c.count()), residual = array(c.dtype, c.count()),
+  Array input = array(c.dtype, c.count()), residual = array(c.residual_dtype, c.count()),
         sum = array(c.dtype, c.count());
-  Array output = array(c.dtype, c.count()), gradient = array(c.dtype, c.count());
+  Array output = array(c.output_dtype, c.count()), gradient = array(c.output_dtype, c.count());
   Array input_gradient = array(c.dtype, c.count());
   Array weight = array(DType::float32, c.channels()), bias = array(DType::float32, c.channels());
   Array weight_gradient = array(DType::float32, c.channels());
@@ -159,13 +162,18 @@ TEST_CASE("group norm and its gradients are right for random sizes, options and 
            dice.among({1, 2, 3, 37, 300}),
            dice.among({1, 1, 1, 2, 9, 130}),
            dice.among({1, 1, 2, 3, 32}),
-           dice.among({1, 2, 3, 8, 8, 24, 67, 264, 2'056}),
+           dice.among({1, 2, 3, 8, 8, 24, 67, 264, 768, 2'056, 4'096, 4'104, 17'000}),
            dice.between(-NormOperands::kOperands, NormOperands::kOperands - 1)};
     } while (c.count() > 40'000);
+    const auto any_dtype = [&] { return dice.among({DType::float32, DType::float16, DType::bfloat16}); };
+    if (device == Device::cuda) c.output_dtype = any_dtype();
+    if (c.dtype == DType::float32) c.residual_dtype = any_dtype();
+    CAPTURE(to_string(c.output_dtype), to_string(c.residual_dtype));
     CAPTURE(round, to_string(c.dtype), c.samples, c.pixels, c.groups, c.group_channels, c.misaligned);
     NormOperands operands{device, c};
-    auto* const sum = dice.among<Array*>(
-        {nullptr, nullptr, &operands.sum, &operands.sum, &operands.input, &operands.residual});
+    Array* const term = c.residual_dtype == c.dtype ? &operands.residual : &operands.input;
+    auto* const sum =
+        dice.among<Array*>({nullptr, nullptr, &operands.sum, &operands.sum, &operands.input, term});
     operands.check_forward(sum);
     GroupNormGradient op = operands.backward(operands.forward(sum != nullptr ? sum->data() : nullptr));
     op.accumulate = dice.one_in(2);
@@ -176,6 +184,19 @@ TEST_CASE("group norm and its gradients are right for random sizes, options and 
     }
     operands.check_backward(op);
     REQUIRE(test::take_stray_writes() == 0);
+  }
+}
+
+TEST_CASE(
+    "LayerNorm's three gradients are right together, for rows on both sides of what a GPU's block holds") {
+  const Device device = EACH_DEVICE();
+  const DType dtype = GENERATE(DType::float32, DType::bfloat16);
+  for (const auto& [samples, channels] :
+       {std::pair{1'100, 8}, {5, 16}, {300, 72}, {37, 768}, {9, 4'096}, {3, 4'104}}) {
+    CAPTURE(to_string(dtype), samples, channels);
+    NormOperands operands{device, {dtype, samples, 1, 1, channels}};
+    operands.check_forward(nullptr);
+    operands.check_backward(operands.backward(operands.forward()));
   }
 }
 

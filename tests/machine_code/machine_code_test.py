@@ -12,14 +12,14 @@ LOADS = ["LDG.E.128 R4, desc[UR4][R2.64]", "LDG.E.128 R8, desc[UR4][R2.64+0x10]"
 USES = ["FADD R0, R5, R0", "FADD R0, R8, R0"]
 
 
-def found(body, after=(), name="copy"):
+def found(body, after=(), name="copy", limits=LIMITS):
     """The breaches of a kernel that is one loop."""
     lines = [*body, "BRA 0x0", "EXIT", *after]
     code = [
         Instruction(16 * index, *line.removeprefix("@P0 ").partition(" ")[::2], line.startswith("@P0 "))
         for index, line in enumerate(lines)
     ]
-    return "\n".join(breaches([Kernel(name, code, registers=32, stack=0)], LIMITS))
+    return "\n".join(breaches([Kernel(name, code, registers=32, stack=0)], limits))
 
 
 class MachineCode(unittest.TestCase):
@@ -54,6 +54,20 @@ class MachineCode(unittest.TestCase):
 
     def test_narrow_loads(self):
         self.assertIn("no loop has 128-bit loads", found(["LDG.E R4, desc[UR4][R2.64]"]))
+
+    def test_narrow_stores(self):
+        limits = (Limit("copy", 3, ("LDG",), least_in_flight=2, stores_packs=True),)
+        self.assertIn("128-bit stores", found([*LOADS, *USES, "STG.E desc[UR4][R2.64], R4"], limits=limits))
+        self.assertEqual(found([*LOADS, *USES, "STG.E.128 desc[UR4][R2.64], R4"], limits=limits), "")
+
+    def test_a_limit_on_the_innermost_loops_leaves_out_only_those_around_them(self):
+        def nested(inner, limits):
+            return found([USES[0], *LOADS, *inner, "@P0 BRA 0x10", *USES * 2], limits=limits)
+
+        innermost = (Limit("copy", 3, ("LDG",), least_in_flight=2, only_innermost=True),)
+        self.assertIn("takes 5.5 instructions", nested(USES, LIMITS))
+        self.assertEqual(nested(USES, innermost), "")
+        self.assertIn("takes 3.5 instructions", nested(USES * 2, innermost))
 
     def test_local_memory(self):
         self.assertIn("local memory", found([*LOADS, *USES, "STL [R1], R0"]))

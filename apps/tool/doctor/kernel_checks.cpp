@@ -73,6 +73,15 @@ std::vector<Operation> operations() {
       {"GroupNorm",
        {images, {8}, {8}},
        [](const Tensors& in) { return nn::group_norm(in[0], 2, in[1], in[2]); }},
+      {"LayerNorm",
+       {{20, 768}, {768}, {768}},
+       [](const Tensors& in) { return nn::layer_norm(in[0], {768}, in[1], in[2]); }},
+      {"topk, and a common index",
+       {{2, 8}},
+       [](const Tensors& in) {
+         const Tensor keys = Tensor::arange(700).sin().to(in[0].device());
+         return nn::embedding(keys.topk(100).indices.gt(600).to(DType::int64), in[0]);
+       }},
       {"indices and running sums",
        {{5, 7}},
        [](const Tensors& in) {
@@ -86,6 +95,7 @@ std::vector<Operation> operations() {
        [](const Tensors& in) { return nn::grid_sample(in[0], in[1], {.mode = nn::Interpolation::bicubic}); }},
       {"noise", {{5, 7}}, [](const Tensors& in) { return in[0] * Tensor::randn_like(in[0]); }},
       {"softmax", {{6, 10}}, [](const Tensors& in) { return nn::softmax(in[0]); }},
+      {"log-softmax of long rows", {{2, 9'001}}, [](const Tensors& in) { return nn::log_softmax(in[0]); }},
       {"causal attention",
        {{2, 4, 9, 16}, {2, 2, 9, 16}, {2, 2, 9, 16}},
        [](const Tensors& in) {

@@ -1,7 +1,8 @@
 # The simulator's own tests, and the check that the whole suite launches every kernel.
 
 add_executable(wick-test-cudasim
-  bugs_test.cpp bytes_test.cu counters_test.cpp kernel_bugs.cu library_bugs.cpp race_bugs.cu stream_bugs.cu)
+  bugs_test.cpp bytes_test.cu counters_test.cpp kernel_bugs.cu library_bugs.cpp race_bugs.cu row_bytes_test.cpp
+  stream_bugs.cu)
 wick_compile_settings(wick-test-cudasim)
 wick_simulate_cuda(wick-test-cudasim)
 target_link_libraries(wick-test-cudasim PRIVATE wick-test-support)
