@@ -44,7 +44,7 @@ set_target_properties(wick PROPERTIES
   WICK_HAS_CUDA ${WICK_HAS_CUDA} WICK_HAS_MPI ${WICK_HAS_MPI} EXPORT_PROPERTIES "WICK_HAS_CUDA;WICK_HAS_MPI")
 target_include_directories(wick PUBLIC $<BUILD_INTERFACE:${WICK_INCLUDE_DIR}>)
 target_include_directories(wick SYSTEM PRIVATE ${WICK_STB_INCLUDE_DIR})
-if(WICK_HOST_ONLY)
+if(WICK_HOST_ONLY AND WICK_IS_X86)
   file(STRINGS /proc/cpuinfo flags REGEX "^flags" LIMIT_COUNT 1)
   set(isa baseline)
   if(flags MATCHES " avx512vl")
@@ -56,6 +56,13 @@ if(WICK_HOST_ONLY)
 endif()
 # Neither flag changes a result; without them, loops with a square root or a select aren't vectorized.
 target_compile_options(wick PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math>)
+if(NOT WICK_IS_X86)
+  # On x86 only the kernels' loops fuse a product with a sum. Other processors could do so anywhere, and would then
+  # round differently, as in resizing or augmenting a picture.
+  wick_add_source_options(wick "^(core|data|layers|optim)/" -ffp-contract=off)
+  # GCC would load all of a tile's factors first, which pushes two of its sums out of the registers.
+  wick_add_source_options(wick "^kernels/matmul/multiply" $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+endif()
 target_link_libraries(wick PRIVATE
   OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB fmt::fmt
   nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

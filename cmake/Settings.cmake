@@ -25,6 +25,9 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+# Only x86-64 has several instruction sets to choose among. Any other processor's kernels are the baseline ones.
+string(COMPARE EQUAL "${CMAKE_SYSTEM_PROCESSOR}" x86_64 WICK_IS_X86)
+
 # Gives a target wick's language level and warnings.
 function(wick_compile_settings target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -41,6 +44,9 @@ function(wick_compile_settings target)
   # scalar, as it does all of them under a sanitizer.
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations -Wno-pass-failed>)
+  if(NOT WICK_IS_X86) # GCC would note each function whose arguments its releases before 10 passed otherwise.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>)
+  endif()
   if(WICK_WERROR)
     target_compile_options(${target} PRIVATE
       $<$<COMPILE_LANGUAGE:CXX>:-Werror>

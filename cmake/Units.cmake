@@ -17,9 +17,34 @@ function(wick_unit target name)
   endif()
   wick_add_to_unit(${target} ${name} ${paths})
   if(unit_LEVEL)
-    set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${name}_cxx.cxx
-                                PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:${unit_LEVEL}>)
+    wick_unit_file(file ${target} ${name})
+    set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:${unit_LEVEL}>)
   endif()
+endfunction()
+
+# Adds compiler options to those of a target's C++ sources whose paths in the repository match a regular expression.
+# A source that is in a unit passes them to the whole unit, and so stays in it.
+function(wick_add_source_options target pattern)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  set(files)
+  foreach(file IN LISTS sources)
+    cmake_path(RELATIVE_PATH file BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE path)
+    get_source_file_property(unit ${file} UNITY_GROUP)
+    if(WICK_UNITY AND unit)
+      wick_unit_file(file ${target} ${unit})
+    endif()
+    if(path MATCHES "${pattern}")
+      list(APPEND files ${file})
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES files)
+  set_property(SOURCE ${files} APPEND PROPERTY COMPILE_OPTIONS ${ARGN})
+endfunction()
+
+# The file that CMake writes for a unit.
+function(wick_unit_file result target name)
+  set(${result} ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${name}_cxx.cxx PARENT_SCOPE)
 endfunction()
 
 # Makes a unit of each of a target's folders. The sources that match a second argument stay apart.

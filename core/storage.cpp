@@ -135,12 +135,12 @@ void move_storage(const Tensor& tensor, const Tensor& copy) {
   storage->exposed = false;  // A program's pointers stay behind.
   storage->arena = TensorImpl::of(copy).storage;
   // A recorded operation that has saved a view may also hold the old address.
-  if (storage.use_count() == 1) storage->buffer = {};
+  if (is_only_owner(storage)) storage->buffer = {};
 }
 
 bool is_only_handle(const Tensor& tensor) {
   const auto& storage = TensorImpl::of(tensor).storage;
-  return TensorImpl::shared(tensor).use_count() == 1 && storage.use_count() == 1 &&
+  return is_only_owner(TensorImpl::shared(tensor)) && is_only_owner(storage) &&
          storage->buffer.data() != nullptr;
 }
 

@@ -120,6 +120,15 @@ void take_memory(const Tensor& tensor, const Tensor& source);
 /// Points a tensor that is all of its storage, and all its views, at a copy of its elements.
 void move_storage(const Tensor& tensor, const Tensor& copy);
 
+/// Whether no other pointer owns the object. If so, all that other threads did through theirs has been done.
+/// use_count() alone doesn't order that, and on ARM a later read could overtake it.
+template <class T>
+bool is_only_owner(const std::shared_ptr<T>& pointer) {
+  if (pointer.use_count() != 1) return false;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return true;
+}
+
 /// Whether this handle is the only way to reach the tensor's memory.
 bool is_only_handle(const Tensor& tensor);
 /// The same for a dense tensor, which may then be overwritten.

@@ -7,6 +7,7 @@ build_packages=(g++ cmake ninja-build ccache libfmt-dev nlohmann-json3-dev zlib1
   libgloo-dev libjpeg-dev libwebp-dev libtiff-dev libcsv-dev libutf8proc-dev)
 test_packages=(catch2 libboost-context-dev iproute2 pkgconf python3 python3-venv)
 clang_packages=(clang-19 libomp-19-dev libclang-rt-19-dev llvm-19)
+aarch64_packages=(g++-aarch64-linux-gnu qemu-user)
 slurm_packages=(slurmctld slurmd slurm-client munge)
 quickstart_packages=(dataset-fashion-mnist)
 lint_packages=(git clang-format-19 clang-tidy-19 libomp-19-dev shellcheck)
@@ -63,4 +64,37 @@ install_conda_packages() {
   micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" ||
     fail "micromamba could not install $*"
   echo "$*" >"$prefix/installed"
+}
+
+# Unpacks the arm64 builds of wick's libraries into .cache/arm64, unless they are there. apt works in a folder of its
+# own for this, so the host's packages stay as they are.
+install_arm64_libraries() {
+  local root=$PWD/.cache/arm64 package packages=(catch2 libgomp1 libstdc++6)
+  for package in "${build_packages[@]}"; do
+    case $package in
+      libbenchmark-dev | libdnnl-dev | libgloo-dev | libopenmpi-dev) ;;
+      *-dev) packages+=("$package") ;;
+    esac
+  done
+  [[ $(cat "$root/installed" 2>/dev/null) != "${packages[*]}" ]] || return 0
+
+  echo "Unpacking into $root: ${packages[*]}"
+  rm -rf "$root"
+  mkdir -p "$root"/apt/{lists,archives}/partial
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "APT::Sandbox::User=$(id -un)"
+    -o "Dir::State=$root/apt" -o Dir::State::status=/dev/null -o "Dir::Cache=$root/apt")
+  "${apt[@]}" update || true
+  "${apt[@]}" install --download-only --no-install-recommends "${packages[@]}" ||
+    fail "apt's sources must have packages for arm64, as Debian's do"
+  for package in "$root"/apt/archives/*.deb; do
+    dpkg-deb --extract "$package" "$root" || fail "could not unpack $package"
+  done
+  rm -r "$root/apt"
+
+  # A link with an absolute path would lead to the host's files.
+  local link
+  while IFS= read -r -d '' link; do
+    ln -sfnr "$root$(readlink "$link")" "$link"
+  done < <(find "$root" -lname '/*' -print0)
+  echo "${packages[*]}" >"$root/installed"
 }

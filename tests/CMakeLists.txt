@@ -41,7 +41,10 @@ endforeach()
 if(WICK_CUDASIM)
   # Last, since it checks what all the other tests launch.
   add_subdirectory(cudasim/tests)
-else()
+elseif(CMAKE_CROSSCOMPILING_EMULATOR)
+  # The whole networks that the other tests of layers train would take an emulator too long.
+  add_test(NAME layers-operations COMMAND wick-test-layers "*agree with their references*")
+elseif(WICK_IS_X86)
   # The CPU's kernels are compiled once for each instruction set, and the run above took only the widest.
   foreach(isa IN ITEMS baseline avx2)
     add_test(NAME layers-${isa} COMMAND wick-test-layers)

@@ -27,7 +27,7 @@ uint64_t next_node_number() {
 /// An arena's slice is about to be overwritten. Any other handles to it, and its views, move to a copy.
 void give_holders_a_copy(Tensor& slice) {
   const std::shared_ptr<Storage>& storage = TensorImpl::of(slice).storage;
-  if (TensorImpl::shared(slice).use_count() == 1 && storage.use_count() == 1) return;
+  if (is_only_owner(TensorImpl::shared(slice)) && is_only_owner(storage)) return;
   const Tensor copy = slice.detach().clone();
   Tensor same_place = Tensor::wrap(slice.data(), slice.shape(), slice.options(), storage->owner);
   storage->data = copy.data();

@@ -1,8 +1,10 @@
 // Philox in vectors, with one draw in each 64-bit lane. Its products are of the lanes' low halves, which x86
-// has an instruction for that compilers don't find.
+// and ARM have an instruction for that compilers don't find.
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include <wick/kernels/dropout/cpu.h>
@@ -31,6 +33,10 @@ WICK_INLINE inline void multiply_low_halves(Longs& words, uint32_t factor) {
       _mm512_maskz_mul_epu32(0xff, reinterpret_cast<__m512i>(words), _mm512_set1_epi64(factor)));
 }
 #endif
+#elif defined(__aarch64__)
+WICK_INLINE inline void multiply_low_halves(Longs2& words, uint32_t factor) {
+  words = vmull_n_u32(vmovn_u64(words), factor);
+}
 #endif
 
 /// A word of twice the draws. Each round waits for the one before, and the second vector fills that wait.

@@ -8,8 +8,8 @@
 namespace wick::kernels {
 namespace {
 
-/// The sums take 24 of AVX-512's 32 registers, or 12 of the others' 16.
-constexpr int tile_vectors(int lanes) { return lanes == 16 ? 4 : 2; }
+/// The sums take 24 of the 32 registers of AVX-512 and NEON, or 12 of the others' 16.
+constexpr int tile_vectors(int lanes) { return vector_registers(lanes) / 8; }
 
 // Each of these adds the products of a word and a vector of words to their sums.
 

@@ -71,6 +71,18 @@ struct Float16 {
 template <class T>
 using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
 
+/// A float, a double or an int64_t as the type in which arithmetic on T is done. A number that int64 can't
+/// hold becomes its lowest value, as x86 makes it. ARM would make a NaN 0, which would then pass for an index
+/// or a label.
+template <class T, class Number>
+WICK_HOST_DEVICE Wide<T> to_wide(Number number) {
+#if defined(__aarch64__) && !defined(__CUDACC__)
+  if constexpr (std::is_integral_v<T> && std::is_floating_point_v<Number>)
+    number = number > -0x1p63F && number < 0x1p63F ? number : -0x1p63F;
+#endif
+  return static_cast<Wide<T>>(number);
+}
+
 /// Converts between any two element types, as PyTorch's `to` does.
 template <class To, class From>
 WICK_HOST_DEVICE To convert(From value) {
@@ -83,7 +95,7 @@ WICK_HOST_DEVICE To convert(From value) {
     const auto real = static_cast<float>(value);
     return static_cast<To>(static_cast<int32_t>(real > -0x1p31F && real < 0x1p31F ? real : 0));
   } else {
-    return static_cast<To>(static_cast<Wide<To>>(static_cast<Wide<From>>(value)));
+    return static_cast<To>(to_wide<To>(static_cast<Wide<From>>(value)));
   }
 }
 

@@ -24,6 +24,15 @@ constexpr int kLanes = sizeof(V) / sizeof(float);  // NOLINT(bugprone-sizeof-exp
 /// A multiple of this is whole vectors on any CPU.
 constexpr int kMostLanes = kLanes<Vector16>;
 
+/// How many registers there are for vectors of so many lanes. On ARM, Vector4 is one of NEON's.
+constexpr int vector_registers([[maybe_unused]] int lanes) {
+#ifdef __aarch64__
+  return 32;
+#else
+  return lanes == kLanes<Vector16> ? 32 : 16;
+#endif
+}
+
 template <class V>
 WICK_INLINE inline V load_vector(const float* from) {
   V vector;

@@ -89,6 +89,16 @@ TEST_CASE("conversions to integers drop the fraction, and int64 keeps all its bi
   CHECK(cat({large, large + 1}).argmax().item() == 2);
 }
 
+#ifdef __aarch64__  // On x86 the instruction itself does this, which UBSan would report.
+TEST_CASE("a number that int64 can't hold becomes its lowest value, and so is no index") {
+  const std::vector<double> numbers = {NAN, INFINITY, -INFINITY, 0x1p63, -1e30, 0x1p62};
+  const std::vector<double> whole = {-0x1p63, -0x1p63, -0x1p63, -0x1p63, -0x1p63, 0x1p62};
+  CHECK(test::equal(Tensor::from(numbers, {6}).to(DType::int64), whole));
+  CHECK(test::equal(Tensor::from(numbers, {6}, {.dtype = DType::int64}), whole));
+  CHECK_ERROR(Tensor::ones({3}).gather(0, Tensor::full({1}, NAN).to(DType::int64)).item(), "out of range");
+}
+#endif
+
 TEST_CASE("a number isn't rounded to 16 bits before it is used") {
   const Tensor small = Tensor::full({2}, 0x1p-10, {.dtype = DType::float16, .device = EACH_DEVICE()});
   CHECK(test::equal(small * 0x1p20, {1024, 1024}));

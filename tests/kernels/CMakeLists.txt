@@ -12,6 +12,9 @@ if(WICK_CUDASIM) # The default build has run the tests of the CPU's kernels.
   return()
 endif()
 add_test(NAME kernels COMMAND wick-test-kernels)
+if(NOT WICK_IS_X86)
+  return()
+endif()
 
 # Each instruction set has its own vectors and tiles. The last run takes the path of the bfloat16 dot product on any CPU.
 foreach(setting IN ITEMS MAX_ISA=avx512 MAX_ISA=avx2 MAX_ISA=baseline EMULATE_BF16=1)

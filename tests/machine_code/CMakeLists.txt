@@ -3,3 +3,9 @@ if(Python3_FOUND AND NOT WICK_CUDASIM)
   add_test(NAME machine-code-reader COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/machine_code_test.py)
   add_test(NAME device-branches COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/device_branches_test.py)
 endif()
+if(Python3_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU
+   AND CMAKE_BUILD_TYPE STREQUAL Release)
+  add_test(NAME neon COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/neon_test.py)
+  set_tests_properties(neon PROPERTIES ENVIRONMENT
+    "WICK_OBJDUMP=${CMAKE_OBJDUMP};WICK_PROGRAM=$<TARGET_FILE:wick-test-kernels>")
+endif()
