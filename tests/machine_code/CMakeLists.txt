@@ -5,7 +5,8 @@ if(Python3_FOUND AND NOT WICK_CUDASIM)
 endif()
 if(Python3_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU
    AND CMAKE_BUILD_TYPE STREQUAL Release)
-  add_test(NAME neon COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/neon_test.py)
+  # CMake would run the target Python3::Interpreter in the emulator.
+  add_test(NAME neon COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/neon_test.py)
   set_tests_properties(neon PROPERTIES ENVIRONMENT
     "WICK_OBJDUMP=${CMAKE_OBJDUMP};WICK_PROGRAM=$<TARGET_FILE:wick-test-kernels>")
 endif()
