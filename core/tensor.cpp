@@ -39,7 +39,7 @@ Tensor Tensor::from(const std::vector<double>& values, const Shape& shape, const
         staged.numel(), values.size());
   with_type(options.dtype, [&]<class T>() {
     T* element = staged.data<T>();
-    for (const double value : values) *element++ = convert<T>(to_wide<T>(is_mask && value != 0 ? 1 : value));
+    for (const double value : values) *element++ = convert<T>(is_mask && value != 0 ? 1 : to_wide<T>(value));
   });
   const NoGrad no_grad;
   return empty(shape, options).copy_(staged);
