@@ -124,9 +124,11 @@ void move_storage(const Tensor& tensor, const Tensor& copy);
 /// use_count() alone doesn't order that, and on ARM a later read could overtake it.
 template <class T>
 bool is_only_owner(const std::shared_ptr<T>& pointer) {
-  if (pointer.use_count() != 1) return false;
+  const auto owners = pointer.use_count();
+#ifndef __x86_64__
   std::atomic_thread_fence(std::memory_order_acquire);
-  return true;
+#endif
+  return owners == 1;
 }
 
 /// Whether this handle is the only way to reach the tensor's memory.
