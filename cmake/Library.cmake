@@ -1,5 +1,6 @@
 # wick::wick, the static library.
 
+include(EmbeddedHeaders)
 include(RuntimeLibraries)
 
 set(WICK_FOLDERS kernels core dist optim data layers)
@@ -98,9 +99,14 @@ endif()
 if(WICK_HAS_GLOO)
   target_link_libraries(wick PRIVATE Gloo::Gloo)
 endif()
+if(WICK_HAS_CUDA)
+  wick_embed_headers()
+endif()
 if(WICK_CUDASIM)
   add_subdirectory(tests/cudasim)
 elseif(WICK_HAS_CUDA)
   # Kernels register with the runtime as a program starts. The static one loads the driver only when it is used.
   target_link_libraries(wick PRIVATE CUDA::cudart_static)
+  # A compiled formula must give the interpreter's bits, and the two compilers would fuse different operations.
+  set_property(SOURCE kernels/elementwise/cuda.cu APPEND PROPERTY COMPILE_OPTIONS --fmad=false)
 endif()

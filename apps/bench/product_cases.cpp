@@ -48,7 +48,7 @@ struct Product {
 
 constexpr Product kProducts[] = {
     {"mnist.fc1", 64, 9216, 128},        {"mnist.fc2", 64, 128, 10},   {"cifar10-cnn.fc1", 32, 1024, 512},
-    {"cifar100-ddp.fc1", 64, 6272, 128}, {"thinnet.fc", 512, 512, 10},
+    {"cifar100-ddp.fc1", 64, 6272, 128}, {"thinnet.fc", 512, 512, 10}, {"odd-vocabulary", 8192, 128, 5003},
 };
 
 /// The CPU's backward is one pass. This adds each of its two halves alone to the workload, and oneDNN's

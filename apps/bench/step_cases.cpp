@@ -4,8 +4,10 @@
 
 #include <wick/apps/bench/verify.h>
 #include <wick/apps/bench/workload.h>
+#include <wick/config.h>
 #include <wick/core/formula.h>
 #include <wick/data/loader.h>
+#include <wick/kernels/compiler/generated_kernel.h>
 #include <wick/kernels/conv/widen.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/run.h>
@@ -21,6 +23,12 @@ Workload arithmetic(const char* kernel, double bytes_read, const std::function<T
                     const std::function<double(const Shape&)>& expected) {
   const Tensor result = compute();
   check_samples(result, expected);
+  if constexpr (WICK_HAS_CUDA) {
+    if (result.device() == Device::cuda) {  // A formula's second run has it compiled, if it is large enough.
+      compute().data();
+      GeneratedKernel::wait_for_wanted();
+    }
+  }
   return {compute, {{{kernel}, bytes_read + static_cast<double>(result.nbytes())}}};
 }
 

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <optional>
 
+#include <wick/config.h>
 #include <wick/core/captured_step.h>
 #include <wick/core/counter.h>
 #include <wick/core/engine/weight_cast.h>
 #include <wick/core/tensor.h>
 #include <wick/core/upload.h>
+#include <wick/kernels/compiler/generated_kernel.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/graph.h>
 
@@ -68,6 +70,7 @@ kernels::CountAdvance Counter::take_advance() {
 CapturedStep::CapturedStep(const std::function<void()>& step) {
   check(!context().capturing(), "a capture can't begin inside another");
   state_ = std::make_unique<State>();
+  if constexpr (WICK_HAS_CUDA) GeneratedKernel::wait_for_wanted();  // This keeps the capture itself short.
   // Nothing has run, so the counters go back to where they were.
   const auto end_capture = [&] {
     State::capturing() = nullptr;

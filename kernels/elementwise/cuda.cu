@@ -1,5 +1,7 @@
-// A thread runs the program on a pack of N elements. All threads run the same instruction, so no warp
-// divides, and decoding it costs little beside the work on the pack.
+// The interpreter. A thread runs the program on a pack of N elements. All threads run the same instruction,
+// so no warp divides. Like the compiled kernels, it is built without fused multiply-adds, so that both round
+// alike.
+#include <wick/kernels/elementwise/compiled.h>
 #include <wick/kernels/elementwise/formulas.h>
 #include <wick/kernels/loops/cuda_elements.h>
 
@@ -188,10 +190,18 @@ void launch_map(const Map& op, const Stream& stream) {
          rows);
 }
 
+void launch_compiled(const CompiledMap& compiled, const Map& op, const Stream& stream) {
+  CompiledMapArguments arguments = compiled_arguments(op);
+  void* address = &arguments;
+  const unsigned grid = grid_for(op.indexer.count, kBlock * compiled.elements_per_thread);
+  check_cuda(cudaLaunchKernel(compiled.kernel, grid, kBlock, &address, 0, stream), "cudaLaunchKernel");
+}
+
 }  // namespace
 
 void Map::cuda(const Stream& stream) const {
   if (indexer.count == 0) return;
+  if (const auto compiled = find_compiled(*this)) return launch_compiled(*compiled, *this, stream);
   if (integer) return launch_map<int64_t, 1>(*this, stream);
   bool wide = indexer.sizes[0] >= kWidePack;
   for (int operand = 0; operand < program.outputs + program.inputs; ++operand) {

@@ -7,7 +7,9 @@
 #include <optional>
 
 #include <wick/kernels/copy/copy.h>
+#include <wick/kernels/loops/packs.h>
 #include <wick/kernels/matmul/cuda.h>
+#include <wick/kernels/matmul/padded.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
 #include <wick/kernels/runtime/handle_pool.h>
@@ -121,28 +123,42 @@ void Matmul::cuda(const Stream& stream) const {
   check(dtype != DType::bfloat16 || gpu_info().capability >= 80,
         "matmul: bfloat16 needs a GPU of sm_80 or later, but this one is sm_{}; use float16",
         gpu_info().capability);
+  const auto most_bytes = static_cast<int64_t>(gpu_info().memory_bytes / 64);
+  is_worth_padding(*this) ? multiply_padded(*this, most_bytes, stream) : multiply_unpadded(*this, stream);
+}
 
+void multiply_unpadded(const Matmul& op, const Stream& stream) {
+  // cuBLASLt has been reported to choose kernels that read 16 bytes of a bias at once, wherever it lies.
+  if (!aligned(op.bias)) {
+    const Buffer bias(op.columns * size_of(op.result_dtype), Device::cuda);
+    Copy{Copy::Indexer::dense(op.columns), op.result_dtype, op.result_dtype, op.bias, bias.data()}.cuda(
+        stream);
+    Matmul moved = op;
+    moved.bias = bias.data();
+    return multiply_unpadded(moved, stream);
+  }
   const CublasLane lane = lane_on(stream);
-  const CublasProduct p = column_major(*this);
-  if (bias != nullptr) {
-    if (try_bias_epilogue(*this, p, lane)) return;
+  const CublasProduct p = column_major(op);
+  if (op.bias != nullptr) {
+    if (try_bias_epilogue(op, p, lane)) return;
     // The bias has the result's type, and cuBLAS adds to a result in fp32, so this too rounds only once.
-    copy_of_bias(*this).cuda(stream);
+    copy_of_bias(op).cuda(stream);
   }
   const float alpha = 1;
-  const float beta = accumulate || bias != nullptr ? 1 : 0;
-  if (batch == 1) {
-    return check_cublas(cublasGemmEx(lane.handle, p.a_operation, p.b_operation, p.m, p.n, p.k, &alpha,
-                                     right.data, p.factor_type, p.lda, left.data, p.factor_type, p.ldb, &beta,
-                                     result, p.result_type, p.m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-                        "cublasGemmEx");
+  const float beta = op.accumulate || op.bias != nullptr ? 1 : 0;
+  if (op.batch == 1) {
+    return check_cublas(
+        cublasGemmEx(lane.handle, p.a_operation, p.b_operation, p.m, p.n, p.k, &alpha, op.right.data,
+                     p.factor_type, p.lda, op.left.data, p.factor_type, p.ldb, &beta, op.result,
+                     p.result_type, p.m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+        "cublasGemmEx");
   }
-  check_cublas(
-      cublasGemmStridedBatchedEx(lane.handle, p.a_operation, p.b_operation, p.m, p.n, p.k, &alpha, right.data,
-                                 p.factor_type, p.lda, right.batch_stride, left.data, p.factor_type, p.ldb,
-                                 left.batch_stride, &beta, result, p.result_type, p.m, rows * columns,
-                                 static_cast<int>(batch), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-      "cublasGemmStridedBatchedEx");
+  check_cublas(cublasGemmStridedBatchedEx(
+                   lane.handle, p.a_operation, p.b_operation, p.m, p.n, p.k, &alpha, op.right.data,
+                   p.factor_type, p.lda, op.right.batch_stride, op.left.data, p.factor_type, p.ldb,
+                   op.left.batch_stride, &beta, op.result, p.result_type, p.m, op.rows * op.columns,
+                   static_cast<int>(op.batch), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+               "cublasGemmStridedBatchedEx");
 }
 
 }  // namespace wick::kernels

@@ -30,7 +30,11 @@ struct CublasProduct {
   auto operator<=>(const CublasProduct&) const = default;
 };
 
+/// Queues a product that isn't empty on its operands as they are, however they are aligned.
+void multiply_unpadded(const Matmul& op, const Stream& stream);
+
 /// Queues a product with its bias as one call of cuBLASLt, if that has an algorithm. Returns whether it did.
+/// The bias must be aligned to 16 bytes.
 bool try_bias_epilogue(const Matmul& op, const CublasProduct& product, const CublasLane& lane);
 
 }  // namespace wick::kernels

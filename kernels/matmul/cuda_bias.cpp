@@ -118,8 +118,6 @@ const BiasPlan& plan_for(const Matmul& op, const CublasProduct& product, const C
 }  // namespace
 
 bool try_bias_epilogue(const Matmul& op, const CublasProduct& product, const CublasLane& lane) {
-  // The heuristic has been reported to choose kernels that read 16 bytes of a bias at once, wherever it lies.
-  if (alignment_of(op.bias) < 16) return false;
   const BiasPlan& plan = plan_for(op, product, lane);
   if (!plan.algorithm) return false;
   set(plan.description.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, op.bias);

@@ -3,6 +3,7 @@
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/cuda_check.h>
 #include <wick/kernels/runtime/driver.h>
+#include <wick/kernels/runtime/modules.h>
 
 namespace wick {
 namespace {
@@ -193,6 +194,26 @@ void check_cuda(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   forget(status);
   fail("{}: {}", call, cudaGetErrorString(status));
+}
+
+const void* load_kernel([[maybe_unused]] const void* cubin, [[maybe_unused]] const char* name) {
+#if CUDART_VERSION >= 12080
+  int version = 0;
+  check_cuda(cudaDriverGetVersion(&version), "cudaDriverGetVersion");
+  check(version >= 12030, "a driver older than CUDA 12.3 can't load a kernel during a capture");
+  const RelaxedCapture relaxed;
+  cudaLibrary_t library = nullptr;
+  check_cuda(cudaLibraryLoadData(&library, cubin, nullptr, nullptr, 0, nullptr, nullptr, 0),
+             "cudaLibraryLoadData");
+  cudaKernel_t kernel = nullptr;
+  check_cuda(cudaLibraryGetKernel(&kernel, library, name), "cudaLibraryGetKernel");
+  // This puts the code on the GPU, which CUDA would otherwise leave to the first launch.
+  cudaFuncAttributes attributes{};
+  check_cuda(cudaFuncGetAttributes(&attributes, static_cast<const void*>(kernel)), "cudaFuncGetAttributes");
+  return kernel;
+#else
+  fail("loading a kernel needs a build with CUDA 12.8 or later");
+#endif
 }
 
 Driver& driver() {

@@ -19,6 +19,10 @@ class Doctor(ToolTest):
         self.assertRegex(
             text, r"\n  rank 0 on .*: 1 of \d+ cores; " + ("GPU 0 of" if DEVICE == "cuda" else "")
         )
+        if DEVICE == "cuda":
+            self.assertRegex(text, r"\n  NVRTC +\d+\.\d+ +/")
+            self.assertIn("ok      compiled formulas", text)
+            self.assertIn("ok      padded products", text)
         self.assertTrue(text.endswith("All checks passed\n"), text)
 
         checked = {name for names in re.findall(r"\n  ok .*\((.*)\)", text) for name in names.split(", ")}

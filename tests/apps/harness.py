@@ -61,8 +61,9 @@ def mpirun(*commands):
 
 
 def added_calls(short, long):
-    """The simulator's counters that are higher in the longer of two runs, but for its kernels' bytes."""
-    added = {name: long[name] - short[name] for name in long if not name.startswith("kernel_bytes")}
+    """The simulator's counters that are higher in the longer of two runs, but for what its kernels did."""
+    of_calls = [name for name in long if not name.startswith(("kernel_bytes", "loaded_kernel"))]
+    added = {name: long[name] - short[name] for name in of_calls}
     return {name: count for name, count in added.items() if count != 0}
 
 

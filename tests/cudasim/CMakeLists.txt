@@ -1,4 +1,4 @@
-# The simulator stands in for the CUDA runtime, cuBLAS, cuBLASLt, NCCL and cuDNN's execution. See docs/simulator.md.
+# The simulator stands in for the CUDA runtime, cuBLAS, cuBLASLt, NCCL, NVRTC's code and cuDNN's execution. See docs/simulator.md.
 
 find_package(Boost REQUIRED COMPONENTS context)
 
@@ -24,13 +24,7 @@ foreach(call IN ITEMS Create Destroy SetStream GetLastErrorString BackendCreateD
   target_link_options(cudasim INTERFACE LINKER:--wrap=cudnn${call})
 endforeach()
 
-# Compiles a target's .cu files as C++ for the simulator. Its other files keep their command lines, and
-# so share a compiler cache with the real build.
-function(wick_simulate_cuda target)
-  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  get_target_property(folder ${target} SOURCE_DIR)
-  get_target_property(sources ${target} SOURCES)
-  list(FILTER sources INCLUDE REGEX "\\.cu$")
+function(wick_simulated_kernel_options result)
   # No sanitizer's library is linked. What the compiler calls is in device/access_*.cpp.
   # With every kernel inlined whole and instrumented, -O2 would take nearly twice as long to compile.
   set(options -O1 -fno-strict-aliasing -fsanitize=alignment,bounds,thread -fno-sanitize-recover=alignment,bounds
@@ -38,6 +32,32 @@ function(wick_simulate_cuda target)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang") # It would leave out a load that a store to the same place follows.
     list(APPEND options -mllvm=-tsan-instrument-read-before-write)
   endif()
+  set(${result} ${options} PARENT_SCOPE)
+endfunction()
+
+# runtime/modules.cpp compiles NVRTC's sources with these options, and they find the simulator in the program.
+wick_simulated_kernel_options(options)
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE toolkit)
+list(PREPEND options -std=c++20 -shared -fPIC -nodefaultlibs -I${CMAKE_CURRENT_SOURCE_DIR}/include -I${WICK_INCLUDE_DIR} ${toolkit})
+list(JOIN options "\"\n\"" options)
+file(CONFIGURE OUTPUT kernel_options.txt CONTENT "\"@options@\"\n" @ONLY)
+set_source_files_properties(runtime/modules.cpp PROPERTIES COMPILE_DEFINITIONS
+  "CUDASIM_COMPILER=\"${CMAKE_CXX_COMPILER}\";CUDASIM_OPTIONS_FILE=\"${CMAKE_CURRENT_BINARY_DIR}/kernel_options.txt\"")
+foreach(symbol IN ITEMS __tsan_* __ubsan_* threadIdx blockIdx blockDim gridDim)
+  target_link_options(cudasim INTERFACE LINKER:--export-dynamic-symbol=${symbol})
+endforeach()
+foreach(call IN ITEMS CreateProgram GetCUBINSize GetCUBIN Version)
+  target_link_options(cudasim INTERFACE LINKER:--wrap=nvrtc${call})
+endforeach()
+
+# Compiles a target's .cu files as C++ for the simulator. Its other files keep their command lines, and
+# so share a compiler cache with the real build.
+function(wick_simulate_cuda target)
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  get_target_property(folder ${target} SOURCE_DIR)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cu$")
+  wick_simulated_kernel_options(options)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder})
     set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES

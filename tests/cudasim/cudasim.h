@@ -25,6 +25,10 @@ struct Counters {
   int64_t graph_nodes = 0;
   int64_t graph_path_nodes = 0;    ///< Those on a graph's longest path.
   int64_t graph_urgent_nodes = 0;  ///< Those that will run at the highest priority.
+  /// The one-dimensional kernels from NVRTC that have run so far, replayed ones included.
+  int64_t loaded_kernel_launches = 0;
+  /// The 16-bit matrix products, captured ones included, that break the 16-byte rule of tensor cores.
+  int64_t misaligned_products = 0;
 };
 
 Counters counters();
@@ -43,6 +47,9 @@ void break_plans(int count);
 /// Whether later plans for fused graphs have the real cuDNN compile their kernels, which takes half a second
 /// each. By default only its heuristics check them.
 void set_compiling(bool compiling);
+
+/// Whether NVRTC claims to be of another release than the toolkit.
+void set_other_nvrtc(bool other);
 
 /// While one lives, calls are checked and convolutions are planned, but no work is queued. Device memory
 /// is then unlimited and, since nothing touches it, costs nothing.

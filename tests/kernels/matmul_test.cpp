@@ -115,6 +115,14 @@ TEST_CASE("an aligned product with a bias is one library call") {
   CHECK(used.library_calls == 1);
   CHECK(used.kernel_launches == 0);
 }
+
+TEST_CASE("a misaligned bias is moved, and isn't copied into every row") {
+  const auto before = cudasim::counters();
+  check_product(Device::cuda, DType::float16, DType::float16, {16, 24, 32}, kHasBias + 2, {0, 0, 0, 1});
+  const auto used = cudasim::counters() - before;
+  CHECK(used.library_calls == 1);
+  CHECK(used.kernel_bytes_written == 24 * 2);
+}
 #endif
 
 TEST_CASE("the CPU's products have right edges on every tile", "[simd]") {

@@ -1,3 +1,10 @@
+if(WICK_HAS_CUDA AND NOT WICK_CUDASIM) # For scripts/check-kernels.
+  add_executable(wick-compile-formulas cuda_samples.cpp)
+  wick_compile_settings(wick-compile-formulas)
+  target_compile_options(wick-compile-formulas PRIVATE -O0)
+  target_link_libraries(wick-compile-formulas PRIVATE wick::wick)
+endif()
+
 find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
 if(Python3_FOUND AND NOT WICK_CUDASIM)
   add_test(NAME machine-code-reader COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/machine_code_test.py)

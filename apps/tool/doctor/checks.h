@@ -18,6 +18,9 @@ struct Check {
 /// are compared with the CPU's in float32, and its gradients with the slopes of its results.
 std::vector<Check> kernel_checks(Device device);
 
+/// What only a GPU has: compiled formulas and padded products. It is defined only in a build with CUDA.
+std::vector<Check> cuda_checks();
+
 /// Each kind of collective, on the host and on the job's GPUs. All ranks run them together.
 std::vector<Check> collective_checks(const trainer::Job& job);
 

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include <wick/apps/tool/doctor/checks.h>
 #include <wick/core/captured_step.h>
@@ -273,6 +275,9 @@ std::vector<Check> kernel_checks(Device device) {
   checks.push_back({"16-bit gradients", [=] { check_widening(device); }});
   checks.push_back({"a step's flags", [=] { check_flags(device); }});
   if (device == Device::cuda) checks.push_back({"graph replay", check_graph});
+  if constexpr (WICK_HAS_CUDA) {
+    if (device == Device::cuda) std::ranges::move(cuda_checks(), std::back_inserter(checks));
+  }
   return checks;
 }
 

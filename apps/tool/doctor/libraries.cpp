@@ -7,6 +7,7 @@
 
 #include <wick/apps/tool/doctor/libraries.h>
 #include <wick/data/formats/unicode.h>
+#include <wick/kernels/compiler/nvrtc.h>
 #include <wick/kernels/runtime/error.h>
 #include <wick/kernels/runtime/lazy_library.h>
 
@@ -46,6 +47,13 @@ std::string cublas_version(void* function) {
   return fmt::format("{}.{}.{}", parts[0], parts[1], parts[2]);
 }
 
+std::string nvrtc_version(void* function) {
+  int major = 0;
+  int minor = 0;
+  call<int>(function, &major, &minor);
+  return fmt::format("{}.{}", major, minor);
+}
+
 std::string mpi_version(void* function) {
   std::string text(8192, '\0');  // MPICH's MPI_MAX_LIBRARY_VERSION_STRING, the larger one.
   int length = 0;
@@ -78,6 +86,7 @@ constexpr Question kQuestions[] = {
     {"cuDNN", "cudnnGetVersion", [](void* function) { return dotted(call<size_t>(function)); },
      &kCudnnLibrary},
     {"cuBLAS", "cublasGetProperty", cublas_version, &kCublasLibrary},
+    {"NVRTC", "nvrtcVersion", nvrtc_version, &kNvrtcLibrary},
     {"NCCL", "ncclGetVersion", [](void* function) { return dotted(reported(function)); }, &kNcclLibrary},
     {"MPI", "MPI_Get_library_version", mpi_version},
     {"zlib", "zlibVersion", first_number},

@@ -87,6 +87,8 @@ const std::string& kernel_symbol(const void* kernel) {
   return found->second;
 }
 
+void add_kernel_symbol(const void* kernel, const char* name) { immortal<Symbols>().kernels[kernel] = name; }
+
 std::string kernel_name(const void* kernel) {
   const std::string& symbol = kernel_symbol(kernel);
   const std::unique_ptr<char, void (*)(void*)> readable(

@@ -12,6 +12,9 @@ namespace cudasim {
 /// A kernel's name as the linker has it.
 const std::string& kernel_symbol(const void* kernel);
 
+/// Names a kernel that was loaded at run time.
+void add_kernel_symbol(const void* kernel, const char* name);
+
 /// A kernel's name and template arguments, for people.
 std::string kernel_name(const void* kernel);
 

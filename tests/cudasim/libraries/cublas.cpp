@@ -59,6 +59,18 @@ Operand matrix(const char* name, const void* data, cudaDataType type, cublasOper
           {0, 0, plain ? leading : 1, plain ? 1 : leading}};
 }
 
+bool is_misaligned(const Operand& a, const Operand& b, const Operand& c) {
+  const auto fits = [](const Operand& each) {
+    const int dense = each.strides[3] == 1 && each.strides[2] >= each.sizes[3] ? 3 : 2;
+    const size_t bytes = size_of(each.dtype);
+    return (reinterpret_cast<uintptr_t>(each.data) | each.sizes[dense] * bytes |
+            each.strides[5 - dense] * bytes) %
+               16 ==
+           0;
+  };
+  return a.dtype != wick::DType::float32 && !(fits(a) && fits(b) && fits(c));
+}
+
 std::vector<float> product_of(const Operand& a, const Operand& b, Precision precision, int64_t first,
                               int64_t end) {
   const int64_t m = a.sizes[3];
@@ -136,6 +148,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                           matrix("C", at(c, ctype, strideC), ctype, CUBLAS_OP_N, m, n, ldc)});
     }
     if (m == 0 || n == 0) return;
+    machine().counters.misaligned_products += std::ranges::any_of(
+        products, [](const auto& each) { return is_misaligned(each[0], each[1], each[2]); });
     const Precision precision = precision_of(context.math_mode, compute, algorithm);
     const auto run = [=, scale = *static_cast<const float*>(alpha), keep = *static_cast<const float*>(beta)] {
       use_workspace(context.workspace, context.workspace_bytes);

@@ -30,6 +30,10 @@ Precision precision_of(cublasMath_t math_mode, cublasComputeType_t compute, cubl
 Operand matrix(const char* name, const void* data, cudaDataType type, cublasOperation_t operation,
                int64_t rows, int64_t columns, int64_t leading);
 
+/// Whether a product of such matrices has 16-bit factors, and misses one of the conditions that cuBLAS's
+/// manual gives for the best use of tensor cores.
+bool is_misaligned(const Operand& a, const Operand& b, const Operand& c);
+
 /// The product of two such matrices, summed over the terms from `first` up to `end`.
 std::vector<float> product_of(const Operand& a, const Operand& b, Precision precision, int64_t first,
                               int64_t end);

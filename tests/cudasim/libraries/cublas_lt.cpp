@@ -243,6 +243,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                                  p.depth, p.d.columns, p.b.leading);
     const Operand result = matrix("D", d, p.d.type, CUBLAS_OP_N, m, p.d.columns, p.d.leading);
     const Operand bias = matrix("the bias", p.description.bias, p.d.type, CUBLAS_OP_N, m, 1, m);
+    machine().counters.misaligned_products += is_misaligned(left, right, result);
     const Precision precision = precision_of(CUBLAS_DEFAULT_MATH, p.description.compute, CUBLAS_GEMM_DEFAULT);
     const bool rounds_parts =
         (algorithm.needs.reduction_schemes & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) != 0;

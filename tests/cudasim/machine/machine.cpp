@@ -21,7 +21,7 @@ constexpr std::array<Architecture, 6> kArchitectures{{
     {120, 170, 1536, 24, 99 << 10, 96 << 20},
 }};
 
-constexpr std::array<std::pair<const char*, int64_t Counters::*>, 12> kCounters{{
+constexpr std::array<std::pair<const char*, int64_t Counters::*>, 14> kCounters{{
     {"kernel_launches", &Counters::kernel_launches},
     {"library_calls", &Counters::library_calls},
     {"graph_launches", &Counters::graph_launches},
@@ -34,6 +34,8 @@ constexpr std::array<std::pair<const char*, int64_t Counters::*>, 12> kCounters{
     {"graph_nodes", &Counters::graph_nodes},
     {"graph_path_nodes", &Counters::graph_path_nodes},
     {"graph_urgent_nodes", &Counters::graph_urgent_nodes},
+    {"loaded_kernel_launches", &Counters::loaded_kernel_launches},
+    {"misaligned_products", &Counters::misaligned_products},
 }};
 
 Architecture architecture_of(int capability) {

@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 #include <fmt/core.h>
 
+#include <atomic>
 #include <mutex>
 #include <string>
 
@@ -41,6 +42,7 @@ struct Machine {
   bool zero_products;  ///< Convolutions and matrix products store zeros, and compute nothing.
   int batch_scale;     ///< See scaled_grids.cpp.
   Counters counters;
+  std::atomic<bool> has_other_nvrtc = false;
 
   uint64_t random() { return scramble(seed += 0x9e3779b97f4a7c15U); }
 };
