@@ -1,7 +1,8 @@
 """Checks the machine code of CUDA kernels against the limits that keep them bound by memory.
 
-    scripts/check-kernels [build/libwick.a] [--match REGEX]
+    scripts/check-kernels [FILE] [--match REGEX]
 
+Without a file, it checks build/libwick.a and a sample of formulas that NVRTC compiles.
 docs/performance.md explains the columns and the limits.
 """
 
@@ -9,6 +10,7 @@ import argparse
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,6 +101,7 @@ def orders_arrivals(opcodes: list[str]) -> bool:
 class Kernel:
     def __init__(self, name: str, code: list[Instruction], registers: int, stack: int) -> None:
         self.name, self.size, self.registers = name, len(code), registers
+        self.opcodes = {each.opcode.split(".")[0] for each in code}
         self.uses_local_memory = stack > 0 or any(each.opcode.startswith(("LDL", "STL")) for each in code)
 
         calls = [each for each in code if each.opcode.startswith("CALL.REL")]
@@ -141,7 +144,21 @@ class Limit:
                 yield f"a loop has {loop.loads_in_flight()} loads in flight, and needs {self.least_in_flight}"
 
 
-LIMITS = (
+@dataclass(frozen=True)
+class Unfused:
+    """A multiply-add that the kernels whose names match would have only if their compiler made it up."""
+
+    names: str
+    opcode: str
+
+    def breaches(self, kernel: Kernel) -> Iterator[str]:
+        if self.opcode in kernel.opcodes:
+            yield f"it has {self.opcode}, so a formula's bits would change once it is compiled"
+
+
+Limits = tuple[Limit | Unfused, ...]
+
+LIMITS: Limits = (
     Limit(r"batch_norm_kernel<.*NormForm<OneClamp<(none|relu)>,OneClamp<(none|relu)>,", 60, ("LDG",)),
     Limit(
         r"batch_norm_gradient_kernel<.*NormForm<OneClamp<(none|relu)>,OneClamp<(none|relu)>,", 60, ("LDG",)
@@ -160,10 +177,22 @@ LIMITS = (
     Limit(r"average_(large_)?tiles_kernel<", 40, ("LDG", "STG")),
     Limit(r"spread_tiles_kernel<", 40, ("LDG", "STG")),
     Limit(r"transpose_packs_kernel<(unsigned int,4|unsigned short,8)", 40, ("LDG", "STG")),
+    Unfused(
+        r"map_kernel<float", "DFMA"
+    ),  # Its exp and log have FFMAs of their own, and only sin has doubles.
+)
+
+# For the samples that tests/machine_code/cuda_samples.cpp has NVRTC compile.
+FORMULA_LIMITS: Limits = (
+    Limit(r"formula gelu(_gradient)?<float32", 80, ("LDG", "STG")),
+    Limit(r"formula gelu(_gradient)?<bfloat16", 160, ("LDG", "STG")),
+    Limit(r"formula chain<", 40, ("LDG", "STG")),
+    Limit(r"formula odd_rows<", 60, ("LDG", "STG")),
+    Unfused(r"formula (chain|odd_rows)<", "FFMA"),
 )
 
 
-def breaches(kernels: list[Kernel], limits: tuple[Limit, ...] = LIMITS) -> Iterator[str]:
+def breaches(kernels: list[Kernel], limits: Limits = LIMITS) -> Iterator[str]:
     for kernel in kernels:
         # assemble_batch indexes small arrays at run time, and its time is latency alone.
         if kernel.uses_local_memory and not kernel.name.startswith("assemble_batch"):
@@ -209,6 +238,20 @@ def read_kernels(file: Path) -> list[Kernel]:
     return sorted(kernels, key=lambda kernel: kernel.name)
 
 
+def compile_formulas(program: Path) -> list[Kernel]:
+    """All have one name, so each gets its file's."""
+    if not program.exists():
+        sys.exit(f"{program} is missing; build the tests, or name the file to check")
+    kernels = []
+    with tempfile.TemporaryDirectory() as folder:
+        output_of(program, folder)
+        for file in sorted(Path(folder).iterdir()):
+            (kernel,) = read_kernels(file)
+            kernel.name = f"formula {file.stem}"
+            kernels.append(kernel)
+    return kernels
+
+
 def print_table(kernels: list[Kernel]) -> None:
     width = max((len(kernel.name) for kernel in kernels), default=0)
     print(f"{'kernel':{width}}  registers  instructions  loops: instructions/loads+stores (in flight)")
@@ -224,16 +267,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("file", type=Path, nargs="?", default="build/libwick.a", help="with code for sm_90")
+    parser.add_argument("file", type=Path, nargs="?", help="with code for sm_90")
     parser.add_argument("--match", metavar="REGEX", help="also print the figures of the kernels that match")
     options = parser.parse_args()
 
-    kernels = read_kernels(options.file)
+    file = options.file or Path("build/libwick.a")
+    kernels, limits = read_kernels(file), LIMITS
     if not kernels:
-        sys.exit(f"{options.file} has no code for sm_90; configure with -DCMAKE_CUDA_ARCHITECTURES=90")
+        sys.exit(f"{file} has no code for sm_90; configure with -DCMAKE_CUDA_ARCHITECTURES=90")
+    if options.file is None:
+        kernels += compile_formulas(Path("build/bin/wick-compile-formulas"))
+        limits += FORMULA_LIMITS
     if options.match is not None:
         print_table([kernel for kernel in kernels if re.search(options.match, kernel.name)])
-    if found := list(breaches(kernels)):
+    if found := list(breaches(kernels, limits)):
         sys.exit("\n".join(found))
     print(f"All {len(kernels)} kernels are within the limits.")
 

@@ -2,6 +2,7 @@
 // Compiles some real formulas for sm_90 as a run would, so that scripts/check-kernels can read their machine
 // code.
 
+#include <exception>
 #include <iostream>
 #include <string>
 

@@ -5,9 +5,9 @@ import unittest
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts"))
-from machine_code import Instruction, Kernel, Limit, breaches
+from machine_code import Instruction, Kernel, Limit, Unfused, breaches
 
-LIMITS = (Limit("copy", 3, ("LDG",), least_in_flight=2),)
+LIMITS = (Limit("copy", 3, ("LDG",), least_in_flight=2), Unfused("copy", "FFMA"))
 LOADS = ["LDG.E.128 R4, desc[UR4][R2.64]", "LDG.E.128 R8, desc[UR4][R2.64+0x10]"]
 USES = ["FADD R0, R5, R0", "FADD R0, R8, R0"]
 
@@ -57,6 +57,9 @@ class MachineCode(unittest.TestCase):
 
     def test_local_memory(self):
         self.assertIn("local memory", found([*LOADS, *USES, "STL [R1], R0"]))
+
+    def test_a_fused_multiply_add(self):
+        self.assertIn("it has FFMA", found([*LOADS, "FFMA.FTZ R0, R5, R8, R0"]))
 
     def test_calls_in_a_loop(self):
         body = [*LOADS, *USES, "CALL.REL.NOINC 0x70"]
