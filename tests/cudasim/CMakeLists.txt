@@ -39,6 +39,7 @@ endfunction()
 wick_simulated_kernel_options(options)
 list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE toolkit)
 list(PREPEND options -std=c++20 -shared -fPIC -nodefaultlibs -I${CMAKE_CURRENT_SOURCE_DIR}/include -I${WICK_INCLUDE_DIR} ${toolkit})
+list(APPEND options -O0)
 list(JOIN options "\"\n\"" options)
 file(CONFIGURE OUTPUT kernel_options.txt CONTENT "\"@options@\"\n" @ONLY)
 set_source_files_properties(runtime/modules.cpp PROPERTIES COMPILE_DEFINITIONS

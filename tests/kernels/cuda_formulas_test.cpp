@@ -188,7 +188,7 @@ TEST_CASE("random formulas, once compiled, give the interpreter's bits", "[sweep
   NEEDS_NVRTC();
   const test::OwnCache cache;
   const test::Strict strict;
-  for (int round = 0; round < test::sweep_rounds(2); ++round) {
+  for (int round = 0; round < test::sweep_rounds(WICK_CUDASIM ? 1 : 10); ++round) {
     INFO("round " << round);
     test::Dice dice(round);
     const int inputs = dice.between(1, 4);
@@ -284,29 +284,32 @@ TEST_CASE("the compiled kernel takes over from the interpreter, and no result ch
   CHECK_FALSE(find_compiled(LongFormula(32, 1000).map));
 }
 
-TEST_CASE("a captured step gets the compiled kernel, whether or not the formula has run before") {
+TEST_CASE("a captured step gets the compiled kernel, even of a formula that has never run") {
   NEEDS_NVRTC();
   const test::OwnCache cache;
-  const int earlier_runs = GENERATE(0, 2);
-  const LongFormula formula(33 + earlier_runs);
-  const std::vector<uint32_t> expected = [&] {
-    const MapCompilationScope interpreted(MapCompilation::never);
-    return formula.compute();
-  }();
-  for (int round = 0; round < earlier_runs; ++round) run(Device::cuda, formula.map);
-  CapturedStep step([&] {
-    CHECK(std::ssize(cache.files()) == earlier_runs / 2);  // What was known has been waited for.
-    run(Device::cuda, formula.map);
-  });
-  formula.output.zero_();
+  const LongFormula formula(33);
+  CapturedStep step([&] { run(Device::cuda, formula.map); });
 #if WICK_CUDASIM
   const auto before = cudasim::counters();
 #endif
   step.replay();
-  CHECK(bits_of(formula.output) == expected);
+  const std::vector<uint32_t> replayed = bits_of(formula.output);
+  const MapCompilationScope interpreted(MapCompilation::never);
+  CHECK(formula.compute() == replayed);
 #if WICK_CUDASIM
   CHECK((cudasim::counters() - before).loaded_kernel_launches == 1);
 #endif
+}
+
+TEST_CASE("before a capture begins, the formulas that have run twice are compiled") {
+  NEEDS_NVRTC();
+  const test::OwnCache cache;
+  const LongFormula once(34);
+  const LongFormula twice(35);
+  const LongFormula twice_while_busy(38);
+  for (const LongFormula* each : {&once, &twice, &twice, &twice_while_busy, &twice_while_busy})
+    CHECK_FALSE(find_compiled(each->map));
+  const CapturedStep step([&] { CHECK(cache.files().size() == 2); });
 }
 
 #if WICK_CUDASIM

@@ -31,9 +31,12 @@ struct LoadedKernel {
   void (*run)(const void* argument) = nullptr;
 };
 
-// A function of C linkage can't have the tag of the program's own kernels.
+// A function of C linkage can't have the tag of the program's own kernels. Inlining would take longer
+// than the kernel runs, and isn't needed, since the program exports none of its inline functions.
 constexpr const char* kWrappedSource = R"(#undef __global__
-#define __global__ __attribute__((flatten))
+#undef __forceinline__
+#define __global__
+#define __forceinline__ inline
 {0}
 template <class Argument>
 Argument argument_of(void (*)(Argument));
