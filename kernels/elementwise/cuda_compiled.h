@@ -81,7 +81,8 @@ __device__ __forceinline__ float apply(float a, float b, float c) {
   const float* const arguments[3] = {&a, &b, &c};
   float result = 0;
   static constexpr Program no_constants;
-  with_function<float>(no_constants, {Which}, [&](auto function) { result = call_on(function, arguments, 0); });
+  with_function<float>(no_constants, {Which},
+                       [&](auto function) { result = call_on(function, arguments, 0); });
   return result;
 }
 

@@ -58,12 +58,10 @@ Tensor random_elements(int64_t count, DType dtype, test::Dice& dice) {
 /// Every element's bits as a float. All NaNs count as one.
 std::vector<uint32_t> bits_of(const Tensor& tensor) {
   const Tensor host = tensor.to(Device::cpu).to(DType::float32).contiguous();
-  std::vector<uint32_t> bits(host.numel());
-  for (size_t i = 0; i < bits.size(); ++i) {
-    const float value = host.data<float>()[i];
-    bits[i] = std::bit_cast<uint32_t>(std::isnan(value) ? NAN : value);
-  }
-  return bits;
+  auto* const first = static_cast<uint32_t*>(host.data());
+  auto* const end = first + host.numel();
+  for (uint32_t* bits = first; bits != end; ++bits) *bits = (*bits & 0x7fffffffU) > 0x7f800000U ? ~0U : *bits;
+  return {first, end};
 }
 
 /// A tensor in a larger buffer, which shows a stray write.
@@ -85,7 +83,7 @@ Placed place(Shape shape, DType dtype, Placement placement, test::Dice& dice) {
 }
 
 /// Makes the same operands twice, and requires that both kinds of kernel leave the same bits in their
-/// buffers. The first `results` are the outputs, and an undefined one is a number.
+/// buffers. The operands start with an output for each result. An undefined input is a number.
 void compare_kernels(const std::vector<Element>& results,
                      const std::function<std::vector<Placed>()>& make_operands) {
   const detail::CompiledFormula formula = detail::compile("test", results);
@@ -223,12 +221,12 @@ TEST_CASE("random formulas, once compiled, give the interpreter's bits", "[sweep
 }
 
 /// A formula that is just worth compiling. Each length is another kernel.
-struct LongFormula {
-  explicit LongFormula(int length, int64_t count = 1 << 15, double factor = 0.9) {
-    test::Dice dice(1);
+struct LargeFormula {
+  explicit LargeFormula(int length) : LargeFormula(length, (1 << 20) / (length + 2) + 1) {}
+  LargeFormula(int length, int64_t count, double factor = 0.9) {
     Element value = detail::input_element(0);
     for (int step = 0; step < length; ++step) value = value * factor + detail::input_element(1);
-    input = random_elements(count, DType::float32, dice);
+    input = Tensor::empty({count}).uniform_(-1, 1).to(Device::cuda);
     output = Tensor::empty({count}, {.device = Device::cuda});
     map = map_for("test", detail::compile("test", {value}), {output}, {input, {}}, Operands(2, factor));
   }
@@ -245,13 +243,13 @@ struct LongFormula {
 
 TEST_CASE("a formula's source has no size, number or constant in it") {
   NEEDS_CUDA();
-  CHECK(MapSource(LongFormula(3, 64, 0.5).map).text == MapSource(LongFormula(3, 1001, 0.7).map).text);
-  CHECK(MapSource(LongFormula(3, 64).map).text != MapSource(LongFormula(4, 64).map).text);
+  CHECK(MapSource(LargeFormula(3, 64, 0.5).map).text == MapSource(LargeFormula(3, 1001, 0.7).map).text);
+  CHECK(MapSource(LargeFormula(3, 64).map).text != MapSource(LargeFormula(4, 64).map).text);
 }
 
 TEST_CASE("integers and offsets beyond 31 bits stay with the interpreter") {
   NEEDS_CUDA();
-  const LongFormula formula(1, 64);
+  const LargeFormula formula(1, 64);
   const auto allows = [&](const std::function<void(Map&)>& change) {
     Map map = formula.map;
     change(map);
@@ -266,7 +264,7 @@ TEST_CASE("integers and offsets beyond 31 bits stay with the interpreter") {
 TEST_CASE("the compiled kernel takes over from the interpreter, and no result changes") {
   NEEDS_NVRTC();
   const test::OwnCache cache;
-  const LongFormula formula(32);
+  const LargeFormula formula(2);
   const std::vector<uint32_t> expected = formula.compute();
   CHECK(formula.compute() == expected);  // This starts the compiler.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
@@ -281,13 +279,13 @@ TEST_CASE("the compiled kernel takes over from the interpreter, and no result ch
 #if WICK_CUDASIM
   CHECK((cudasim::counters() - before).loaded_kernel_launches == 1);
 #endif
-  CHECK_FALSE(find_compiled(LongFormula(32, 1000).map));
+  CHECK_FALSE(find_compiled(LargeFormula(2, 1000).map));
 }
 
 TEST_CASE("a captured step gets the compiled kernel, even of a formula that has never run") {
   NEEDS_NVRTC();
   const test::OwnCache cache;
-  const LongFormula formula(33);
+  const LargeFormula formula(3);
   CapturedStep step([&] { run(Device::cuda, formula.map); });
 #if WICK_CUDASIM
   const auto before = cudasim::counters();
@@ -304,10 +302,10 @@ TEST_CASE("a captured step gets the compiled kernel, even of a formula that has 
 TEST_CASE("before a capture begins, the formulas that have run twice are compiled") {
   NEEDS_NVRTC();
   const test::OwnCache cache;
-  const LongFormula once(34);
-  const LongFormula twice(35);
-  const LongFormula twice_while_busy(38);
-  for (const LongFormula* each : {&once, &twice, &twice, &twice_while_busy, &twice_while_busy})
+  const LargeFormula once(7);
+  const LargeFormula twice(1);
+  const LargeFormula twice_while_busy(4);
+  for (const LargeFormula* each : {&once, &twice, &twice, &twice_while_busy, &twice_while_busy})
     CHECK_FALSE(find_compiled(each->map));
   const CapturedStep step([&] { CHECK(cache.files().size() == 2); });
 }
@@ -315,8 +313,8 @@ TEST_CASE("before a capture begins, the formulas that have run twice are compile
 #if WICK_CUDASIM
 TEST_CASE("another release of NVRTC leaves formulas to the interpreter, unless the cache has their kernels") {
   const test::OwnCache cache;
-  const LongFormula unknown(36);
-  const LongFormula cached(37);
+  const LargeFormula unknown(6);
+  const LargeFormula cached(5);
   const std::string source = MapSource(cached.map).text;
   const int capability = gpu_info().capability;
   CubinCache().store(compilation_key(source, capability), compile_to_cubin(source, capability));
