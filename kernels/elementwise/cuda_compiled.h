@@ -75,14 +75,12 @@ struct Operand {
   };
 };
 
-/// The interpreter's function for a step other than a constant.
-template <Op Which>
-__device__ __forceinline__ float apply(float a, float b, float c) {
+/// The interpreter's function for a step other than a constant. Its switch goes once `op` is known.
+__device__ __forceinline__ float apply(Op op, float a, float b, float c) {
+  static constexpr Program no_constants;
   const float* const arguments[3] = {&a, &b, &c};
   float result = 0;
-  static constexpr Program no_constants;
-  with_function<float>(no_constants, {Which},
-                       [&](auto function) { result = call_on(function, arguments, 0); });
+  with_function<float>(no_constants, {op}, [&](auto function) { result = call_on(function, arguments, 0); });
   return result;
 }
 
@@ -93,7 +91,7 @@ struct Step {
     if constexpr (static_cast<Op>(Code) == Op::constant) {
       slots[Result] = map.constants[A];
     } else {
-      slots[Result] = apply<static_cast<Op>(Code)>(slots[A], slots[B], slots[C]);
+      slots[Result] = apply(static_cast<Op>(Code), slots[A], slots[B], slots[C]);
     }
   }
 };
