@@ -52,8 +52,8 @@ void build_for_host(LoadedKernel& kernel) {
   const std::string library = folder + "/kernel.so";
   std::ofstream(source) << fmt::format(kWrappedSource, kernel.source, kernel.name);
 
-  const char* words[] = {CUDASIM_COMPILER, "@" CUDASIM_OPTIONS_FILE, source.c_str(), "-o", library.c_str(),
-                         nullptr};
+  const char* const options = "@" CUDASIM_OPTIONS_FILE;
+  const char* words[] = {CUDASIM_COMPILER, options, source.c_str(), "-o", library.c_str(), nullptr};
   pid_t compiler = 0;
   int status = 0;
   if (posix_spawn(&compiler, words[0], nullptr, nullptr, const_cast<char* const*>(words), environ) != 0 ||
