@@ -177,9 +177,6 @@ LIMITS: Limits = (
     Limit(r"average_(large_)?tiles_kernel<", 40, ("LDG", "STG")),
     Limit(r"spread_tiles_kernel<", 40, ("LDG", "STG")),
     Limit(r"transpose_packs_kernel<(unsigned int,4|unsigned short,8)", 40, ("LDG", "STG")),
-    Unfused(
-        r"map_kernel<float", "DFMA"
-    ),  # Its exp and log have FFMAs of their own, and only sin has doubles.
 )
 
 # For the samples that tests/machine_code/cuda_samples.cpp has NVRTC compile.
@@ -206,6 +203,15 @@ def breaches(kernels: list[Kernel], limits: Limits = LIMITS) -> Iterator[str]:
         if not limited:
             yield f"no kernel's name matches {limit.names}"
         yield from (f"{kernel.name}: {breach}" for kernel in limited for breach in limit.breaches(kernel))
+
+
+def interpreter_breaches(ptx: str) -> Iterator[str]:
+    """Its exp and log have FFMAs of their own. But only in PTX without a rounding mode may more be made."""
+    interpreters = [entry for entry in ptx.split(".entry ") if re.match(r"\w*10map_kernelIf", entry)]
+    if not interpreters:
+        yield "there is no PTX of map_kernel; configure with -DCMAKE_CUDA_ARCHITECTURES=90"
+    if any(re.search(r"\b(add|sub|mul)\.f32", entry) for entry in interpreters):
+        yield "map_kernel may fuse a product with a sum, so a formula's bits would change once it is compiled"
 
 
 def output_of(*command: str | Path, text: str | None = None) -> str:
@@ -280,7 +286,7 @@ def main() -> None:
         limits += FORMULA_LIMITS
     if options.match is not None:
         print_table([kernel for kernel in kernels if re.search(options.match, kernel.name)])
-    if found := list(breaches(kernels, limits)):
+    if found := [*breaches(kernels, limits), *interpreter_breaches(output_of("cuobjdump", "-ptx", file))]:
         sys.exit("\n".join(found))
     print(f"All {len(kernels)} kernels are within the limits.")
 

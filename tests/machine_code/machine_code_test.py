@@ -5,7 +5,7 @@ import unittest
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts"))
-from machine_code import Instruction, Kernel, Limit, Unfused, breaches
+from machine_code import Instruction, Kernel, Limit, Unfused, breaches, interpreter_breaches
 
 LIMITS = (Limit("copy", 3, ("LDG",), least_in_flight=2), Unfused("copy", "FFMA"))
 LOADS = ["LDG.E.128 R4, desc[UR4][R2.64]", "LDG.E.128 R8, desc[UR4][R2.64+0x10]"]
@@ -60,6 +60,16 @@ class MachineCode(unittest.TestCase):
 
     def test_a_fused_multiply_add(self):
         self.assertIn("it has FFMA", found([*LOADS, "FFMA.FTZ R0, R5, R8, R0"]))
+
+    def test_an_interpreter_that_may_fuse(self):
+        def found_in(name, opcode):
+            return "".join(
+                interpreter_breaches(f".entry _ZN4wick{name}IfLi8EEEv(\n\t{opcode} %f1, %f2, %f3;")
+            )
+
+        self.assertEqual(found_in("10map_kernel", "mul.rn.f32"), "")
+        self.assertIn("may fuse", found_in("10map_kernel", "mul.f32"))
+        self.assertIn("no PTX", found_in("11copy_kernel", "mul.f32"))
 
     def test_calls_in_a_loop(self):
         body = [*LOADS, *USES, "CALL.REL.NOINC 0x70"]
