@@ -13,6 +13,7 @@
 #include <wick/core/captured_step.h>
 #include <wick/core/ops/elementwise.h>
 #include <wick/kernels/compiler/disk_cache.h>
+#include <wick/kernels/compiler/generated_kernel.h>
 #include <wick/kernels/compiler/nvrtc.h>
 #include <wick/kernels/elementwise/compiled.h>
 #include <wick/kernels/runtime/run.h>
@@ -301,6 +302,7 @@ TEST_CASE("a captured step gets the compiled kernel, even of a formula that has 
 
 TEST_CASE("before a capture begins, the formulas that have run twice are compiled") {
   NEEDS_NVRTC();
+  GeneratedKernel::wait_for_wanted();  // Earlier tests may have left some.
   const test::OwnCache cache;
   const LargeFormula once(7);
   const LargeFormula twice(1);

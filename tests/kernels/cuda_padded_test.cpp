@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <wick/core/autocast.h>
+#include <wick/kernels/elementwise/compiled.h>
 #include <wick/kernels/matmul/padded.h>
 #include <wick/kernels/runtime/run.h>
 #include <wick/layers/functional.h>
@@ -70,6 +71,7 @@ TEST_CASE("a padded product gives the sums of random products, in slices too", "
 
 /// What a forward and a backward pass in bfloat16 ask of the GPU, with nothing run.
 cudasim::Counters plan_passes(const std::function<Tensor()>& forward) {
+  const MapCompilationScope interpreted(MapCompilation::never);
   const auto before = cudasim::counters();
   const Tensor output = [&] {
     const Autocast autocast(DType::bfloat16);
