@@ -7,11 +7,17 @@ if(WICK_CUDASIM)
 elseif(WICK_HAS_CUDA)
   target_link_libraries(wick-test-kernels PRIVATE CUDA::cudart)
 endif()
+if(WICK_HAS_CUDA AND NOT WICK_CUDASIM AND CUDA_nvrtc_LIBRARY AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.9)
+  add_test(NAME kernels.in-flight COMMAND wick-test-kernels [in-flight])
+endif()
 if(WICK_CUDASIM) # The default build has run the tests of the CPU's kernels.
   add_test(NAME kernels COMMAND wick-test-kernels ~[simd])
   return()
 endif()
 add_test(NAME kernels COMMAND wick-test-kernels)
+if(NOT WICK_IS_X86)
+  return()
+endif()
 
 # Each instruction set has its own vectors and tiles. The last run takes the path of the bfloat16 dot product on any CPU.
 foreach(setting IN ITEMS MAX_ISA=avx512 MAX_ISA=avx2 MAX_ISA=baseline EMULATE_BF16=1)
