@@ -81,6 +81,7 @@ HeldArray::HeldArray(GraphPort port, const Tensor& values) : HeldArray(std::move
 std::vector<Tensor> tensors_for(const std::deque<HeldArray>& wanted, std::span<const WickArray> given,
                                 Device device) {
   std::vector<std::string> names;
+  names.reserve(wanted.size());
   for (const HeldArray& each : wanted) names.push_back(each.port().name);
   for (const WickArray& array : given) {
     require(array.name != nullptr && std::ranges::count(names, array.name) > 0,
