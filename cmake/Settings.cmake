@@ -37,9 +37,10 @@ function(wick_compile_settings target)
   endif()
   # Options structs are filled with designated initializers that leave most fields at their defaults.
   # A switch that misses one of an enum's values is always an error, so that a new value is handled everywhere.
+  # Uncompressed, the GPU's code would be half of a program.
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers -Werror=switch>
-    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xcompiler=-Wall -Xptxas=--warn-on-spills>)
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xfatbin=-compress-all -Xcompiler=-Wall -Xptxas=--warn-on-spills>)
   # clang warns of a deprecated call inside libstdc++ 12's stable_sort, and of each `omp simd` loop that it leaves
   # scalar, as it does all of them under a sanitizer.
   target_compile_options(${target} PRIVATE
