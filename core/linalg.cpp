@@ -45,7 +45,9 @@ Eigensystem eigh(const Tensor& matrices, bool upper) {
     std::ranges::sort(order, {}, [&own = found](int64_t i) { return own[i]; });
     for (const int64_t i : order) {
       values.push_back(found[i]);
-      vectors.insert(vectors.end(), rows.begin() + i * n, rows.begin() + (i + 1) * n);
+      const auto row = std::span(rows).subspan(i * n, n);
+      const double sign = std::copysign(1, std::ranges::max(row, {}, [](double x) { return std::fabs(x); }));
+      for (const double x : row) vectors.push_back(sign * x);
     }
   }
   const TensorOptions options{matrices.dtype(), matrices.device()};

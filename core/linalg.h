@@ -6,7 +6,7 @@ namespace wick::linalg {
 
 struct Eigensystem {
   Tensor eigenvalues;   ///< In ascending order.
-  Tensor eigenvectors;  ///< The columns of each matrix. Their signs are arbitrary.
+  Tensor eigenvectors;  ///< The columns of each matrix. Each one's largest element is positive.
 };
 
 /// Decomposes symmetric matrices of up to 1,024 rows, of which it reads the lower triangle or the upper. It

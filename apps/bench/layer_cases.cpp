@@ -80,6 +80,9 @@ Workload average_pool(const Shape& shape, int side, const Setting& setting) {
     return in[0].reshape({-1, shape[1], side, window, side, window}).mean({3, 5});
   });
   const double bytes = bytes_of(x) + bytes_of(call.output());
+  // The CPU takes a whole image's mean, whose gradient is a view of one quotient for each channel.
+  if (side == 1 && x.device() == Device::cpu)
+    return {call, {{{"reduce"}, bytes}, {{"map"}, 2 * bytes_of(call.output())}}};
   return beside(Layer::average_pool, x, static_cast<int>(window),
                 {call, {{{"average_pool"}, bytes}, {{"average_pool_gradient"}, bytes}}});
 }

@@ -125,7 +125,7 @@ struct GradientPiece {
   Stored<T, N> dx_so_far;
 };
 
-__device__ void put_parameters(const GroupNormGradient& op, int64_t channel, Sums total) {
+__device__ __forceinline__ void put_parameters(const GroupNormGradient& op, int64_t channel, Sums total) {
   op.bias_gradient.put(channel, total.plain);
   op.weight_gradient.put(channel, total.weighted);
 }

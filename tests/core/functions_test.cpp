@@ -200,6 +200,7 @@ TEST_CASE("eigh decomposes matrices of any scale and rank, with repeated eigenva
     const double size = matrix.abs().max().item();
     CHECK(close(matmul(matrix, vectors), vectors * (values / scale), {.absolute = 1e-5 * size}));
     CHECK(close(matmul(vectors.transpose(0, 1), vectors), Tensor::eye(n), {.absolute = 1e-5}));
+    CHECK(equal(vectors.amax(0), vectors.abs().amax(0)));
   }
 }
 

@@ -59,7 +59,7 @@ class PackageTest(ConsumerTest):
     def test_public_headers_include_no_dependency(self):
         for path in self.headers:
             included = set(re.findall(r'^ *# *include *[<"](.+)[>"]', path.read_text(), re.MULTILINE))
-            foreign = {name for name in included if not re.fullmatch(r"[a-z_]+|wick/.+", name)}
+            foreign = {name for name in included if not re.fullmatch(r"[a-z_]+|stdint\.h|wick/.+", name)}
             self.assertEqual(foreign, FOREIGN.get(path.name, set()), path)
             if path.name not in FOREIGN:
                 self.assertFalse({Path(name).name for name in included} & FOREIGN.keys(), path)

@@ -184,7 +184,10 @@ Terms write_recurrent(Step& step) {
 
 Terms write_label_loss(Step& step) {
   NodeBuilder& nodes = step.nodes;
-  const Term scores = step.name() == "nll_loss" ? step.input(0) : nodes.add("LogSoftmax", {step.input(0)});
+  const Term given = step.rank(0) == 2 ? step.input(0)
+                                       : nodes.add("Flatten", {nodes.transpose(step.input(0), {0, 2, 1})},
+                                                   {{"axis", int64_t{2}}});
+  const Term scores = step.name() == "nll_loss" ? given : nodes.add("LogSoftmax", {given});
   const Term counted = nodes.add("Not", {nodes.compare("Equal", step.input(1), step.number("ignore_index"))});
   const Term index = nodes.unsqueeze(nodes.where(counted, step.input(1), nodes.whole(0)), {1});
   const Term own = nodes.add("GatherElements", {scores, index}, {{"axis", int64_t{1}}});
@@ -204,7 +207,7 @@ Terms write_label_loss(Step& step) {
   if (!step.input(2).defined()) return results;
   // It also adds to loss_and_correct.
   const Term guesses =
-      nodes.add("ArgMax", {step.input(0)}, {{"axis", int64_t{1}}, {"keepdims", int64_t{0}}}, DType::int64);
+      nodes.add("ArgMax", {given}, {{"axis", int64_t{1}}, {"keepdims", int64_t{0}}}, DType::int64);
   const Term right = nodes.add("And", {counted, nodes.compare("Equal", guesses, step.input(1))});
   const Term sums = nodes.list_of({total(losses), total(right), total(counted)});
   results.push_back(nodes.add("Add", {step.input(2), nodes.reshape(sums, step.value(2).shape)}));
