@@ -19,8 +19,8 @@ from pathlib import Path
 
 import calls
 import torch
+from functions import Function
 from limits import copy_seconds, flops_of, peak_flops, timed
-from operations import Function
 from race_rows import Sizes, rows
 from speed import KEEP_HEAP
 from torch.utils._pytree import tree_leaves, tree_map_only

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import torch
 from calls import Call
-from operations import functional, variable, weights_of
+from functions import functional, variable, weights_of
 
 # Feature maps of ResNet-50, ConvNeXt-T, EfficientNet-B0 and a U-Net, and of the apps' networks.
 LARGE_IMAGES = [(16, 64, 56, 56), (16, 256, 28, 28), (16, 96, 56, 56), (32, 240, 14, 14), (4, 64, 128, 128)]

@@ -1,6 +1,11 @@
 if(TARGET wick-trainer)
   wick_test_program(trainer .)
-  target_link_libraries(wick-test-trainer PRIVATE wick::trainer wick::predict)
+  target_link_libraries(wick-test-trainer PRIVATE wick::trainer)
+  if(WICK_CUDASIM)  # The simulator finds kernels only in the program itself, not in a shared library.
+    target_sources(wick-test-trainer PRIVATE ../../apps/predict/arrays.cpp ../../apps/predict/predict.cpp)
+  else()
+    target_link_libraries(wick-test-trainer PRIVATE wick::predict)
+  endif()
   add_test(NAME trainer COMMAND wick-test-trainer)
   if(WICK_HAS_MPI)
     wick_mpi_test(trainer 2-ranks 2 [job] 0)
