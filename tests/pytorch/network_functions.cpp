@@ -6,7 +6,8 @@ namespace wick::test {
 namespace {
 
 std::shared_ptr<nn::Module> model_for(Call& c) {
-  if (c(0).text() == "unet") return std::make_shared<models::UNet>(models::architecture("resnet34").make(1), 21);
+  if (c(0).text() == "unet")
+    return std::make_shared<models::UNet>(models::architecture("resnet34").make(1), 21);
   return std::make_shared<nn::Sequential>(models::architecture(c(0).text()).make(1000));
 }
 
