@@ -1,5 +1,6 @@
-if(WICK_HAS_CUDA AND NOT WICK_CUDASIM) # For scripts/check-kernels.
+if(WICK_HAS_CUDA) # For scripts/check-kernels. The simulator's build has it only for clang-tidy to read.
   add_executable(wick-compile-formulas cuda_samples.cpp)
+  set_target_properties(wick-compile-formulas PROPERTIES EXCLUDE_FROM_ALL "${WICK_CUDASIM}")
   wick_compile_settings(wick-compile-formulas)
   target_compile_options(wick-compile-formulas PRIVATE -O0)
   target_link_libraries(wick-compile-formulas PRIVATE wick::wick)
