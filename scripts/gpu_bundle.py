@@ -99,7 +99,8 @@ def pack_programs(source: Path, archive: tarfile.TarFile) -> None:
     others = [
         program for kind in ("cifar*", "test-*", "bench") for program in sorted(source.glob(f"wick-{kind}"))
     ]
-    programs = [source / "wick-mnist", *others]
+    # The fuzzer of file readers has no use for a GPU.
+    programs = [source / "wick-mnist", *(program for program in others if program.name != "wick-test-fuzz")]
     libraries = {name: path for program in programs for name, path in libraries_of(program).items()}
     # These are loaded at their first use, so ldd doesn't list them.
     for path in re.findall(
@@ -117,8 +118,9 @@ def pack_programs(source: Path, archive: tarfile.TarFile) -> None:
 
 
 def write_archive(contents: Contents, target: Path) -> None:
-    # Each program holds a copy of wick, which a large dictionary stores only once.
-    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 64 << 20}]
+    # Each program holds a copy of wick, which a large dictionary stores only once. The filter for x86
+    # code would make those copies' calls differ.
+    filters = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 64 << 20}]
     with (
         lzma.open(target, "wb", filters=filters) as compressed,
         tarfile.open(fileobj=compressed, mode="w", dereference=True) as archive,
