@@ -5,11 +5,7 @@ namespace wick::kernels {
 
 void Sequence::cpu() const {
   parallel_for(count, 1, [op = *this](Share share) {
-    constexpr int64_t run = 4096;
-    for (int64_t first = share.begin; first < share.end; first += run) {
-      const auto length = static_cast<int>(std::min(run, share.end - first));
-      for (int i = 0; i < length; ++i) op.write(first, i);
-    }
+    for (int64_t index = share.begin; index < share.end; ++index) op.write(index);
   });
 }
 

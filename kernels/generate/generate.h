@@ -19,10 +19,8 @@ struct Sequence {
   double start, step;
   void* output;
 
-  /// The index comes in two parts, since not every CPU can turn vectors of int64 into doubles.
-  WICK_HOST_DEVICE void write(int64_t first, int place = 0) const {
-    const int64_t index = first + place;
-    const double value = start + step * (static_cast<double>(first) + place);
+  WICK_HOST_DEVICE void write(int64_t index) const {
+    const double value = start + step * static_cast<double>(index);
     if (dtype == DType::float32) {
       static_cast<float*>(output)[index] = static_cast<float>(value);
     } else {
