@@ -18,7 +18,7 @@ class Bands::Worker {
         input_(input),
         input_ring_(input_ring),
         gradient_ring_(gradient_ring),
-        margin_(int64_t{s_.columns.padding} * s_.in_channels),
+        margin_(b_.sizes_.pads ? int64_t{s_.columns.padding} * s_.in_channels : 0),
         row_size_(int64_t{s_.columns.input} * s_.in_channels),
         span_((b_.sizes_.tile - 1) * s_.rows.stride + s_.rows.span()),
         input_rows_(b_.most_strips() * span_),
@@ -26,7 +26,7 @@ class Bands::Worker {
     const bool is_padded = b_.padded_width_ > s_.columns.input || b_.sizes_.reads_past_rows;
     if (input != nullptr && !is_padded) stored_ = input->floats();
     for (float* ring : {input_ring, gradient_ring}) {
-      if (ring != nullptr) std::fill_n(outside(ring), b_.row_pitch_, 0.0F);
+      if (ring != nullptr && b_.sizes_.pads) std::fill_n(outside(ring), b_.row_pitch_, 0.0F);
     }
     for (int64_t row = 0; input != nullptr && is_padded && row < b_.ring_rows_; ++row) {
       std::fill_n(slot(input_ring, row), margin_, 0.0F);
@@ -49,8 +49,8 @@ class Bands::Worker {
       for (int y = top; y < std::min(top + b_.unit_rows_, height); y += b_.sizes_.tile) {
         const size_t first = strips_.size() * span_;
         find_rows(unit / b_.units_per_image_, s_.rows.source(y, 0), first, needs_input);
-        strips_.push_back(
-            {std::min(b_.sizes_.tile, height - y), pixel, &input_rows_[first], &gradient_rows_[first]});
+        strips_.push_back({std::min(b_.sizes_.tile, height - y), pixel, s_.rows.source(y, 0),
+                           &input_rows_[first], &gradient_rows_[first]});
         pixel += int64_t{strips_.back().rows} * s_.columns.output();
       }
     }
@@ -65,7 +65,9 @@ class Bands::Worker {
 
  private:
   float* slot(float* ring, int64_t row) const { return ring + row % b_.ring_rows_ * b_.row_pitch_; }
-  float* outside(float* ring) const { return ring + b_.ring_rows_ * b_.row_pitch_; }
+  float* outside(float* ring) const {
+    return b_.sizes_.pads ? ring + b_.ring_rows_ * b_.row_pitch_ : nullptr;
+  }
   Pixels pixels_of(int64_t row) const { return {row * s_.columns.input, (row + 1) * s_.columns.input}; }
 
   void find_rows(int64_t image, int top, size_t first, bool needs_input) {
@@ -112,6 +114,7 @@ Bands::Bands(const ConvShape& shape, const BandSizes& sizes, bool pools)
       std::clamp<int64_t>((sizes.pixels + unit_pixels / 2) / unit_pixels, 1, ceil_div(units_, shares_));
   padded_width_ = std::max<int64_t>(s_.columns.input + 2 * s_.columns.padding,
                                     (width - 1) * s_.columns.stride + s_.columns.span());
+  if (!sizes.pads) padded_width_ = s_.columns.input;
   row_pitch_ = odd_lines(padded_width_ * s_.in_channels + kMostLanes);
   for (int64_t unit = 0; unit < units_per_image_; ++unit) {
     const int64_t end = std::max(end_input_row(unit + band_units_ - 1), first_input_row(unit + band_units_));
@@ -142,7 +145,8 @@ Pixels Bands::new_input(int64_t begin, int64_t end) const {
 
 void Bands::forward(const Convolution& op, const Method& method) const {
   const bool in_place = op.output.floats() != nullptr;
-  const ShareArrays rings(shares_, (ring_rows_ + 1) * row_pitch_);
+  const bool needs_ring = sizes_.pads || op.input.floats() == nullptr;
+  const ShareArrays rings(shares_, needs_ring ? (ring_rows_ + 1) * row_pitch_ : 0);
   const ShareArrays outputs(shares_,
                             in_place ? 0 : band_units_ * unit_rows_ * s_.columns.output() * s_.out_channels);
   for_each_share(units_, shares_, [&](Share share) {

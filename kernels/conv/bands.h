@@ -16,7 +16,8 @@ namespace wick::kernels {
 struct Strip {
   int rows;             ///< Fewer than that at the bottom of an image.
   int64_t first_pixel;  ///< Counted from the band's first.
-  /// Every row from the top of the strip's windows to their bottom, starting in the left padding.
+  int top;  ///< The image's row at the top of the strip's windows, which is negative in the padding.
+  /// Every row from there to their bottom, starting in the left padding if the bands have any.
   const float* const* input;
   float* const* input_gradient;  ///< The same rows, to be added to.
 };
@@ -36,6 +37,8 @@ struct BandSizes {
   int64_t pixels;                ///< How many of the output's pixels a band should have.
   int64_t pixel_cost;            ///< About how many vector instructions each takes.
   bool reads_past_rows = false;  ///< By up to kMostLanes floats.
+  bool pads =
+      true;  ///< Otherwise rows have only the image's pixels, and are read where they lie if they can be.
 };
 
 class Bands {

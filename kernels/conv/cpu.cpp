@@ -35,7 +35,7 @@ class AddingSink final : public StoredSink {
 
 std::span<const ConvMethod* const> conv_methods() {
   static constexpr const ConvMethod* methods[] = {&kWinogradConv, &kPointwiseConv, &kDepthwiseConv,
-                                                  &kUnfoldedConv};
+                                                  &kDirectConv, &kUnfoldedConv};
   return methods;
 }
 

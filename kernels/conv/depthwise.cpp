@@ -1,11 +1,9 @@
-// Convolutions with one filter for each channel. A vector of channels keeps up to nine taps' weights, or
-// their gradients, in registers while it moves along a row.
+// Convolutions with one filter for each channel. Forward, a few windows' sums stay in registers. Backward, a
+// vector of channels keeps up to nine taps' weights, or their gradients, there while it moves along a row.
 
-#include <optional>
-
-#include <wick/kernels/conv/bands.h>
 #include <wick/kernels/conv/float_weight.h>
 #include <wick/kernels/conv/methods.h>
+#include <wick/kernels/conv/taps.h>
 #include <wick/kernels/loops/share_arrays.h>
 #include <wick/kernels/runtime/constants.h>
 #include <wick/kernels/runtime/simd.h>
@@ -73,22 +71,36 @@ BandSizes sizes(const ConvShape& s) {
 }
 
 void depthwise_forward(const Convolution& op) {
+  constexpr int rows = 7;  // With two vectors of weights, they fill AVX2's registers.
   const ConvShape& s = op.shape;
   const auto weight = Constants::derive(op.weight, {s.in_channels, filter_size(s)},
                                         [&] { return FloatWeight(s, op.weight, true); });
-  Bands(op, sizes(s)).forward(op, [&](const Band& band) {
-    band.prefetcher.spread_over(band.pixels * weight_size(s));
-    const auto body = [w = weight->data(), y = band.output]<class V, class Row>(const Row& row) WICK_INLINE {
-      V weights[Row::kTaps];
-      WICK_UNROLL for (int i = 0; i < Row::kTaps; ++i) weights[i] = load_vector<V>(w + row.weight(i));
-      row.slide([&](int64_t input, int64_t output) WICK_INLINE {
-        V sum = row.first_tap == 0 ? V{} : load_vector<V>(y + output);
-        WICK_UNROLL for (int i = 0; i < Row::kTaps; ++i) sum +=
-            weights[i] * load_vector<V>(row.inputs[i] + input);
-        store_vector(y + output, sum);
-      });
-    };
-    for_each_tap_row(s, band, &Strip::input, body);
+  BandSizes unpadded = sizes(s);
+  unpadded.pixels = std::max<int64_t>(unpadded.pixels, 4 * rows);
+  unpadded.pads = false;
+  const Bands bands(op, unpadded);
+  const TapTables tables(s, bands);
+  bands.forward(op, [&](const Band& band) {
+    band.prefetcher.spread_over(band.pixels * s.in_channels);
+    with_vectors([inputs = tables.of_input(band), w = weight->data(), y = band.output, pixels = band.pixels,
+                  channels = int64_t{s.in_channels}, taps = s.rows.size * s.columns.size,
+                  &prefetcher = band.prefetcher]<class V>() WICK_INLINE {
+      for (int64_t pixel = 0; pixel < pixels; pixel += rows) {
+        for_each_panel<V>(channels, [&]<class U, int Vectors>(int64_t channel) WICK_INLINE {
+          prefetcher.advance(rows * Vectors * kLanes<U>);
+          SumTile<U, rows, Vectors> tile;
+          int tap = 0;
+          do {
+            const float* const* x = inputs[tap] + pixel;
+            tile.add_products([&](int row, int v)
+                                  WICK_INLINE { return load_vector<U>(x[row] + channel + v * kLanes<U>); },
+                              w + tap * channels + channel);
+          } while (++tap < taps);
+          tile.store([&](int row) WICK_INLINE { return y + (pixel + row) * channels + channel; },
+                     pixels - pixel, false);
+        });
+      }
+    });
   });
 }
 
@@ -161,15 +173,13 @@ void add_weight_gradient(const ConvShape& s, const Band& band, float* totals) {
 void depthwise_backward(const ConvGradients& op, PixelSink& bias_sums) {
   const ConvShape& s = op.shape;
   const Bands bands(op, sizes(s));
-  std::optional<FloatWeight> weight;
-  if (op.input_gradient != nullptr) weight.emplace(s, op.weight, true);
-  const float* taps = weight ? weight->data() : nullptr;
+  const FloatWeight weight(s, op.weight, true);
   const ShareSums sums(bands.shares(), op.weight_gradient != nullptr ? weight_size(s) : 0);
   const auto method = [&](const Band& band) {
     band.prefetcher.spread_over(band.pixels * weight_size(s) *
                                 (band.wants_input_gradient + band.wants_weight_gradient));
     if (band.wants_weight_gradient) add_weight_gradient(s, band, sums[band.share]);
-    if (band.wants_input_gradient) add_input_gradient(s, band, taps);
+    if (band.wants_input_gradient) add_input_gradient(s, band, weight.data());
   };
   bands.backward(op, bias_sums, method, [&](int share, float* gradient) {
     copy_matrix(s.in_channels, filter_size(s), {sums[share], 1, s.in_channels}, gradient, filter_size(s));

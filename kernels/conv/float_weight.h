@@ -6,10 +6,12 @@
 
 namespace wick::kernels {
 
-/// A weight as a float32 matrix with a row for each filter or, if `transposed`, a column for each.
+/// A weight as a float32 matrix with a row for each filter or, if `transposed`, a column for each. A null
+/// weight gives none.
 class FloatWeight {
  public:
   FloatWeight(const ConvShape& s, const void* weight, bool transposed) {
+    if (weight == nullptr) return;
     const size_t bytes = weight_size(s) * sizeof(float);
     if (s.dtype != DType::float32) widened_ = Buffer(bytes, Device::cpu);
     data_ = StoredSource(s.dtype, weight, filter_size(s)).view({0, s.out_channels}, widened_.data<float>());
@@ -24,7 +26,7 @@ class FloatWeight {
 
  private:
   Buffer widened_, turned_;
-  const float* data_;
+  const float* data_ = nullptr;
 };
 
 }  // namespace wick::kernels

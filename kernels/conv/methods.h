@@ -19,7 +19,8 @@ struct ConvMethod {
 extern const ConvMethod kWinogradConv;
 extern const ConvMethod kPointwiseConv;
 extern const ConvMethod kDepthwiseConv;
-extern const ConvMethod kUnfoldedConv;  ///< Takes any shape.
+extern const ConvMethod kDirectConv;
+extern const ConvMethod kUnfoldedConv;  ///< Takes any shape without groups.
 
 /// A convolution goes to the first of these that takes it.
 std::span<const ConvMethod* const> conv_methods();

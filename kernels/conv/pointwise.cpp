@@ -85,10 +85,11 @@ struct PixelBlocks {
   }
 
   const ConvShape& s;
+  bool stages_inputs = true, stages_outputs = true;
   int64_t size = std::clamp<int64_t>(round_up(24576 / (s.in_channels + s.out_channels), kTileRows), 72, 192);
   int shares = share_count(output_pixels(s), s.out_channels + weight_size(s) / kMostLanes);
-  ShareArrays inputs{shares, size* s.in_channels};
-  ShareArrays outputs{shares, size* s.out_channels};
+  ShareArrays inputs{shares, stages_inputs ? size* s.in_channels : 0};
+  ShareArrays outputs{shares, stages_outputs ? size* s.out_channels : 0};
   ShareArrays scratch{shares, kGemmScratch};
 };
 
@@ -99,7 +100,7 @@ void pointwise_forward(const Convolution& op) {
     const Gathered x(op.input, output_pixels(s));
     return multiply_into(output_product(s, output_pixels(s), x.data(), op.weight, nullptr), op.output);
   }
-  const PixelBlocks blocks{s};
+  const PixelBlocks blocks{s, op.input.floats() == nullptr, op.output.floats() == nullptr};
   const PackedFactor weight(s.in_channels, s.out_channels, {op.weight, 1, s.in_channels, s.dtype}, s.dtype);
   blocks.for_each([&](int share, Pixels block, Pixels next) {
     Prefetcher prefetcher;

@@ -1,5 +1,6 @@
-// Any convolution as matrix products. Unfolding gives each output pixel a row with the inputs under its
-// window, in the order of a filter's weights. Threads unfold a block of pixels at a time, within their cache.
+// A convolution without groups as matrix products. Unfolding gives each output pixel a row with the inputs
+// under its window, in the order of a filter's weights. Threads unfold a block of pixels at a time, within
+// their cache.
 
 #include <wick/kernels/conv/bands.h>
 #include <wick/kernels/conv/methods.h>
@@ -14,13 +15,12 @@ namespace {
 
 constexpr int64_t kMostPixels = 144;
 
-/// Consecutive pixels of a band, for one group of channels.
+/// Consecutive pixels of a band.
 struct Block {
   int64_t first, pixels;
-  int group;
 };
 
-/// The sizes of one group's products, and the threads' memory for them.
+/// The sizes of the products, and the threads' memory for them.
 struct Unfolder {
   template <class Operation>
   explicit Unfolder(const Operation& op)
@@ -34,10 +34,8 @@ struct Unfolder {
   template <class Body>
   void for_each_block(const Band& band, const Body& body) const {
     const int64_t size = even_block(band.pixels, kMostPixels, kTileRows);
-    for (int64_t first = 0; first < band.pixels; first += size) {
-      for (int group = 0; group < s.groups; ++group)
-        body(Block{first, std::min(size, band.pixels - first), group});
-    }
+    for (int64_t first = 0; first < band.pixels; first += size)
+      body(Block{first, std::min(size, band.pixels - first)});
   }
 
   /// Calls `move.template operator()<V>(unfolded, image, length)` for each stretch of a block's unfolded rows
@@ -45,29 +43,28 @@ struct Unfolder {
   template <class T, class Move>
   void for_each_stretch(const Band& band, const Block& block, T* const* Strip::* rows,
                         const Move& move) const {
-    with_vectors([=, s = s, strips = band.strips, unfolded = matrices[band.share],
-                  pitch = pitch]<class V>() WICK_INLINE {
-      const int64_t channels = s.in_channels / s.groups;
-      const int joined = s.groups == 1 && s.columns.dilation == 1 ? s.columns.size : 1;
-      const int64_t length = joined * channels;
-      const int64_t step = int64_t{s.columns.stride} * s.in_channels;
-      const int64_t width = s.columns.output();
-      for (int64_t done = 0; done < block.pixels;) {
-        const Strip& strip = strips[(block.first + done) / width];
-        const int64_t x = block.first + done - strip.first_pixel;
-        const int64_t count = std::min(width - x, block.pixels - done);
-        float* stretch = unfolded + done * pitch;
-        for (int i = 0; i < s.rows.size; ++i) {
-          for (int j = 0; j < s.columns.size; j += joined, stretch += length) {
-            T* image = (strip.*rows)[i * s.rows.dilation] + x * step +
-                       int64_t{j} * s.columns.dilation * s.in_channels + block.group * channels;
-            for (int64_t k = 0; k < count; ++k)
-              move.template operator()<V>(stretch + k * pitch, image + k * step, length);
-          }
-        }
-        done += count;
-      }
-    });
+    with_vectors([=, s = s, strips = band.strips, unfolded = matrices[band.share], pitch = pitch]<class V>()
+                     WICK_INLINE {
+                       const int joined = s.columns.dilation == 1 ? s.columns.size : 1;
+                       const int64_t length = int64_t{joined} * s.in_channels;
+                       const int64_t step = int64_t{s.columns.stride} * s.in_channels;
+                       const int64_t width = s.columns.output();
+                       for (int64_t done = 0; done < block.pixels;) {
+                         const Strip& strip = strips[(block.first + done) / width];
+                         const int64_t x = block.first + done - strip.first_pixel;
+                         const int64_t count = std::min(width - x, block.pixels - done);
+                         float* stretch = unfolded + done * pitch;
+                         for (int i = 0; i < s.rows.size; ++i) {
+                           for (int j = 0; j < s.columns.size; j += joined, stretch += length) {
+                             T* image = (strip.*rows)[i * s.rows.dilation] + x * step +
+                                        int64_t{j} * s.columns.dilation * s.in_channels;
+                             for (int64_t k = 0; k < count; ++k)
+                               move.template operator()<V>(stretch + k * pitch, image + k * step, length);
+                           }
+                         }
+                         done += count;
+                       }
+                     });
   }
 
   /// Copies whole vectors. What goes beyond a stretch is overwritten by the next, or lies between the rows.
@@ -90,13 +87,8 @@ struct Unfolder {
                      });
   }
 
-  int64_t output_offset(const Block& block) const {
-    return block.first * s.out_channels + block.group * filters;
-  }
-
   const ConvShape& s;
   Bands bands;
-  int64_t filters = s.out_channels / s.groups;
   int64_t depth = filter_size(s);
   int64_t pitch = odd_lines(depth + kMostLanes - 1);
   ShareArrays matrices{bands.shares(),
@@ -107,21 +99,20 @@ struct Unfolder {
 void unfolded_forward(const Convolution& op) {
   const Unfolder u(op);
   const ConvShape& s = op.shape;
-  const PackedFactor weights(u.depth, u.filters, {op.weight, 1, u.depth, s.dtype}, s.dtype, s.groups,
-                             u.filters * u.depth);
+  const PackedFactor weights(u.depth, s.out_channels, {op.weight, 1, u.depth, s.dtype}, s.dtype);
   u.bands.forward(op, [&](const Band& band) {
     band.prefetcher.spread_over(band.pixels * weight_size(s));
     u.for_each_block(band, [&](const Block& block) {
       gemm({block.pixels,
-            u.filters,
+            s.out_channels,
             u.depth,
             u.unfold(band, block),
             {},
-            band.output + u.output_offset(block),
+            band.output + block.first * s.out_channels,
             s.out_channels,
             false,
             s.dtype,
-            weights[block.group]},
+            weights[0]},
            u.scratch[band.share], band.prefetcher);
     });
   });
@@ -130,31 +121,31 @@ void unfolded_forward(const Convolution& op) {
 void unfolded_backward(const ConvGradients& op, PixelSink& bias_sums) {
   const Unfolder u(op);
   const ConvShape& s = op.shape;
-  const PackedFactor weights(u.filters, u.depth, {op.weight, u.depth, 1, s.dtype}, s.dtype,
-                             op.input_gradient != nullptr ? s.groups : 0, u.filters * u.depth);
+  const PackedFactor weights(s.out_channels, u.depth, {op.weight, u.depth, 1, s.dtype}, s.dtype,
+                             op.input_gradient != nullptr);
   // These are of the gradient's transpose, whose rows are whole vectors even in a network's first layer.
   const ShareSums sums(u.bands.shares(), op.weight_gradient != nullptr ? weight_size(s) : 0);
   const auto method = [&](const Band& band) {
     band.prefetcher.spread_over(band.pixels * weight_size(s) *
                                 (band.wants_input_gradient + band.wants_weight_gradient));
     u.for_each_block(band, [&](const Block& block) {
-      const Matrix dy{band.output_gradient + u.output_offset(block), s.out_channels};
+      const Matrix dy{band.output_gradient + block.first * s.out_channels, s.out_channels};
       if (band.wants_weight_gradient) {
-        gemm({u.depth, u.filters, block.pixels, u.unfold(band, block).transposed(), dy,
-              sums[band.share] + block.group * u.filters, s.out_channels, true, s.dtype},
+        gemm({u.depth, s.out_channels, block.pixels, u.unfold(band, block).transposed(), dy, sums[band.share],
+              s.out_channels, true, s.dtype},
              u.scratch[band.share], band.prefetcher);
       }
       if (!band.wants_input_gradient) return;
       gemm({block.pixels,
             u.depth,
-            u.filters,
+            s.out_channels,
             dy,
             {},
             u.matrices[band.share],
             u.pitch,
             false,
             s.dtype,
-            weights[block.group]},
+            weights[0]},
            u.scratch[band.share], band.prefetcher);
       u.fold(band, block);
     });
@@ -164,7 +155,7 @@ void unfolded_backward(const ConvGradients& op, PixelSink& bias_sums) {
   });
 }
 
-bool unfolded_takes(const ConvShape& /*shape*/) { return true; }
+bool unfolded_takes(const ConvShape& s) { return s.groups == 1; }
 
 }  // namespace
 
