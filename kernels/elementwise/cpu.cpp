@@ -15,9 +15,10 @@ template <class Number>
 class Slots {
  public:
   explicit Slots(const Map& op) : op_(op), program_(op.program) {
-    // Numbers and constants are spread out once. Short programs have room for longer runs, which cost less.
+    // Numbers, constants and repeated rows are spread out once. Short programs have room for longer runs,
+    // which cost less.
     int arrays = program_.slots;
-    for (int input = 0; input < program_.inputs; ++input) arrays += has_memory(input) ? 0 : 1;
+    for (int input = 0; input < program_.inputs; ++input) arrays += is_kept(input) ? 1 : 0;
     for (int step = 0; step < program_.length; ++step)
       arrays += program_.code[step].op == Op::constant ? 1 : 0;
     longest_ =
@@ -26,12 +27,11 @@ class Slots {
         static_cast<int>(round_up(ceil_div(longest_ * sizeof(Number), program_.length), kLineBytes));
     Number* next = buffer(program_.slots);
     const auto spread = [&](Number number) {
-      std::fill_n(next, std::min<int64_t>(longest_, op.indexer.sizes[0]), number);
+      std::fill_n(next, std::min<int64_t>(longest_, op.indexer.count), number);
       return std::exchange(next, next + longest_);
     };
     for (int input = 0; input < program_.inputs; ++input) {
-      if (!has_memory(input))
-        numbers_[input] = spread(number_of<Number>(op.operands[program_.outputs + input]));
+      if (is_kept(input)) kept_[input] = {spread(number_of<Number>(op.operands[program_.outputs + input]))};
     }
     for (const Instruction& step : std::span(program_.code, program_.length)) {
       if (step.op == Op::constant)
@@ -39,21 +39,62 @@ class Slots {
     }
   }
 
-  int longest_run() const { return longest_; }
-
-  void run(int64_t row, int64_t place, int length) {
-    if (row != row_) move_to(row);
-    place_ = place;
-    length_ = length;
-    streams_ = 0;
-    for (int input = 0; input < program_.inputs; ++input) read(input);
-    // A lone result is written where it belongs.
-    Number* direct = nullptr;
-    if (program_.outputs == 1 && op_.indexer.strides[0][0] == 1) {
-      with_elements(0, [&]<class T>(T* elements) {
-        if constexpr (std::is_same_v<T, Number>) direct = elements;
-      });
+  /// A run is a part of one row, or several whole rows that follow each other in the second dimension.
+  void run(Share share) {
+    const int64_t width = op_.indexer.sizes[0];
+    const int64_t most_rows = std::max<int64_t>(longest_ / width, 1);
+    place_ = share.begin % width;
+    move_to(share.begin / width);
+    for (int64_t left = share.end - share.begin; left > 0; left -= length_) {
+      const bool joins = most_rows > 1 && place_ == 0 && left > width;
+      rows_ = joins ? static_cast<int>(std::min({most_rows, left / width, wraps_at_ - row_})) : 1;
+      columns_ = static_cast<int>(std::min({int64_t{longest_}, width - place_, left}));
+      length_ = rows_ * columns_;
+      compute();
+      place_ = place_ + columns_ == width ? 0 : place_ + columns_;
+      if (place_ == 0 && left > length_) move_to(row_ + rows_);
     }
+  }
+
+ private:
+  static constexpr int kBytesInL1 = 20 * 1024;
+  static constexpr int kBytesAhead = 8192;
+  static constexpr int kMostArrays = Program::kMaxSlots + Program::kMaxOperands + Program::kMaxConstants;
+
+  /// An input's own array, which no instruction overwrites.
+  struct Kept {
+    Number* values;
+    int64_t offset = -1;  ///< Of the operand's first element that is in it.
+    int rows = 0, columns = 0;
+  };
+
+  bool has_memory(int input) const { return op_.operands[program_.outputs + input].data != nullptr; }
+  /// Whether an input is the same in many runs: a number, or what is broadcast along a long row or down short
+  /// ones.
+  bool is_kept(int input) const {
+    const Strides& strides = op_.indexer.strides[program_.outputs + input];
+    return !has_memory(input) ||
+           strides[op_.indexer.dims > 1 && op_.indexer.sizes[0] < kRunLength ? 1 : 0] == 0;
+  }
+  Number* buffer(int slot) { return memory_ + int64_t{slot} * longest_; }
+
+  /// A later row along the second dimension takes no division.
+  void move_to(int64_t row) {
+    const auto& indexer = op_.indexer;
+    const bool is_near = row < wraps_at_;
+    for (int operand = 0; operand < program_.outputs + program_.inputs; ++operand) {
+      starts_[operand] = is_near ? starts_[operand] + (row - row_) * indexer.strides[operand][1]
+                                 : indexer.offset(operand, row, 0, indexer.sizes);
+    }
+    if (!is_near && indexer.dims > 1) wraps_at_ = round_up(row + 1, indexer.sizes[1]);
+    row_ = row;
+  }
+
+  void compute() {
+    streams_ = 0;
+    for (int input = 0; input < program_.inputs; ++input) values_[input] = read(input);
+    // A lone result is written where it belongs.
+    Number* direct = program_.outputs == 1 ? in_place(0) : nullptr;
     for (int step = 0; step < program_.length; ++step) {
       if (program_.length > 1) prefetch_later_run(step);
       const Instruction instruction = program_.code[step];
@@ -64,49 +105,59 @@ class Slots {
         execute(instruction, is_direct ? direct : buffer(instruction.result));
       }
     }
-    for (int output = 0; direct == nullptr && output < program_.outputs; ++output) write(output);
-  }
-
- private:
-  static constexpr int kBytesInL1 = 20 * 1024;
-  static constexpr int kBytesAhead = 8192;
-  static constexpr int kMostArrays = Program::kMaxSlots + Program::kMaxOperands + Program::kMaxConstants;
-
-  bool has_memory(int input) const { return op_.operands[program_.outputs + input].data != nullptr; }
-  Number* buffer(int slot) { return memory_ + int64_t{slot} * longest_; }
-
-  /// The next row along the second dimension takes no division.
-  void move_to(int64_t row) {
-    const auto& indexer = op_.indexer;
-    const bool is_next = row == row_ + 1 && row < wraps_at_;
-    for (int operand = 0; operand < program_.outputs + program_.inputs; ++operand) {
-      starts_[operand] = is_next ? starts_[operand] + indexer.strides[operand][1]
-                                 : indexer.offset(operand, row, 0, indexer.sizes);
+    for (int output = 0; direct == nullptr && output < program_.outputs; ++output) {
+      for_each_row(output, [&](auto* elements, int first, int length) {
+        copy_run(elements, op_.indexer.strides[output][0], values_[program_.results[output]] + first, 1,
+                 length);
+      });
     }
-    if (!is_next && indexer.dims > 1) wraps_at_ = round_up(row + 1, indexer.sizes[1]);
-    row_ = row;
   }
 
-  void read(int input) {
-    const int operand = program_.outputs + input;
-    if (!has_memory(input)) return void(values_[input] = numbers_[input]);
-    const int64_t stride = op_.indexer.strides[operand][0];
-    auto repeated = Number();
-    values_[input] = buffer(input);
-    with_elements(operand, [&]<class T>(const T* elements) {
+  int64_t offset_of(int operand) const { return starts_[operand] + place_ * op_.indexer.strides[operand][0]; }
+
+  bool is_dense(int operand) const {
+    const Strides& strides = op_.indexer.strides[operand];
+    return strides[0] == 1 && (rows_ == 1 || strides[1] == columns_);
+  }
+
+  /// An operand's run, if it lies in memory as a slot would hold it.
+  Number* in_place(int operand) {
+    Number* found = nullptr;
+    if (!is_dense(operand)) return found;
+    with_type(op_.operands[operand].dtype, [&]<class T>() {
       if constexpr (std::is_same_v<T, Number>) {
-        if (stride == 1) return void(values_[input] = elements);  // It is read where it lies.
+        found = static_cast<Number*>(op_.operands[operand].data) + offset_of(operand);
+        stream_starts_[streams_++] = found;
       }
-      if (stride == 0) return void(repeated = convert<Number>(*elements));
-      copy_run(buffer(input), 1, elements, stride, length_);
     });
-    if (stride == 0) std::fill_n(buffer(input), length_, repeated);
+    return found;
+  }
+
+  const Number* read(int input) {
+    const int operand = program_.outputs + input;
+    Kept& kept = kept_[input];
+    if (!has_memory(input)) return kept.values;
+    if (const Number* found = in_place(operand)) return found;
+    Number* values = buffer(input);
+    if (is_kept(input)) {
+      const bool has_them = kept.offset == offset_of(operand) && rows_ <= kept.rows &&
+                            (rows_ == 1 ? columns_ <= kept.columns : columns_ == kept.columns);
+      if (has_them) return kept.values;
+      kept = {kept.values, offset_of(operand), rows_, columns_};
+      values = kept.values;
+    }
+    const int64_t stride = op_.indexer.strides[operand][0];
+    for_each_row(operand, [&](const auto* elements, int first, int length) {
+      if (stride == 0) return void(std::fill_n(values + first, length, convert<Number>(*elements)));
+      copy_run(values + first, 1, elements, stride, length);
+    });
+    return values;
   }
 
   /// Each instruction asks for a part of a later run, so that memory is busy while they compute.
   void prefetch_later_run(int step) const {
     const int bytes = longest_ * static_cast<int>(sizeof(Number));
-    if (length_ < longest_) return;
+    if (2 * length_ < longest_) return;
     for (int stream = 0; stream < streams_; ++stream) {
       for (int byte = step * step_bytes_; byte < std::min(bytes, (step + 1) * step_bytes_);
            byte += kLineBytes)
@@ -126,46 +177,39 @@ class Slots {
     values_[instruction.result] = result;
   }
 
-  void write(int output) {
-    with_elements(output, [&](auto* elements) {
-      copy_run(elements, op_.indexer.strides[output][0], values_[program_.results[output]], 1, length_);
-    });
-  }
-
-  /// Calls `body(pointer)` with the first of an operand's elements in this run.
+  /// Calls `body(elements, place in the run, length)` for each of an operand's rows in this run, or once if
+  /// they are dense.
   template <class Body>
-  void with_elements(int operand, Body body) {
-    const int64_t offset = starts_[operand] + place_ * op_.indexer.strides[operand][0];
+  void for_each_row(int operand, Body body) {
+    const int length = is_dense(operand) ? length_ : columns_;
     with_type(op_.operands[operand].dtype, [&]<class T>() {
-      T* elements = static_cast<T*>(op_.operands[operand].data) + offset;
-      if (std::is_same_v<T, Number> && op_.indexer.strides[operand][0] == 1)
-        stream_starts_[streams_++] = elements;
       if constexpr (std::is_floating_point_v<Number> ||
-                    (std::is_integral_v<T> && sizeof(T) <= sizeof(Number)))
-        body(elements);
+                    (std::is_integral_v<T> && sizeof(T) <= sizeof(Number))) {
+        T* elements = static_cast<T*>(op_.operands[operand].data) + offset_of(operand);
+        for (int row = 0; row * length < length_; ++row)
+          body(elements + row * op_.indexer.strides[operand][1], row * length, length);
+      }
     });
   }
 
   alignas(64) Number memory_[kMostArrays * kRunLength];
-  const Number* numbers_[Program::kMaxOperands];  ///< The inputs that have no memory.
+  Kept kept_[Program::kMaxOperands];
   const Number* constants_[Program::kMaxConstants];
   const Number* values_[Program::kMaxSlots];
   const void* stream_starts_[Program::kMaxOperands];  ///< Of this run's dense operands.
   const Map& op_;
   const Program& program_;
   int64_t starts_[Program::kMaxOperands];  ///< Of this row.
-  int64_t row_ = -1, wraps_at_ = 0, place_ = 0;
-  int longest_ = 0, step_bytes_ = 0, length_ = 0, streams_ = 0;
+  int64_t row_ = 0, wraps_at_ = 0, place_ = 0;
+  int longest_ = 0, step_bytes_ = 0, streams_ = 0;
+  int rows_ = 1, columns_ = 0, length_ = 0;  ///< Of this run.
 };
 
 template <class Number>
 void run_program(const Map& op) {
-  parallel_for(op.indexer.count, 1 + op.program.length / 3, [&op](Share share) {
-    Slots<Number> slots(op);
-    for_each_run(
-        op.indexer.sizes[0], share,
-        [&](int64_t row, int64_t place, int length) { slots.run(row, place, length); }, slots.longest_run());
-  });
+  if (op.indexer.count == 0) return;
+  parallel_for(op.indexer.count, 1 + op.program.length / 3,
+               [&op](Share share) { Slots<Number>(op).run(share); });
 }
 
 /// Whether every value of an integer program is surely 0 or 1, as in the logic of masks. Then bytes serve.
@@ -188,23 +232,9 @@ bool stays_boolean(const Map& op) {
   });
 }
 
-/// Whether it only fills one row of floats with a number.
-bool is_fill(const Map& op) {
-  const Program& program = op.program;
-  return program.length == 1 && program.outputs == 1 && program.code[0].op == Op::copy &&
-         op.operands[1].data == nullptr && op.operands[0].dtype == DType::float32 && op.indexer.dims == 1 &&
-         op.indexer.strides[0][0] == 1;
-}
-
 }  // namespace
 
 void Map::cpu() const {
-  if (is_fill(*this)) {
-    return parallel_for(indexer.count, 1,
-                        [to = static_cast<float*>(operands[0].data), number = operands[1].real](Share share) {
-                          std::fill(to + share.begin, to + share.end, number);
-                        });
-  }
   if (!integer) return run_program<float>(*this);
   stays_boolean(*this) ? run_program<uint8_t>(*this) : run_program<int64_t>(*this);
 }

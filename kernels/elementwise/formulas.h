@@ -19,6 +19,13 @@ WICK_HOST_DEVICE Number number_of(const Map::Operand& operand) {
   }
 }
 
+/// A number in the type whose sums and products wrap around on overflow, as PyTorch's integers do.
+template <class Number>
+WICK_HOST_DEVICE Number wrapping(Number number) {
+  return number;
+}
+WICK_HOST_DEVICE uint64_t wrapping(int64_t number) { return static_cast<uint64_t>(number); }
+
 WICK_HOST_DEVICE float power(float base, float exponent) { return powf(base, exponent); }
 
 /// It wraps around on overflow. A negative exponent gives the whole part of the result.
@@ -45,9 +52,9 @@ WICK_HOST_DEVICE void with_function(const Program& program, Instruction instruct
           [value = static_cast<Number>(program.constants[instruction.arguments[0]])] { return value; });
     case Op::input:
     case Op::copy: return each([](Number a) { return a; });
-    case Op::add: return each([](Number a, Number b) { return a + b; });
-    case Op::subtract: return each([](Number a, Number b) { return a - b; });
-    case Op::multiply: return each([](Number a, Number b) { return a * b; });
+    case Op::add: return each([](Number a, Number b) -> Number { return wrapping(a) + wrapping(b); });
+    case Op::subtract: return each([](Number a, Number b) -> Number { return wrapping(a) - wrapping(b); });
+    case Op::multiply: return each([](Number a, Number b) -> Number { return wrapping(a) * wrapping(b); });
     case Op::divide: return floating([](float a, float b) { return a / b; });
     case Op::pow: return each([](Wide<Number> a, Wide<Number> b) { return power(a, b); });
     // A NaN on either side comes through.
@@ -59,7 +66,7 @@ WICK_HOST_DEVICE void with_function(const Program& program, Instruction instruct
     case Op::less: return each([](Number a, Number b) -> Number { return a < b ? 1 : 0; });
     case Op::less_equal: return each([](Number a, Number b) -> Number { return a <= b ? 1 : 0; });
     case Op::where: return each([](Number condition, Number a, Number b) { return condition != 0 ? a : b; });
-    case Op::abs: return each([](Number a) { return a <= 0 ? 0 - a : a; });
+    case Op::abs: return each([](Number a) -> Number { return a <= 0 ? 0 - wrapping(a) : wrapping(a); });
     case Op::sign: return each([](Number a) -> Number { return a > 0 ? 1 : (a < 0 ? -1 : 0); });
     case Op::exp: return floating([](float a) { return exponential(a); });
     case Op::log: return floating([](float a) { return logarithm(a); });

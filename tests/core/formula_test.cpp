@@ -143,6 +143,13 @@ TEST_CASE("a formula on integers is exact, unless it can make fractions") {
   CHECK(Formula("half", [](const Element& a) { return a * 0.5; })(x).dtype() == DType::float32);
 }
 
+TEST_CASE("int64 wraps around on overflow") {
+  const Tensor x = Tensor::from({1, 2}, {2}, {DType::int64, EACH_DEVICE()}) * (int64_t{1} << 62);
+  CHECK(test::equal(x, {0x1p62, -0x1p63}));
+  CHECK(test::equal(x + x, {-0x1p63, 0}));
+  CHECK(test::equal(x.abs(), {0x1p62, -0x1p63}));
+}
+
 TEST_CASE("formulas have PyTorch's values and gradients at the edges") {
   const Device device = EACH_DEVICE();
   const auto gradient = [&](const Formula& formula, const std::vector<double>& at) {

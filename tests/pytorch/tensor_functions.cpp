@@ -61,7 +61,9 @@ void add_elementwise(Functions& all) {
     if (c(1).given() && c(2).given()) return c.tensor(0).clamp(c(1).operand(), c(2).operand());
     return c(1).given() ? c.tensor(0).clamp_min(c(1).operand()) : c.tensor(0).clamp_max(c(2).operand());
   };
-  all["fill"] = [](Call& c) { return Tensor::zeros_like(c.tensor(0)).fill_(c.real(1, "value")); };
+  all["fill"] = [](Call& c) {
+    return Tensor::empty(c.tensor(0).shape(), c.tensor(0).options()).fill_(c.real(1, "value"));
+  };
   all["matmul"] = [](Call& c) { return matmul(c.tensor(0), c.tensor(1)); };
   for (const auto& [name, member] :
        {std::pair("addcmul", &Tensor::addcmul_), std::pair("addcdiv", &Tensor::addcdiv_)}) {
