@@ -6,18 +6,21 @@ namespace wick::kernels {
 namespace {
 
 template <Activation Kind, Needs Wanted>
-void evaluate_run(float* values, float* slopes, int length, float negative_slope) {
+void evaluate_run(const float* x, const float* shifts, float* values, float* slopes, int length,
+                  float negative_slope) {
   vectorized([=] {
     // A whole formula is so long a chain that a core could overlap few elements. So a first loop keeps only
     // its exponential, and the compiler drops the rest there.
     WICK_INDEPENDENT
     for (int i = 0; i < length; ++i)
-      curve_at(Kind, negative_slope, values[i], [&](float x) { return slopes[i] = Decay()(x); });
+      curve_at(Kind, negative_slope, x[i] + shifts[i],
+               [&](float power) { return slopes[i] = Decay()(power); });
     WICK_INDEPENDENT
     for (int i = 0; i < length; ++i) {
+      const float input = x[i] + shifts[i];
       const CurvePoint point =
-          is_clamp(Kind) ? Clamp(Kind).at(values[i])
-                         : curve_at(Kind, negative_slope, values[i], [&](float /*x*/) { return slopes[i]; });
+          is_clamp(Kind) ? Clamp(Kind).at(input)
+                         : curve_at(Kind, negative_slope, input, [&](float /*power*/) { return slopes[i]; });
       if (Wanted != Needs::slopes) values[i] = point.value;
       if (Wanted != Needs::values) slopes[i] = point.slope;
     }

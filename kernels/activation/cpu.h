@@ -3,6 +3,8 @@
 // elements.
 #pragma once
 
+#include <array>
+
 #include <wick/kernels/activation/formulas.h>
 #include <wick/kernels/channels/cpu.h>
 
@@ -21,13 +23,29 @@ class ActivationTable {
   void fill(int length, const Input& input) {
     WICK_INDEPENDENT
     for (int i = 0; i < length; ++i) values_[i] = input(i);
-    evaluate_(values_, slopes_, length, negative_slope_);
+    fill(length, values_, kNoShifts.data());
+  }
+  /// The same at `x[i] + shifts[i]`.
+  void fill(int length, const float* x, const float* shifts) {
+    evaluate_(x, shifts, values_, slopes_, length, negative_slope_);
+  }
+  /// Writes those values to `y`, which may be `x`, and not into the table.
+  void apply(int length, const float* x, const float* shifts, float* y) {
+    evaluate_(x, shifts, y, slopes_, length, negative_slope_);
   }
 
   CurvePoint operator[](int i) const { return {values_[i], slopes_[i]}; }
 
  private:
-  void (*evaluate_)(float* values, float* slopes, int length, float negative_slope);
+  /// Adding a negative zero changes no number.
+  alignas(64) static constexpr std::array<float, kRun> kNoShifts = [] {
+    std::array<float, kRun> zeros{};
+    zeros.fill(-0.0F);
+    return zeros;
+  }();
+
+  void (*evaluate_)(const float* x, const float* shifts, float* values, float* slopes, int length,
+                    float negative_slope);
   float negative_slope_;
   alignas(64) float values_[kRun];
   alignas(64) float slopes_[kRun];
@@ -40,6 +58,12 @@ class ClampTable {
 
   template <class Input>
   void fill(int /*length*/, const Input& /*input*/) {}
+  void fill(int /*length*/, const float* /*x*/, const float* /*shifts*/) {}
+  void apply(int length, const float* x, const float* shifts, float* y) const {
+    WICK_INDEPENDENT
+#pragma GCC unroll 4
+    for (int i = 0; i < length; ++i) y[i] = clamp_(x[i] + shifts[i]);
+  }
   Clamp operator[](int /*i*/) const { return clamp_; }
 
  private:

@@ -29,12 +29,12 @@ class Measurement {
         int64_t periods = seen / lanes_.period;
         const auto body = [&](Run run) {
           const float* x = read(run);
-          const float* bias = biases_.data<float>() + run.lane;
+          const float* bias = biases_.data() + run.lane;
           const float* origin = origins_[share] + run.lane;
           float* mean = means_[share] + run.lane;
           float* squares = squares_[share] + run.lane;
           const float part = 1 / static_cast<float>(periods + 1);
-          before.fill(run.length, [=](int i) { return x[i] + bias[i]; });
+          before.fill(run.length, x, bias);
           WICK_INDEPENDENT
           for (int i = 0; i < run.length; ++i)
             observe(before[i](x[i] + bias[i]) - origin[i], part, mean[i], squares[i]);
@@ -78,7 +78,7 @@ class Measurement {
 
   BatchNormForward op_;
   Lanes lanes_;
-  Buffer biases_;
+  LaneValues biases_;
   std::vector<Progress> progress_;
   ShareArrays origins_, means_, squares_;
 };
@@ -104,18 +104,24 @@ class NormalizingSource final : public PixelSource {
 class NormalizingSink final : public StoredSink {
  public:
   explicit NormalizingSink(const BatchNormTerms& terms)
-      : StoredSink(terms.dtype, const_cast<void*>(terms.input), terms.channels), output_(terms) {}
+      : StoredSink(terms.dtype, const_cast<void*>(terms.input), terms.channels),
+        output_(terms),
+        residual_(terms.residual),
+        dtype_(terms.dtype) {}
 
   void write(int share, Pixels pixels, const float* values) override {
     StoredSink::write(share, pixels, values);
     output_.read(pixels, place(pixels, nullptr));
   }
   void will_write(Pixels pixels, Prefetcher& prefetcher) const override {
-    output_.will_read(pixels, prefetcher);
+    StoredSink::will_write(pixels, prefetcher);
+    will_touch(residual_, dtype_, channels, pixels, prefetcher);
   }
 
  private:
   NormalizingSource output_;
+  const void* residual_;
+  DType dtype_;
 };
 
 }  // namespace

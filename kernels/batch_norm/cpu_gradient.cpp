@@ -76,7 +76,7 @@ class InputGradientSource final : public GradientSource {
 
   void read(Pixels pixels, float* to) const override {
     loop_.for_each(pixels, output_gradient_,
-                   [to, plain = plain_.data<float>(), weighted = weighted_.data<float>()](
+                   [to, plain = plain_.data(), weighted = weighted_.data()](
                        int64_t lane, int64_t offset, const auto& formula, float x, float residual, float dy) {
                      to[offset] = formula.input_gradient(formula.affine_gradient(dy, x, residual), x,
                                                          {plain[lane], weighted[lane]}, Training);
@@ -84,7 +84,7 @@ class InputGradientSource final : public GradientSource {
   }
 
  private:
-  Buffer plain_, weighted_;
+  LaneValues plain_, weighted_;
 };
 
 /// The residual's gradient is also the gradient at the affine step. So the reduction writes it first, and all

@@ -56,10 +56,10 @@ class BatchNormLoop {
                          is_forward ? Needs::values : Needs::both);
       AfterTable after(After ? terms.after : Activation::none, terms.negative_slope,
                        is_forward ? Needs::values : Needs::slopes);
-      const auto* shifts = input_bias_.data<float>();
-      const auto* means = mean_.data<float>();
-      const auto* scales = scale_.data<float>();
-      const auto* biases = bias_.data<float>();
+      const auto* shifts = input_bias_.data();
+      const auto* means = mean_.data();
+      const auto* scales = scale_.data();
+      const auto* biases = bias_.data();
       Reader read_input(terms.dtype, terms.input);
       Reader read_residual(terms.dtype, Residual ? terms.residual : nullptr);
       Reader read_gradient(terms.dtype, output_gradient);
@@ -83,7 +83,7 @@ class BatchNormLoop {
     });
   }
 
-  Buffer input_bias_, mean_, scale_, bias_;
+  LaneValues input_bias_, mean_, scale_, bias_;
 };
 
 /// Stores pixels, and then has a reduction read them back from the cache, as they were rounded.

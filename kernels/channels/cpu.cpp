@@ -11,8 +11,9 @@ Lanes::Lanes(int64_t channel_count)
     : channels(std::max<int64_t>(channel_count, 1)),
       period(std::max<int64_t>(kRun / channels, 1) * channels) {}
 
-Buffer Lanes::repeat(const float* values, float absent) const {
-  return repeat([&](int64_t channel) { return values == nullptr ? absent : values[channel]; });
+LaneValues Lanes::repeat(const float* values, float absent) const {
+  if (values == nullptr) return repeat([=](int64_t /*channel*/) { return absent; });
+  return repeat([=](int64_t channel) { return values[channel]; });
 }
 
 LaneSums::LaneSums(const Lanes& lanes)

@@ -50,6 +50,21 @@ struct Run {
   int64_t offset;  ///< From the first element of the pixels that were asked for.
 };
 
+/// A float for each lane. Every layer makes several, so those of most layers need no allocation.
+class LaneValues {
+ public:
+  explicit LaneValues(int64_t count) : many_(count > kFew ? count * sizeof(float) : 0, Device::cpu) {}
+
+  float* data() { return many_.data() != nullptr ? many_.data<float>() : few_; }
+  const float* data() const { return many_.data() != nullptr ? many_.data<float>() : few_; }
+
+ private:
+  static constexpr int kFew = 512;
+
+  Buffer many_;
+  alignas(64) float few_[kFew];
+};
+
 /// Lets a pass over a matrix go in long runs, however few its channels. Pixels are taken several at a time,
 /// as one period of lanes; values per channel are repeated to a period, and sums per lane are folded back at
 /// the end. So every loop is flat, and fills its vectors.
@@ -65,13 +80,13 @@ struct Lanes {
   }
   /// The same in memory of its own.
   template <class ValueOf>
-  Buffer repeat(const ValueOf& value_of) const {
-    Buffer buffer(period * sizeof(float), Device::cpu);
-    fill(buffer.data<float>(), value_of);
-    return buffer;
+  LaneValues repeat(const ValueOf& value_of) const {
+    LaneValues values(period);
+    fill(values.data(), value_of);
+    return values;
   }
   /// The same from an array, or `absent` if there is none.
-  Buffer repeat(const float* values, float absent) const;
+  LaneValues repeat(const float* values, float absent) const;
 
   /// Calls `body(run)` along some pixels. The first lane may be that of any pixel in the period.
   template <class Body>
@@ -129,7 +144,8 @@ class ChannelSums final : public PixelSink {
 class Reader {
  public:
   /// The data starts at the tensor's element `first`. Without data, it gives zeros.
-  Reader(DType dtype, const void* data, int64_t first = 0) : dtype_(dtype), data_(data), first_(first) {}
+  Reader(DType dtype, const void* data, int64_t first = 0, bool is_cached = false)
+      : dtype_(dtype), data_(data), first_(first), is_cached_(is_cached) {}
 
   /// Valid until the next call.
   const float* operator()(Run run) {
@@ -137,7 +153,7 @@ class Reader {
     if (data_ == nullptr) return zeros;
     const size_t bytes = size_of(dtype_);
     const void* elements = static_cast<const char*>(data_) + (run.index - first_) * bytes;
-    read_ahead(elements, run.length * bytes);
+    if (!is_cached_) read_ahead(elements, run.length * bytes);
     if (dtype_ == DType::float32) return static_cast<const float*>(elements);
     if (dtype_ == DType::bfloat16) {  // This is one shift, which a call would outweigh.
       WICK_INDEPENDENT
@@ -153,6 +169,7 @@ class Reader {
   DType dtype_;
   const void* data_;
   int64_t first_;
+  bool is_cached_;
   alignas(64) float floats_[kRun];
 };
 

@@ -82,14 +82,19 @@ void StoredSink::write(int /*share*/, Pixels pixels, const float* values) {
 }
 
 void StoredSink::will_write(Pixels pixels, Prefetcher& prefetcher) const {
-  will_touch(data_, dtype_, channels, pixels, prefetcher);
+  will_touch(data_, dtype_, channels, pixels, prefetcher, Access::write);
 }
 
 float* StoredSink::floats() const { return dtype_ == DType::float32 ? static_cast<float*>(data_) : nullptr; }
 
 void write_all(const float* values, int64_t count, PixelSink& sink) {
   Chunks(count, sink.channels).for_each([&](int share, Pixels pixels) {
-    sink.write(share, pixels, values + pixels.begin * sink.channels);
+    // Other threads have computed some of these, and the sink often works in place.
+    const float* chunk = values + pixels.begin * sink.channels;
+    const bool in_place = values == sink.floats();
+    for (int64_t i = 0; i < pixels.count() * sink.channels; i += kLineFloats)
+      in_place ? prefetch_to_write(chunk + i) : prefetch(chunk + i);
+    sink.write(share, pixels, chunk);
   });
 }
 

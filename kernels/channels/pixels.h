@@ -69,11 +69,11 @@ class PixelSink {
 };
 
 /// Queues some pixels of a tensor, which may be null.
-inline void will_touch(const void* data, DType dtype, int64_t channels, Pixels pixels,
-                       Prefetcher& prefetcher) {
+inline void will_touch(const void* data, DType dtype, int64_t channels, Pixels pixels, Prefetcher& prefetcher,
+                       Access access = Access::read) {
   const auto bytes = static_cast<int64_t>(channels * size_of(dtype));
   if (data != nullptr)
-    prefetcher.add(static_cast<const char*>(data) + pixels.begin * bytes, pixels.count() * bytes);
+    prefetcher.add(static_cast<const char*>(data) + pixels.begin * bytes, pixels.count() * bytes, access);
 }
 
 /// Reads a tensor of any floating dtype.

@@ -12,6 +12,7 @@ struct Elements {
   DType dtype;
   const void* data;
   int64_t first = 0;
+  bool is_cached = false;
 };
 
 /// The maxima of a run of outputs, and their taps.
@@ -40,7 +41,7 @@ class Steps {
     with_activation_table(op.activation, [&]<class Table>() {
       vectorized([=, this] {
         Table activate(op.activation, op.negative_slope, Needs::values);
-        Reader read(input.dtype, input.data, input.first);
+        Reader read(input.dtype, input.data, input.first, input.is_cached);
         Writer write(output.dtype, const_cast<void*>(output.data), output.first);
         DropoutFactors factors(op.dropout);
         alignas(64) float maxima[kRun];
@@ -48,12 +49,14 @@ class Steps {
         lanes_.for_each_run(pixels, [&](Run run) {
           if (op.pool.on) find_winners(op, input, run, maxima, taps);
           const float* x = op.pool.on ? maxima : read(run);
-          const float* b = biases_.data<float>() + run.lane;
+          const float* b = biases_.data() + run.lane;
           const float* factor = factors.of(run);
-          activate.fill(run.length, [=](int i) { return x[i] + b[i]; });
           float* y = write.begin(run);
-          WICK_INDEPENDENT
-          for (int i = 0; i < run.length; ++i) y[i] = activate[i](x[i] + b[i]) * factor[i];
+          activate.apply(run.length, x, b, y);
+          if (op.dropout.on() || op.dropout.scale != 1) {
+            WICK_INDEPENDENT
+            for (int i = 0; i < run.length; ++i) y[i] *= factor[i];
+          }
           write.end(run);
 
           if (op.pool.routes == nullptr) return;
@@ -70,7 +73,7 @@ class Steps {
 
  private:
   Lanes lanes_;
-  Buffer biases_;
+  LaneValues biases_;
 };
 
 class OutputSource final : public PixelSource {
@@ -91,12 +94,12 @@ class InputSink final : public PixelSink {
   explicit InputSink(const Epilogue& op) : PixelSink(op.channels), steps_(op), op_(steps_.op) {}
 
   void write(int /*share*/, Pixels pixels, const float* values) override {
-    steps_.apply({DType::float32, values, pixels.begin * channels}, outputs_of(pixels),
+    steps_.apply({DType::float32, values, pixels.begin * channels, true}, outputs_of(pixels),
                  {op_.dtype, op_.output});
   }
   void will_write(Pixels pixels, Prefetcher& prefetcher) const override {
-    will_touch(op_.output, op_.dtype, channels, outputs_of(pixels), prefetcher);
-    will_touch(op_.pool.routes, DType::uint8, channels, outputs_of(pixels), prefetcher);
+    will_touch(op_.output, op_.dtype, channels, outputs_of(pixels), prefetcher, Access::write);
+    will_touch(op_.pool.routes, DType::uint8, channels, outputs_of(pixels), prefetcher, Access::write);
   }
   float* floats() const override {
     return op_.dtype == DType::float32 && !op_.pool.on ? static_cast<float*>(op_.output) : nullptr;
@@ -171,9 +174,9 @@ class SlopeSource final : public PixelSource {
         lanes_.for_each_run(pixels, [&](Run run) {
           const float* dy = read_gradient(run);
           const float* x = read_point(run);
-          const float* b = biases_.data<float>() + run.lane;
+          const float* b = biases_.data() + run.lane;
           const float* factor = factors.of(run);
-          activate.fill(run.length, [=](int i) { return x[i] + b[i]; });
+          activate.fill(run.length, x, b);
           float* dx = to + run.offset;
           WICK_INDEPENDENT
           for (int i = 0; i < run.length; ++i) dx[i] = activate[i].chain(dy[i] * factor[i], x[i] + b[i]);
@@ -189,7 +192,7 @@ class SlopeSource final : public PixelSource {
  private:
   EpilogueGradient op_;
   Lanes lanes_;
-  Buffer biases_;
+  LaneValues biases_;
 };
 
 }  // namespace

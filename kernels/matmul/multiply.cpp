@@ -60,7 +60,7 @@ template <class Terms, class V, int Rows, int Vectors>
 WICK_INLINE inline void multiply_tile(const TileProduct& p, Tile tile) {
   WICK_UNROLL for (int row = 0; row < Rows; ++row) {
     WICK_UNROLL for (int column = 0; column < Vectors * kLanes<V>; column += kLineFloats)
-        __builtin_prefetch(tile.result + row * tile.result_stride + column, 1);
+        prefetch_to_write(tile.result + row * tile.result_stride + column);
   }
   V sums[Rows][Vectors] = {};
   int64_t remaining = p.depth;

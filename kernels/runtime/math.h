@@ -51,10 +51,9 @@ struct PowerOfTwo {
     const float shifted = x * 1.44269504F + integers_only;
     const float n = shifted - integers_only;
     const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // ln 2 in two parts, the first product exact.
-    // Terms in pairs don't wait for each other, as they would in Horner's scheme.
-    const float s = r * r;
-    const float tail = (1.0F / 24 + r * (1.0F / 120)) + s * (1.0F / 720 + r * (1.0F / 5040));
-    factor = 1 + (r + s * ((0.5F + r * (1.0F / 6)) + s * tail));
+    // Of the polynomials that start as Taylor's does, this has the least relative error there: 3e-9.
+    const float tail = 0.0416683879F + r * (0.00836871534F + r * 0.00138146022F);
+    factor = 1 + r * (1 + r * (0.499999934F + r * (0.166665206F + r * tail)));
     biased = std::bit_cast<uint32_t>(shifted);
   }
 

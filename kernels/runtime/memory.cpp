@@ -17,7 +17,8 @@ thread_local std::vector<Buffer>* deferred_frees = nullptr;
 }  // namespace
 
 Buffer::Buffer(size_t bytes, Device device) {
-  const auto& allocator = context().allocator(device);
+  if (bytes == 0 && device == Device::cpu) return;
+  const auto& allocator = context().allocator(device);  // It throws if there is no GPU.
   if (bytes == 0) return;
   try {
     memory_ = {allocator->allocate(bytes), Return{allocator}};
