@@ -28,6 +28,19 @@ void reduce_into(const Tensor& result, Kind kind, const Tensor& input, const std
   // The kernel wants the reduced dimensions side by side, so the later ones move up to the first.
   const auto is_reduced = [&](int dim) { return reduced[dim] && input.size(dim) != 1; };
   const auto first = std::ranges::find_if(order, is_reduced);
+  // That would copy the input. So in float32, which suits partial results, the later ones are reduced first.
+  const auto gap =
+      std::find_if(first, order.end(), [&](int dim) { return !reduced[dim] && input.size(dim) != 1; });
+  if (kind != Kind::argmax && input.dtype() == DType::float32 && std::any_of(gap, order.end(), is_reduced) &&
+      input.permute(order).is_contiguous()) {
+    std::vector<bool> later = reduced;
+    for (auto dim = order.begin(); dim != gap; ++dim) later[*dim] = false;
+    Shape shape = input.shape();
+    for (const int dim : order) shape[dim] = later[dim] ? 1 : shape[dim];
+    const Tensor partial = Tensor::empty(shape, {input.dtype(), input.device()});
+    reduce_into(partial, kind, input, later, smallest);
+    return reduce_into(result, kind, partial, reduced, smallest);
+  }
   const auto last = std::stable_partition(first, order.end(), is_reduced);
   const auto extent = [&](auto begin, auto end) {
     return std::accumulate(begin, end, int64_t{1},
