@@ -3,7 +3,15 @@
     scripts/check-kernels [FILE] [--match REGEX]
 
 Without a file, it checks build/libwick.a and a sample of formulas that NVRTC compiles.
-docs/performance.md explains the columns and the limits.
+
+An H100 can issue about ten instructions for each byte that it moves. So a kernel that is to be bound by
+memory needs short loops, with several loads in flight and no call of a subroutine; LIMITS has the numbers.
+No kernel may divide 64-bit integers in a loop or, but for assemble_batch, use local memory. A block that
+counts itself in for a joint sum needs a fence on both sides of the count. Formulas may not fuse a
+multiplication with an addition, since interpreted and compiled ones must give the same bits.
+
+--match prints each loop as `instructions/loads+stores (loads in flight)`. Only 128-bit accesses count, and
+the instructions are those of the loop's longest path.
 """
 
 import argparse

@@ -82,7 +82,7 @@ def read_safetensors(path):
 
 
 def checkpoint_checksum(path):
-    """As docs/apps.md defines it."""
+    """As docs/reference/formats.md defines it."""
     metadata, tensors = split_safetensors(path)
     names = {"F32": b"float32", "I64": b"int64", "U8": b"uint8"}
     parts = [

@@ -1,11 +1,9 @@
-"""The scripts' flags, and that every flag is described and tested."""
+"""The scripts' flags, and that every flag is tested."""
 
 import re
 from pathlib import Path
 
 from harness import APPS, BIN, AppTest, main
-
-ROOT = Path(__file__).parents[2]
 
 
 class Flags(AppTest):
@@ -39,8 +37,7 @@ class Flags(AppTest):
         for spelling in ("-j", "--num_workers"):
             self.assertEqual(self.train("tiny", spelling, 16).description()["settings"]["workers"], 16)
 
-    def test_every_flag_is_in_the_manual_and_in_a_test(self):
-        manual = "".join((ROOT / "docs" / page).read_text() for page in ("apps.md", "tool.md"))
+    def test_every_flag_is_in_a_test(self):
         tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py")).replace("_", "-")
         commands = re.findall(r"\n  (\w+)  ", self.succeeds(self.spawn([BIN / "wick", "--help"])).stdout)
         self.assertEqual(len(commands), 10)
@@ -48,7 +45,6 @@ class Flags(AppTest):
             usage = self.succeeds(self.spawn([*program, "--help"])).stdout
             flags = re.findall(r"^ +(?:-\w, *)?(--[\w-]+)", usage, re.MULTILINE)
             self.assertGreater(len(flags), 2)
-            self.assertEqual([flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)], [])
             self.assertEqual([flag for flag in flags if not re.search(rf'"{flag}["=]', tests)], [])
 
 

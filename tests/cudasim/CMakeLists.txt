@@ -1,4 +1,4 @@
-# The simulator stands in for the CUDA runtime, cuBLAS, cuBLASLt, NCCL, NVRTC's code and cuDNN's execution. See docs/simulator.md.
+# The simulator stands in for the CUDA runtime, cuBLAS, cuBLASLt, NCCL, NVRTC's code and cuDNN's execution. See docs/internals/simulator.md.
 
 find_package(Boost REQUIRED COMPONENTS context)
 

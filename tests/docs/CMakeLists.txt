@@ -6,11 +6,9 @@ if(NOT Python3_FOUND OR NOT PROJECT_IS_TOP_LEVEL OR WICK_CUDASIM)
   return()
 endif()
 
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB_RECURSE pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+list(APPEND pages ${PROJECT_SOURCE_DIR}/README.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages} samples.py)
-
-# These are for wick's contributors, and see all its headers. The others see only those that are installed.
-set(contributors_pages architecture convolution operations simulator testing)
 
 set(public ${CMAKE_CURRENT_BINARY_DIR}/public)
 file(REMOVE_RECURSE ${public})
@@ -30,35 +28,32 @@ if(TARGET wick-trainer)
   list(APPEND features trainer)
 endif()
 
-# Makes the target wick-<name> of the samples in some pages.
-function(wick_samples name)
-  set(extracted ${CMAKE_CURRENT_BINARY_DIR}/${name})
-  execute_process(
-    COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/samples.py ${extracted} "${features}" ${ARGN}
-    OUTPUT_VARIABLE user_sources COMMAND_ERROR_IS_FATAL ANY)
-  list(JOIN contributors_pages "|" names)
-  set(contributor_sources ${user_sources})
-  list(FILTER user_sources EXCLUDE REGEX "/${name}/(${names})/")
-  list(FILTER contributor_sources INCLUDE REGEX "/${name}/(${names})/")
+set(extracted ${CMAKE_CURRENT_BINARY_DIR}/samples)
+execute_process(
+  COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/samples.py ${extracted} "${features}" ${pages}
+  OUTPUT_VARIABLE user_sources COMMAND_ERROR_IS_FATAL ANY)
 
-  add_custom_target(wick-${name})
-  foreach(reader IN ITEMS user contributor)
-    set(target wick-${reader}-${name})
-    add_library(${target} OBJECT ${${reader}_sources})
-    add_dependencies(wick-${name} ${target})
-    wick_compile_settings(${target})
-    target_include_directories(${target} PRIVATE ${extracted}/include)
-    # A fragment may show how to get a value, and leave it unused.
-    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0 -Wno-unused -Wno-unused-parameter>)
-    target_link_libraries(${target} PRIVATE
-      $<$<BOOL:${WICK_HAS_MPI}>:MPI::MPI_CXX> $<$<BOOL:${WICK_HAS_CUDA}>:CUDA::cudart>)
-  endforeach()
-  target_include_directories(wick-user-${name} PRIVATE ${public})
-  target_include_directories(wick-contributor-${name} PRIVATE ${WICK_INCLUDE_DIR})
-  target_link_libraries(wick-contributor-${name} PRIVATE Catch2::Catch2 fmt::fmt OpenMP::OpenMP_CXX)
-endfunction()
+# The pages for wick's contributors see all its headers. The others see only those that are installed.
+set(contributor_sources ${user_sources})
+list(FILTER user_sources EXCLUDE REGEX /samples/internals/)
+list(FILTER contributor_sources INCLUDE REGEX /samples/internals/)
+list(APPEND user_sources promised_calls.cpp)
 
-wick_samples(samples ${pages})
+add_custom_target(wick-samples)
+foreach(reader IN ITEMS user contributor)
+  set(target wick-${reader}-samples)
+  add_library(${target} OBJECT ${${reader}_sources})
+  add_dependencies(wick-samples ${target})
+  wick_compile_settings(${target})
+  target_include_directories(${target} PRIVATE ${extracted}/include)
+  # A fragment may show how to get a value, and leave it unused.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0 -Wno-unused -Wno-unused-parameter>)
+  target_link_libraries(${target} PRIVATE
+    $<$<BOOL:${WICK_HAS_MPI}>:MPI::MPI_CXX> $<$<BOOL:${WICK_HAS_CUDA}>:CUDA::cudart>)
+endforeach()
+target_include_directories(wick-user-samples PRIVATE ${public})
+target_include_directories(wick-contributor-samples PRIVATE ${WICK_INCLUDE_DIR})
+target_link_libraries(wick-contributor-samples PRIVATE Catch2::Catch2 fmt::fmt OpenMP::OpenMP_CXX)
 
 add_test(NAME docs COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/samples_test.py -v)
 set_tests_properties(docs PROPERTIES ENVIRONMENT "WICK_CXX=${CMAKE_CXX_COMPILER};WICK_PUBLIC_HEADERS=${public}")

@@ -18,6 +18,10 @@ surroundings. Comments, which a rendered page doesn't show, say the rest:
         The next block is compiled only in builds with MPI; or with CUDA, or the trainer.
     <!-- sample: table -->
         In the next table's column "wick", each span of code is a statement.
+    <!-- sample: save main.cpp -->
+    <!-- sample: run -->
+        walkthrough.py adds the next block to that file, or runs its commands. A block of C
+        must be saved, since only those commands compile it.
 
 Commas join options, as in `sample: declarations, needs CUDA`. What could hide a sample is an error: a fence
 with no language or an unknown one, C++ in an indented block, or a comment that applies to nothing.
@@ -43,6 +47,10 @@ PIECE = re.compile(
 INCLUDE = re.compile(r"^ *#include.*$", re.MULTILINE)
 
 
+def options_of(comment: re.Match[str]) -> dict[str, str]:
+    return dict(option.strip().partition(" ")[::2] for option in comment["options"].split(","))
+
+
 @dataclass
 class Page:
     path: Path
@@ -50,6 +58,11 @@ class Page:
     # The fragments' one source, in pieces, and the samples that are files of their own.
     unit: list[str] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> str:
+        """For its sources. CMakeLists.txt knows the contributors' pages by it."""
+        return f"{self.path.parent.name}/{self.path.stem}"
 
     def located(self, line: int, code: str) -> str:
         return f'#line {line} "{self.path}"\n{code}\n'
@@ -64,18 +77,20 @@ class Page:
         self.unit.append(f"void sample_{len(self.unit)}() {{\n{body}}}\n")
 
     def add_block(self, line: int, language: str, code: str, options: dict[str, str]) -> None:
+        if language == "c" and options.keys() == {"save"}:
+            return
         if language not in {"cpp", "cuda"}:
-            if options or language not in OTHER_LANGUAGES:
+            if options.keys() - {"save", "run"} or language not in OTHER_LANGUAGES:
                 self.add_error(line - 1, f"a sample's language is cpp or cuda, not '{language}'")
             return
         needs = {*options.get("needs", "").split(), *(["CUDA"] if language == "cuda" else [])}
-        if needs - FEATURES or options.keys() - {"needs", "declarations", "file"}:
-            self.add_error(line, "a block's options are declarations, file, and needs MPI, CUDA or trainer")
+        if needs - FEATURES or options.keys() - {"needs", "declarations", "file", "save"}:
+            self.add_error(line, "the options are declarations, file, save, and needs MPI, CUDA or trainer")
         elif needs - self.features:
             return
         elif "file" in options or language == "cuda" or "int main(" in code:
             name = options.get("file", f"line{line}.{'cu' if language == 'cuda' else 'cpp'}")
-            folder = "include/wick" if name.endswith(".h") else self.path.stem
+            folder = "include/wick" if name.endswith(".h") else self.folder
             self.files[f"{folder}/{name}"] = self.located(line, code)
         elif "declarations" in options:
             self.unit.append(self.located(line, code))
@@ -101,7 +116,7 @@ class Page:
             if piece["options"] is not None:
                 if not re.match(r"\s*(```|\|)", text[piece.end() :]):
                     self.add_error(line, "a block or a table must follow this comment")
-                options = dict(option.strip().partition(" ")[::2] for option in piece["options"].split(","))
+                options = options_of(piece)
                 continue
             if piece["fence"]:
                 self.add_block(line + 1, piece["language"].strip(), piece["code"], options)
@@ -116,7 +131,7 @@ class Page:
             options = {}
         if self.unit:
             source = f'#include "{SURROUNDINGS}"\n' + "".join(self.unit)
-            self.files[f"{self.path.stem}/fragments.cpp"] = source
+            self.files[f"{self.folder}/fragments.cpp"] = source
 
 
 def extract(folder: Path, features: set[str], paths: list[Path]) -> list[Path]:

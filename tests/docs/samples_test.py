@@ -65,6 +65,11 @@ BAD
 
     model.BAD();
 
+<!-- sample: save saved.c -->
+```c
+int saved;
+```
+
 <!-- sample: declarations BAD -->
 Prose.
 

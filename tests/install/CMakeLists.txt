@@ -1,6 +1,6 @@
 # Uses wick as other projects do: from a fresh clone, from its archive, and as a subproject.
 
-option(WICK_TEST_README "Run README.md's commands on a fresh clone. They install the packages that they need" OFF)
+option(WICK_TEST_README "Follow README.md and the guide in a fresh clone. Their commands install the packages that they need" OFF)
 
 find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT WICK_APPS OR NOT Python3_FOUND)
@@ -12,7 +12,8 @@ set(examples ${CMAKE_CURRENT_BINARY_DIR}/examples)
 function(wick_install_test name device)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py -v)
   set_property(TEST ${name} PROPERTY ENVIRONMENT
-    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/apps WICK_BIN=${examples} WICK_TEST_DEVICE=${device}
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/apps:${PROJECT_SOURCE_DIR}/tests/docs
+    WICK_BIN=${examples} WICK_TEST_DEVICE=${device}
     WICK_TEST_MPI=$<BOOL:${WICK_HAS_MPI}> WICK_TEST_CUDA=$<BOOL:${WICK_HAS_CUDA}> WICK_BUILD=${PROJECT_BINARY_DIR}
     WICK_CMAKE=${CMAKE_COMMAND} CMAKE_GENERATOR=${CMAKE_GENERATOR} CXX=${CMAKE_CXX_COMPILER}
     "CXXFLAGS=${CMAKE_CXX_FLAGS}" "LDFLAGS=${CMAKE_EXE_LINKER_FLAGS}")

@@ -13,6 +13,10 @@ HAS_CUDA = os.environ["WICK_TEST_CUDA"] == "1"
 PROGRAM = ["add_executable(train main.cpp)", "target_link_libraries(train PRIVATE wick::wick)"]
 
 
+def files_under(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir()}
+
+
 class ConsumerTest(AppTest):
     def output_of(self, *words, **options):
         process = self.spawn(words, **options)

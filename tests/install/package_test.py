@@ -8,7 +8,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from consumer import CMAKE, PROGRAM, SOURCE, ConsumerTest
+from consumer import CMAKE, PROGRAM, SOURCE, ConsumerTest, files_under
 from files import samples
 from harness import BIN, main, mpirun, needs_mpi
 from pictures import png
@@ -92,26 +92,9 @@ class PackageTest(ConsumerTest):
         self.assertIn("libz.so.", commands)
         self.assertNotRegex(commands, r"lib(fmt|z|archive|mpi|dnnl|cudart|cublas|cudnn|nccl)\.so\s")
 
-    def test_the_manuals_whole_programs_work(self):
-        def built(page):
-            source = self.project(
-                "find_package(wick REQUIRED COMPONENTS trainer)",
-                PROGRAM[0],
-                "target_link_libraries(train PRIVATE wick::trainer)",
-            )
-            (source / "main.cpp").write_text(
-                re.search(r"(?s)```cpp\n(.*?)```", (SOURCE / "docs" / page).read_text())[1]
-            )
-            build = self.configure(source, self.where)
-            self.build(build)
-            return build / "train"
-
-        self.assertRegex(
-            self.output_of(built("tutorial.md")), r": 9[7-9][.\d]*% right\ntensor\(\[0, 1, 0\]\)\n\Z"
-        )
-        printed = self.output_of(built("extending.md"), "--out", self.new_path())
-        first, *_, last = map(float, re.findall(r"; test loss=(\S+)", printed))
-        self.assertLess(last, first / 4)
+    def test_the_archive_has_the_files_that_are_installed(self):
+        self.output_of(CMAKE, "--install", BUILD, "--prefix", installed := self.new_path())
+        self.assertEqual(files_under(self.prefix), files_under(installed))
 
     def test_an_app_builds_on_the_trainer_and_both_fit_in_a_shared_library(self):
         source = self.project(

@@ -1,34 +1,24 @@
-"""Runs README.md's commands in their order on a fresh clone, and builds docs/embedding.md's projects."""
+"""Follows README.md and the guide in a fresh clone, and builds the project that fetches wick's source."""
 
 import json
 import re
-import shlex
 import shutil
 import struct
-import tarfile
-from pathlib import Path
 
-from consumer import CMAKE, PROGRAM, SOURCE, ConsumerTest
+from consumer import CMAKE, PROGRAM, SOURCE, ConsumerTest, files_under
 from files import split_safetensors, write_safetensors
 from harness import main
 from hub import TIMM, HubTest
+from walkthrough import printed_as_shown, script_of
 
-# A line of an indented block, or one after a console's prompt with the lines that it prints.
-COMMAND = re.compile(r"^ {4}(?P<typed>\S.*)|^\$ (?P<shown>.*)\n(?P<printed>(?:[^$`\n].*\n)*)", re.MULTILINE)
-OTHER_WAY = "# Or: "
-
-
-def readme_commands():
-    """Each command, with the output that README.md shows, if any."""
-    text = re.sub(r"(?s)```(?!console)\w+\n.*?```", "", (SOURCE / "README.md").read_text())
-    return [(found["typed"] or found["shown"], found["printed"]) for found in COMMAND.finditer(text)]
+BUILDING = SOURCE / "docs/reference/building.md"
 
 
-def cmake_sample(word):
-    """The block of docs/embedding.md that has a word in it."""
-    blocks = re.findall(r"(?s)```cmake\n(.*?)```", (SOURCE / "docs/embedding.md").read_text())
-    (block,) = (block for block in blocks if word in block)
-    return block
+def pages():
+    """The README, and then the guide's pages in its order."""
+    readme = SOURCE / "README.md"
+    guide = re.search(r"\*\*Guide:\*\*.*", readme.read_text())[0]
+    return [readme, *(SOURCE / path for path in re.findall(r"\]\((.+?)\)", guide))]
 
 
 class Readme(ConsumerTest, HubTest):
@@ -56,45 +46,41 @@ class Readme(ConsumerTest, HubTest):
         config = TIMM | {"label_names": ["cup", "espresso", "saucer"]}
         self.files = {"config.json": json.dumps(config).encode(), "model.safetensors": weights.read_bytes()}
 
-    def follow(self, commands):
-        """Runs commands in a fresh clone, checks what they leave, and returns where they installed wick."""
+    def test_a_new_user_follows_the_readme_and_the_guide(self):
         clone, home = self.new_path(), self.new_path()
         self.output_of("git", "clone", self.repository, clone)
-        shutil.copy(self.picture, clone / "coffee.png")
         self.publish_a_model_that_sees_espresso()
+        script, shown = script_of(pages())
+        # CI is running scripts/test now, which would also build whatever the other commands forget.
+        script = re.sub(r"(?m)^scripts/test .*", "", script)
+        # HOME stays, since ccache keeps its objects there.
+        script = re.sub(r"~(?=/)|\$HOME", str(home), script)
+        script = script.replace("coffee.png", f"{self.picture}")
+        shown = [lines.replace("coffee.png", f"{self.picture}") for lines in shown]
+        home.mkdir()
         environment = self.environment(CUDA_VISIBLE_DEVICES=-1)
-        for command, shown in commands:
-            # CI is running this one now. It would also build whatever the others forget.
-            if command.startswith("scripts/test "):
-                continue
-            line = command.replace("DIR", shlex.quote(str(self.data)))
-            line = line.replace("~", shlex.quote(str(home)))
-            printed = self.output_of("bash", "-ec", line, cwd=clone, env=environment)
-            if shown:
-                self.assertEqual(printed, shown)
-            if command.startswith("scripts/quickstart"):
-                self.assertGreater(int(re.search(r"(\d+)/10000 test images right", printed)[1]), 8000)
+        printed = self.output_of("bash", "-exc", script, cwd=clone, env=environment)
 
-        prefix = home / "wick"
-        installed = {path.relative_to(prefix) for path in prefix.rglob("*") if not path.is_dir()}
-        self.assertLessEqual({"wick", "libwick.a", "libwick-predict.so"}, {path.name for path in installed})
-        (archive,) = clone.glob("wick-*.tar.gz")
-        with tarfile.open(archive) as members:
-            packed = {Path(*Path(member.name).parts[1:]) for member in members if not member.isdir()}
-        self.assertEqual(packed, installed)
-        shutil.rmtree(clone)
-        return prefix
+        printed_as_shown(self, printed, shown)
+        self.assertGreater(int(re.search(r"(\d+)/10000 test images right", printed)[1]), 8000)
+        houses = json.loads((home / "project/runs/houses/run.json").read_text())
+        self.assertEqual(houses["ranks"], 2)
+        self.assertLess(houses["result"]["test_metrics"]["error"], 0.1)
+        resumed = json.loads((home / "project/runs/long/run.json").read_text())
+        self.assertEqual((resumed["ranks"], resumed["result"]["epoch"]), (1, 4))
+        self.assert_plain_cmake_builds_what_is_installed(clone, home / "wick")
 
-    def test_the_commands_give_a_package_that_a_project_finds(self):
-        prefix = self.follow(readme_commands())
-        build = self.configure(self.project(cmake_sample("find_package")), f"-DCMAKE_PREFIX_PATH={prefix}")
-        self.build(build)
-        self.assert_trains(build / "train")
-
-    def test_the_other_way_to_build_serves_the_commands_after_it(self):
-        commands = readme_commands()
-        (first,) = (number for number, (command, _) in enumerate(commands) if OTHER_WAY in command)
-        self.follow([(command.split(OTHER_WAY)[-1], shown) for command, shown in commands[first:]])
+    def assert_plain_cmake_builds_what_is_installed(self, clone, prefix):
+        """The manual's other way to build starts without a cache or a program, but keeps the objects."""
+        (command,) = re.findall(r"`(cmake -B build && .*?)`", BUILDING.read_text())
+        (clone / "build/CMakeCache.txt").unlink()
+        shutil.rmtree(clone / "build/bin")
+        self.output_of("bash", "-ec", command, cwd=clone)
+        self.output_of(CMAKE, "--install", clone / "build", "--prefix", other := self.new_path())
+        self.assertEqual(files_under(other), files_under(prefix))
+        self.assertLessEqual(
+            {"wick", "libwick.a", "libwick-predict.so"}, {path.name for path in files_under(prefix)}
+        )
 
     def test_a_project_fetches_wick_from_a_git_url(self):
         # ccache has the objects if wick's folders lie as in a clone, and the compiler runs in the inner one,
@@ -102,8 +88,8 @@ class Readme(ConsumerTest, HubTest):
         build = self.new_path()
         place = f'{self.repository} SOURCE_DIR "{build}/wick" BINARY_DIR "{build}/wick/build"'
         place += " PATCH_COMMAND mkdir -p build"
-        fetching = cmake_sample("FetchContent").replace("<this repository's URL>", place)
-        source = self.project(fetching, *PROGRAM)
+        (fetching,) = re.findall(r"(?s)```cmake\n(.*?)```", BUILDING.read_text())
+        source = self.project(fetching.replace("<this repository's URL>", place), *PROGRAM)
         launcher = f"env;CCACHE_BASEDIR={build}/wick;ccache"
         cached = [f"-DCMAKE_{language}_COMPILER_LAUNCHER={launcher}" for language in ("CXX", "CUDA")]
         self.configure(source, "-GUnix Makefiles", "-DCMAKE_BUILD_TYPE=Release", *cached, build=build)
