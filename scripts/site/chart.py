@@ -50,7 +50,9 @@ def chart(rows: list[Row]) -> Iterator[str]:
     size = f'width="{LEFT + PLOT_WIDTH + RIGHT}" height="{bottom + 26}"'
     yield f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
     yield f'<rect {size} fill="white"/>'
-    yield text(LEFT + PLOT_WIDTH / 2, 20, "wick's speed on two CPU cores, in multiples of the peer's", "middle")
+    yield text(
+        LEFT + PLOT_WIDTH / 2, 20, "wick's speed on two CPU cores, in multiples of the peer's", "middle"
+    )
     for tick in (2.0**exponent for exponent in range(low, high + 1)):
         yield f'<path d="M{place(tick)} {TOP - 6}V{bottom}" stroke="{"#555" if tick == 1 else "#ddd"}"/>'
         yield text(place(tick), bottom + 12, f"{tick:g}", "middle")
