@@ -113,6 +113,8 @@ class Saved {
   uint64_t version_ = 0;
 };
 
+/// With `create_graph`, backward is recorded too, and runs unfused. Every operation has a second derivative
+/// but SyncBatchNorm, eigh() and the results of record(), which throw.
 struct GradOptions {
   Tensor gradient;            ///< The output's own. An output of one element needs none.
   bool allow_unused = false;  ///< Gives an undefined gradient for an input that the output doesn't depend on.

@@ -1,5 +1,15 @@
 // Element-wise functions of your own, fused into one pass over memory each way. They run on both devices, and
 // need no CUDA compiler.
+//
+// On a GPU, formulas and all other element-wise operations start in an interpreter. When one runs for the
+// second time, and its elements times its operands, steps and results come to 2^21 or more, NVRTC compiles it
+// on another thread. That kernel takes over once it is ready, and a captured step waits for it. It serves one
+// list of steps, one choice of dtypes and one pattern of broadcasting, at any size. Both give the same bits,
+// apart from which NaN they give, so runs repeat whenever the compiler ends. The interpreter stays in these
+// cases:
+// - NVRTC is missing, or is of another CUDA release than the build's, whose exp or log may round otherwise.
+// - The toolkit is older than 12.9, the driver than 12.3, or the GPU than sm_80.
+// - The arithmetic is on integers, or a tensor has 2^31 elements or more.
 #pragma once
 
 #include <concepts>
@@ -78,6 +88,9 @@ class Element {
 ///
 /// Operands broadcast, and promote their dtypes as in arithmetic. Floating elements are computed in float32
 /// and rounded once. Threads may share a formula.
+///
+/// A formula, and its gradient too, may have 24 operands and results together, 160 operations, 32 constants,
+/// and 32 values alive at once. A larger one can be split in two.
 class Formula {
  public:
   using Operand = wick::Operand;

@@ -1,4 +1,28 @@
 // How a batch's loss counts in a step that several ranks, or several accumulated batches, make together.
+//
+// cross_entropy() and nll_loss() divide by the labels that aren't ignored, or by their classes' weights, and
+// one rank's batch may have many more of those than another's. A backward that is given `batch.weight`
+// divides by the whole step's count instead, so the gradient is that of one batch with all the step's
+// samples. The loss's own value stays the batch's mean. A plain backward() gives PyTorch's gradient, and so
+// does a weight that was first stored in a double.
+//
+// The counts stay on the device, so the step can be captured. Ranks add them up in one small all-reduce
+// before a backward that isn't under no_sync(), and so must all compute the same losses. nn::kIgnoreNothing
+// saves that.
+//
+// Such means may be scaled, and added to each other and to plain means. In these cases the right gradient
+// can't be known in time, so backward reports an error once the counts really differ:
+// - Batches are accumulated, and their loss has terms with different counts. Use larger batches or more
+//   ranks.
+// - Another backward has added to accumulated gradients. Add the losses, and call backward once for each
+//   batch.
+// - One backward serves several batches. Give each its own.
+// - There are several ranks, but no DistributedDataParallel.
+// - A mean is multiplied by a learned factor, or divided by learned weights. Detach them if they needn't
+//   learn.
+//
+// A summed loss that is divided by a fixed number for each sample always works. A function of a batch's mean
+// that isn't linear, such as its square root, depends on the split whatever the mean divides by.
 #pragma once
 
 #include <concepts>

@@ -24,6 +24,11 @@ using Random = std::mt19937_64;
 
 /// Names a tensor whose size differs between samples. A batch has it padded at the end to its longest
 /// sample's size, and has the samples' own sizes as "<name>_lengths": int64 [N], or [N, dims] for several.
+///
+/// Each rank pads its own batch. So a model gives one rank's result on several only if padding doesn't change
+/// what it computes, as with masked attention and ignored labels. Dropout's masks are then the same only
+/// where the padded dimension follows the samples' directly. For other models, give a `multiple` that no
+/// sample exceeds.
 struct Padding {
   std::string name;
   double value = 0;
@@ -37,6 +42,10 @@ struct Mask {
   double fill = 0;  ///< For the pixels that come from outside the image, such as an ignored label.
 };
 
+/// The steps of a transform that move the image's pixels also move its masks, boxes and points. A flip
+/// doesn't exchange the rows of left and right key points, and random_shift() makes no second box or point
+/// for what shows twice. trivial_augment() is refused beside masks, boxes or points, and mixup() and cutmix()
+/// for all lazy sets.
 struct LazyOptions {
   /// Names the uint8 [C, H, W] tensor that a loader's transform applies to. A batch has it normalized.
   std::string image;
@@ -65,6 +74,9 @@ using ReadSample = std::function<Sample(int64_t index, Random& random)>;
 /// the others ahead of their use. `read` is called in any order, on threads of wick's, and on several at once
 /// unless the loader has no workers. Tensor::rand() and its kin are seeded there as `random` is. What it
 /// throws reaches Loader::next() nested in an Error that names the sample.
+///
+/// A loader reads up to four batches ahead, and can't be captured. A rank whose batch is empty still gets
+/// every name, with its dtype and dimensions.
 Dataset lazy_dataset(int64_t size, ReadSample read, LazyOptions options = {});
 Dataset lazy_dataset(int64_t size, std::function<Sample(int64_t index)> read, LazyOptions options = {});
 

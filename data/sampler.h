@@ -8,6 +8,10 @@
 namespace wick::data {
 
 /// Which samples an epoch visits, and which of them share a batch. By default it visits each once.
+///
+/// A weighted epoch doesn't have PyTorch's draws. With lengths, the epoch's order is cut into pools of 4 to
+/// 50 global batches, each pool is sorted, and the batches are shuffled if the order was. Both may be given
+/// together.
 struct Selection {
   /// One for each sample. With them an epoch is drawn at random, as by PyTorch's WeightedRandomSampler.
   Tensor weights;

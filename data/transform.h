@@ -71,12 +71,19 @@ constexpr Augmentation cutout(int size, float probability = 1) {
 
 /// torchvision's `MixUp(alpha)` and `CutMix(alpha)`, on the global batch. As there, the labels become
 /// probabilities, which nn::cross_entropy() takes too. With both, each batch gets one of the two.
+///
+/// Each sample is paired with the one before it in the global batch, which has one share for all. A rank
+/// makes its partners' images itself, so with several ranks a streamed set is decoded twice.
 constexpr Augmentation mixup(float alpha = 1) { return {.kind = Augmentation::Kind::mixup, .alpha = alpha}; }
 constexpr Augmentation cutmix(float alpha = 1) {
   return {.kind = Augmentation::Kind::cutmix, .alpha = alpha};
 }
 
 /// How stored bytes become a network's input: the augmentations in order, then `(byte / 255 - mean) / std`.
+///
+/// The drawn values are the same on both devices, for any number of ranks, and after a resume. They aren't
+/// PyTorch's, but the same values give torchvision's result: to the bit for the moves and TrivialAugment, and
+/// to rounding for the rest.
 struct Transform {
   /// First up to four crops, flips, shifts and rotations, with trivial_augment() anywhere among them. Then
   /// one color_jitter(), one random_erasing() or cutout(), and mixup() and cutmix(), each if it is wanted.

@@ -16,9 +16,10 @@ struct TensorFile {
 };
 
 /// Reads safetensors, or a state dict that torch.save wrote, whichever the file holds. From a checkpoint it
-/// takes the state dict under "state_dict", "model" or the like. Names and dtypes stay as they are stored,
-/// but float64 becomes float32, bool uint8, and other integers int64. No code
-/// in a file runs. For sharded weights, name their index, which ends in .index.json.
+/// takes timm's average of the weights, or else "state_dict", "model", "model_state_dict", "model_state" or
+/// "net". Names and dtypes stay as they are stored, but float64 becomes float32, and integers that wick
+/// has no dtype for become int64. A zip's checksums are verified. No code in a file runs.
+/// For sharded weights, name their index, which ends in .index.json.
 TensorFile load_weights(const std::string& path);
 
 struct WeightsOptions {

@@ -18,6 +18,10 @@ std::shared_ptr<Module> deep_copy(const Module& model);
 ///
 /// It takes the library's layers and Networks, and throws for a model whose copy would go on using a tensor
 /// or a layer of the original. A model that is known only as a Module comes back as a std::shared_ptr.
+///
+/// It follows the layers and Parameters that a Lambda or a hook has captured by value. A layer that is
+/// reached through a raw pointer is refused only when the copy calls it. A tensor that is reached so, or that
+/// isn't registered, such as a stored view of a weight, stays shared.
 template <std::derived_from<Module> Model>
 auto deep_copy(const Model& model) {
   std::shared_ptr<Module> copy = detail::deep_copy(model);

@@ -16,6 +16,10 @@ struct InferenceOptions {
 };
 
 /// A model that only predicts. Any number of threads may call it, and its copies, at once.
+///
+/// It keeps a frozen graph for each of the latest 64 shapes. Besides its copy of the weights it holds their
+/// packed forms, which are four times as large for Winograd's convolutions. On a GPU, a thread captures its
+/// third call with one shape, and keeps eight such CUDA graphs.
 class InferenceModel {
  public:
   /// What the model gave in evaluation mode when it was frozen, without gradients. It heeds Autocast.

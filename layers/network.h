@@ -139,6 +139,10 @@ struct WithoutForward : CallableAsModule<Self> {
 ///
 /// Copies share the members from child(), parameter() and buffer(), even if one is assigned later, and those
 /// that are Shared. Each copy has its other members to itself.
+///
+/// A forward() whose only parameter is a Tensor by value must return a Tensor; for another result, take a
+/// `const Tensor&`. Calling forward() directly skips the hooks. Putting a network into another, or into the
+/// trainer, copies it.
 template <class Self>
 class Network : public detail::WithoutForward<Self> {
  public:

@@ -1,5 +1,4 @@
-// wick-bench: times every kernel at the apps' shapes, or under mpirun the all-reduce. See
-// docs/performance.md.
+// wick-bench: times every kernel at the apps' shapes, or under mpirun the all-reduce.
 
 #include <CLI/CLI.hpp>
 #include <benchmark/benchmark.h>
@@ -25,7 +24,13 @@ constexpr const char* kFooter = R"(Google Benchmark's flags work too:
   --benchmark_list_tests
   --benchmark_format=json
   --benchmark_out=FILE         Also writes JSON there
-  --benchmark_repetitions=N)";
+  --benchmark_repetitions=N
+
+Each kernel's result is checked first. A GPU's times are by events, from a flushed L2 cache. The columns are:
+  Time                The kernel's mean of ten runs. The other columns use the best, and CPU means nothing.
+  GB/s, GFLOP/s       Of the bytes that the operation must move, and of the direct method's operations
+  ceiling%            The share of a 256 MiB copy's rate, or of a large product's. Caches and Winograd can pass it.
+  x_oneDNN, x_cuDNN   The vendor's time for the same layer, over wick's)";
 
 int run(int argc, char** argv, dist::Communicator& ranks) {
   std::string device = "auto";

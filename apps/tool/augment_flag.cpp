@@ -64,7 +64,12 @@ data::Augmentation read_step(const std::string& word, int size) {
 }  // namespace
 
 trainer::Flag AugmentFlag::flag() {
-  return {"--augment", &words, "Any of these, most of them perhaps with =AMOUNT: " + augment_names()};
+  return {"--augment", &words,
+          "Any of these, with those that move pixels first: " + augment_names() +
+              ". NAME=AMOUNT sets resized-crop's least share of the area (0.08), crop's and shift's padding "
+              "(an eighth and a sixteenth of the size), flip's and erase's probability (0.5), rotate's "
+              "degrees (15), jitter's largest change (0.4), cutout's side (half of the size), or mixup's and "
+              "cutmix's alpha (0.2 and 1)"};
 }
 
 std::vector<data::Augmentation> AugmentFlag::steps(const data::Framing& framing) const {

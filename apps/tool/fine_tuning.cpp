@@ -12,7 +12,7 @@
 namespace wick::tool {
 namespace {
 
-// docs/tool.md has these rules in words, and what they were measured on.
+// `wick train --help` has these rules in words, and docs/reference/performance.md what they were measured on.
 constexpr int64_t kWantedEpochSteps = 8, kLeastBatch = 8, kMostBatch = 64;
 constexpr int64_t kLeastEpochs = 10, kMostEpochs = 30;
 constexpr int64_t kEpochsPerFrozenOne = 5;

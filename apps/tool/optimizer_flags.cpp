@@ -14,7 +14,7 @@ using trainer::require;
 std::vector<Flag> OptimizerFlags::flags() {
   return {{"--optimizer",
            &name,
-           "sgd, adam, adamw, adadelta, rmsprop or muon",
+           "sgd, adam, adamw, adadelta, rmsprop or muon, which leaves all but the hidden matrices to adamw",
            {.choices = {"sgd", "adam", "adamw", "adadelta", "rmsprop", "muon"}}},
           {"--momentum",
            &momentum,
@@ -77,18 +77,20 @@ optim::Optimizer OptimizerFlags::operator()(const std::vector<Tensor>& all, doub
 
 std::vector<Flag> ScheduleFlags::flags() {
   const Flag::Options some_epochs{.min = 1, .max = 1e6};
-  return {
-      {"--schedule",
-       &name,
-       "constant, step, cosine or one-cycle",
-       {.choices = {"constant", "step", "cosine", "one-cycle"}}},
-      {"--schedule-epochs", &epochs, "The length of cosine and one-cycle; by default --epochs", some_epochs},
-      {"--step-epochs", &step_epochs, "Between the steps of the step schedule; 1", some_epochs},
-      {"--gamma", &gamma, "What each of those multiplies the rate by; 0.7"},
-      {"--warmup-epochs",
-       &warmup_epochs,
-       "A linear rise before the schedule; it may be a fraction",
-       {.max = 1e6}}};
+  return {{"--schedule",
+           &name,
+           "constant, step, cosine or one-cycle",
+           {.choices = {"constant", "step", "cosine", "one-cycle"}}},
+          {"--schedule-epochs", &epochs,
+           "The length of cosine and one-cycle; by default --epochs. A resume keeps it, so give it to a run "
+           "that may get more epochs",
+           some_epochs},
+          {"--step-epochs", &step_epochs, "Between the steps of the step schedule; 1", some_epochs},
+          {"--gamma", &gamma, "What each of those multiplies the rate by; 0.7"},
+          {"--warmup-epochs",
+           &warmup_epochs,
+           "A linear rise before the schedule; it may be a fraction",
+           {.max = 1e6}}};
 }
 
 void ScheduleFlags::complete(int64_t run_epochs) {

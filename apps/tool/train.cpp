@@ -86,7 +86,10 @@ class TrainCommand {
         "wick train",
         "Trains one of the library's models on an image folder, which --data names, or on a published set, "
         "which --dataset does. The model is resnet18, unless --model or the --weights name another. With "
-        "--weights, the batch, the epochs and the rate are chosen from the data, unless they are given.",
+        "--weights, what isn't given is chosen from the data: a batch of 8 to 64 that makes 8 updates an "
+        "epoch, 10 to 30 epochs that make 120 updates, or 400 for a U-Net, and a rate that falls for small "
+        "batches. Unless --lr is given, a new head gets ten times the rate, and learns alone for the first "
+        "fifth of the epochs.",
         settings_, with_common_flags(flags(), settings_), true};
     return program.run(argc, argv, [&](trainer::Invocation& job) {
       check_usage(job, [&] { prepare(job); });
@@ -123,7 +126,8 @@ class TrainCommand {
         {rate_flag(settings_)},
         schedule_.flags(),
         {{"--label-smoothing", &recipe_.classification.label_smoothing, "Of the training loss", {.max = 1}},
-         {"--class-weights", &class_weights_, "Of the training loss: balanced, or a number for each class"},
+         {"--class-weights", &class_weights_,
+          "Of the training loss: balanced, or a number for each class, in the order of their names"},
          {"--ema",
           &recipe_.average_decay,
           "Evaluates and saves an average of the weights, with this decay for each update",

@@ -20,6 +20,11 @@ struct DownloadOptions {
 /// A collective: data::load_dataset() on every rank. If the set isn't there, one rank of each host first
 /// downloads it into the folder, and prints its progress. A failure on any rank is a dist::SharedError on
 /// all.
+///
+/// The other ranks wait for as long as that takes, and jobs on one host take turns. A file gets its name only
+/// once it has the published MD5, and files that are there are never replaced. A server's error, a broken
+/// connection or 30 seconds of silence is tried again, up to four times in all, and a Retry-After of up to
+/// ten minutes is heeded. A mirror's address may hold a user and a password, which wick writes nowhere.
 data::Dataset load_or_download(dist::Communicator& ranks, const std::string& name, const std::string& folder,
                                data::Split split, int64_t limit = INT64_MAX,
                                const DownloadOptions& options = {});

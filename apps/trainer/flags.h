@@ -35,6 +35,8 @@ struct Refused {};
 /// A flag, and the variable that holds its default and receives its value. A bool is a switch. A list takes
 /// commas or spaces, and Tags one KEY=VALUE each time. Otherwise the last of a repeated flag counts. A
 /// positional list of texts takes all the words that are left, as they are.
+///
+/// By default a flag counts as deciding the result, so ranks and resumes must agree on it.
 struct Flag {
   struct Options {
     double min = 0, max = 1e18;        ///< Of a number. A default outside them stands for "not given".

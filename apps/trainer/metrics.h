@@ -11,6 +11,9 @@ namespace wick::trainer {
 
 /// A batch's part of a metric that is no mean of the batches' values, such as an F1 score. The trainer adds
 /// up the sums of all batches and ranks, and only then calls the function.
+///
+/// Within a step or a test batch the sums are float32, so counts are exact up to 16 million on all ranks
+/// together.
 struct MetricSums {
   Tensor sums;  ///< Of any shape, but the same for every batch.
   /// Gets the sums of a step, an epoch or a test set, as float32 on the CPU.

@@ -70,6 +70,18 @@ class Setup {
 /// the trainer also calls it on tensors without values, to check that. A loss() that reads a result, changes
 /// a member or calls randn() runs eagerly, which is slower, so whatever changes between steps is better kept
 /// in add_tensor().
+///
+/// The trainer checks each epoch's first step against the captured one. It can't see a count that host code
+/// keeps outside the task, such as in a module, and that only decides a later branch. A replay doesn't
+/// advance that count, so keep it in the task or in a tensor.
+///
+/// A trainable layer that the first loss depends on, but that is no part of the run, is an error. It passes
+/// if it is frozen or in evaluation mode, or if the task holds it and it has loaded weights or sees only
+/// data, as a teacher does.
+///
+/// A loss with ignored labels or class weights is divided by the whole step's count, and a test loss by the
+/// whole set's. That holds for a metric that is such a loss too, if it is added without detach() and before
+/// minimize().
 class Task {
  public:
   virtual ~Task() = default;

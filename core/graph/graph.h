@@ -47,8 +47,27 @@ class Graph {
   explicit Graph(std::shared_ptr<const GraphBody> body) : body_(std::move(body)) {}
 
   /// Reads an ONNX file, onto the CPU. Throws if it is damaged, or needs operators that wick lacks.
+  ///
+  /// Inputs come in the file's order, and a size that the file leaves free may be anything. The model trains
+  /// as it was exported, which is usually without dropout and with fixed statistics. Where wick recognizes
+  /// attention, a query whose keys are all masked with -inf gives zeros, as in PyTorch, and not NaN.
   static Graph load(const std::filesystem::path& path);
   /// Writes an ONNX file, with the graph's own metadata and this besides.
+  ///
+  /// The file has only standard operators of opset 17, and the weights under their keys from state_dict(). A
+  /// graph that was loaded keeps its file's operators. The file is replaced atomically. Past 2 GiB the
+  /// weights go into a file `NAME.CHECKSUM.data` beside it, which must travel with it.
+  /// - A size that is free only within limits below 65,536 stops a runtime beyond them, at a node that names
+  ///   them.
+  /// - Arithmetic is in float32 and int64. Narrower weights, inputs and outputs keep their dtypes, and
+  ///   results are rounded where wick rounds them.
+  /// - Changes in place give the right results, but the caller's inputs stay as they were.
+  /// - The runtime decides what randn_like() draws, whether a bad label is an error, and where a NaN goes in
+  ///   a maximum or a sort.
+  ///
+  /// One error names all that a file can't hold: dropout and BatchNorm in training mode, multinomial(), a
+  /// change to a weight, cumprod() and prod() along a free size, and interpolate() of a free size by a factor
+  /// that is no multiple of 1/1024.
   void save(const std::filesystem::path& path, const Metadata& metadata = {}) const;
 
   std::vector<GraphPort> inputs() const;
@@ -68,6 +87,10 @@ class Graph {
   /// training either trains both.
   NamedTensors weights() const;
   /// Those of them that require a gradient.
+  ///
+  /// A file doesn't say which tensors were trained. So these are its floating initializers, except
+  /// BatchNorm's statistics, masks that hold -inf or the lowest float, sizes and scales, and single numbers
+  /// that are no layer's weight. To freeze another constant, such as a table of sines, find it in weights().
   std::vector<Tensor> parameters() const;
 
   /// The same graph on another device, with copies of the weights.
@@ -76,6 +99,10 @@ class Graph {
   /// A graph that only predicts, from copies of today's weights. Whatever depends on them alone is computed
   /// once, and each is packed for its kernel once. Throws if a traced graph changes a weight or draws at
   /// random, as a model in training mode does.
+  ///
+  /// A loaded graph keeps the operations that are left for 64 shapes of its inputs. If they depend on the
+  /// inputs' values, as with If, Loop or NonZero, it goes through its nodes in each call, and can't be
+  /// traced.
   Graph freeze() const;
 
   const GraphBody& body() const { return *body_; }
@@ -110,6 +137,15 @@ using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tenso
 /// Calls a function on tensors that are like the examples but have no values, and returns what it did. It
 /// computes nothing, so the function can't read a value, run a hook or draw on the host: those throw. A size
 /// is free over the range in which further calls have shown that the function does the same.
+///
+/// Those calls are at about sixteen other sizes, from 1 to over a thousand times the example's, so a branch
+/// on one particular size can go unseen. A number may vary with the sizes if it is a constant times a product
+/// of up to three of them, plus a constant. So `x.view({n * heads, -1})` leaves n free, but `x / sqrt(n)`
+/// fixes it.
+///
+/// The modes that the function ran under, such as training or Autocast, are a part of the graph. The function
+/// can't wrap memory or keep a result in a member either. A result of autograd::record() runs forward, but
+/// its backward throws.
 Graph trace(const TensorFunction& function, const std::vector<Tensor>& examples,
             const TraceOptions& options = {});
 

@@ -29,6 +29,10 @@ struct ReplayOptions {
 /// A CapturedStep repeats the operations, numbers and tensors that it was captured with. This compares them
 /// with what the step's host code does now, and captures anew if anything differs. A step that keeps
 /// changing, runs a hook, reads a result or draws on the host stays eager.
+///
+/// The step may draw from a loader that is capturable(). Run a short last batch without the replayer, and
+/// step a scheduler outside the step. Learning rates, the loader's position and tensors' elements may change
+/// without check_next().
 class Replayer {
  public:
   explicit Replayer(ReplayOptions options = {}) : options_(std::move(options)) {}

@@ -48,8 +48,8 @@ struct FolderOptions {
 /// Whether a folder has a picture inside one of its folders.
 bool is_image_folder(const std::string& folder);
 
-/// Reads one split of `folder`. docs/images.md describes what that may hold. The test set leaves out copies
-/// of training pictures.
+/// Reads one split of `folder`. docs/reference/pictures.md describes what that may hold. The test set leaves
+/// out copies of training pictures.
 Dataset load_image_folder(const std::string& folder, Split split, const FolderOptions& options = {});
 
 /// The paths of the pictures in a folder and below it, known by their endings, in torchvision's order.

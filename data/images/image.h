@@ -44,7 +44,8 @@ struct Framing {
   /// Lays a transparent picture on white, or on black if all that it shows is nearly white. Otherwise alpha
   /// is dropped, as in torchvision.
   bool on_background = true;
-  /// How many bits a 16-bit file's samples use, from 8 to 16. Higher values are white.
+  /// How many bits a 16-bit file's samples use, from 8 to 16. Higher values are white. The trainer takes
+  /// the number from its brightest training picture.
   int sample_bits = 16;
   Migration migration = {};  ///< Comes with the weights of an earlier release.
 };

@@ -1,4 +1,4 @@
-// What a model from a file may ask for. docs/onnx.md states the same.
+// What a model from a file may ask for. docs/reference/onnx.md states the same.
 #pragma once
 
 #include <algorithm>

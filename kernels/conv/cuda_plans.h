@@ -31,6 +31,11 @@ struct Operands {
 void offer_plans(const Problem& problem, const std::function<bool(const Plan&)>& take);
 
 /// Queues a convolution that isn't empty, with the plan kept for its kind under the thread's MathSettings.
+///
+/// A thread keeps 1,024 plans, and drops the least recently used. A plan's workspace may take a sixteenth of
+/// the GPU's memory. An engine that fails at its first run is passed over, and one that would sum in 16 bits
+/// is never used. With `benchmark`, up to ten engines are timed at a kind's first use, unless that is during
+/// a capture.
 void convolve(const ConvShape& shape, Direction direction, const Operands& operands, bool accumulate = false);
 
 }  // namespace wick::kernels::cudnn

@@ -22,6 +22,13 @@ extern const ConvMethod kDepthwiseConv;
 extern const ConvMethod kUnfoldedConv;  ///< Takes any shape.
 
 /// A convolution goes to the first of these that takes it.
+///
+/// To add a method, list it in cpu.cpp. tests/kernels/conv_test.cpp then checks it against float64 on every
+/// shape that it takes.
+///
+/// Winograd stays in float32, where it is both faster and more exact than with AVX-512's bfloat16 dot
+/// product. The others use that instruction only on AMD's CPUs, since on Intel's it is slower than
+/// multiplying floats.
 std::span<const ConvMethod* const> conv_methods();
 
 }  // namespace wick::kernels

@@ -3,6 +3,9 @@
 // Tensor cores read 16 bytes at a time. So cuBLAS has its fast kernels only for 16-bit products whose
 // matrices all start at a multiple of 16 bytes, and have rows of such a length. Other products are run on
 // copies that are padded with zeros.
+//
+// The thresholds for that are estimates, and haven't been timed. A model saves the copies by rounding sizes
+// such as its vocabulary up to a multiple of 8.
 
 #include <cstdint>
 

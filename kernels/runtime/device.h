@@ -32,6 +32,8 @@ int cuda_device_count();
 
 /// Chooses the calling thread's GPU, which is otherwise CUDA's current one. Throws once the thread has
 /// used another.
+///
+/// A program that changes CUDA's current device must change it back before it calls wick.
 void set_cuda_device(int index);
 
 /// Describes the calling thread's GPU.
@@ -39,10 +41,16 @@ const GpuInfo& gpu_info();
 
 /// The stream on which the calling thread's GPU work is queued, as a cudaStream_t. Work that the program
 /// queues there is in order with wick's.
+///
+/// wick's own stream doesn't wait for the legacy default stream. Operations that wait to be fused reach it at
+/// this call, so call it before you record an event there.
 CUstream_st* cuda_stream();
 
 /// For a scope, queues the calling thread's GPU work on a stream of the program's, which must outlive the
 /// guard. wick's work stays in order across both ends of the scope, and the host waits at neither.
+///
+/// Backward also uses a second stream, for which this one waits before backward() returns. Don't call wick
+/// while you capture the stream yourself; a CapturedStep does that, and owns its graph's memory.
 class CudaStreamGuard {
  public:
   /// The stream is of the thread's GPU. Null is the legacy default stream.
@@ -59,6 +67,9 @@ class CudaStreamGuard {
 void synchronize(Device device);
 
 /// Returns the calling thread's cached, unused memory to the system.
+///
+/// The host's cache reserves at most twice the most that was ever in use, or 2 GiB of address space if that
+/// is more, unless living tensors pin more of its segments.
 void empty_cache();
 
 /// The bytes that the calling thread has allocated on a device, for tensors and scratch space, and still
@@ -66,9 +77,18 @@ void empty_cache();
 size_t memory_allocated(Device device);
 
 /// From now on, an allocation that would take memory_allocated() past `bytes` throws OutOfMemory.
+///
+/// The limit is the calling thread's. It leaves out libraries' own memory, the cache's unused pieces, and
+/// decoded pictures and small objects, which come from `new`. After a failed step the weights are as they
+/// were, so start again from zero_grad(). BatchNorm's statistics may have moved, though, and a rank that
+/// fails alone ends its job. An operation that waits to be fused may throw at a later call, and is computed
+/// once enough has been freed.
 void set_memory_limit(Device device, size_t bytes = SIZE_MAX);
 
 /// Choices between speed and repeatability on a GPU. The CPU is always repeatable.
+///
+/// By default, float32 convolutions may use TF32, as in PyTorch, and matrix products never do.
+/// `deterministic` overrides `benchmark`, whose choice could differ between runs.
 struct MathSettings {
   bool deterministic = false;  ///< Only repeatable engines, and no TF32.
   bool benchmark = false;      ///< Time a convolution's candidate plans instead of trusting the heuristics.

@@ -21,6 +21,8 @@ struct Architecture {
   bool takes(int side) const { return side == size || (least_size > 0 && side >= least_size); }
 };
 
+/// torchvision's ResNets, ResNeXts, wide ResNets, MobileNetV3, EfficientNets, ConvNeXts and ViTs under its
+/// names, whose state dicts load strictly, and the apps' networks. `wick train --help` lists them all.
 const std::vector<Architecture>& architectures();
 
 /// The error for an unknown name lists the known ones.

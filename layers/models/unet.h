@@ -11,6 +11,9 @@ namespace wick::models {
 
 /// A U-Net (Ronneberger et al., 2015) from [N, 3, H, W] images of any size to [N, classes, H, W] logits. Its
 /// encoder is the body of a classifier, under that classifier's own keys.
+///
+/// At each scale the decoder doubles the size, joins the encoder's features, and applies two 3×3 convolutions
+/// with BatchNorm. It has 16 channels at full size, and twice as many at each coarser scale.
 class UNet final : public nn::Network<UNet> {
  public:
   /// Shares the layers before the classifier's global pool. Throws unless each of them keeps the size of its

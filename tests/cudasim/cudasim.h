@@ -2,6 +2,20 @@
 
 // What tests may ask of the simulator. Its functions exist only in the cudasim preset, so a test target
 // that uses them sets `WICK_CUDASIM=$<BOOL:${WICK_CUDASIM}>` as a compile definition, and tests that.
+//
+// These environment variables set it up:
+// - WICK_SIM_SEED orders threads, blocks and streams. Only float atomics may make a result depend on it.
+// - WICK_SIM_DEVICES is the number of GPUs, each of 16 GiB; 4 by default.
+// - WICK_SIM_FIRST_DEVICE is the GPU that this process sees as its first, as under CUDA_VISIBLE_DEVICES.
+// - WICK_SIM_ARCH is 75, 80, 86, 89, 90 or 120, for the GPU's properties and cuDNN's plans; 90 by default.
+// - WICK_SIM_PLAN_ONLY=1 is like a PlanOnly for the whole process.
+// - WICK_SIM_ZERO_PRODUCTS=1 has cuDNN and cuBLAS store zeros, which saves time where only wick's kernels
+//   matter.
+// - WICK_SIM_BATCH_SCALE splits sums over a batch into launches as for a batch so many times as large.
+// - WICK_SIM_BYTES names a file to which each kernel appends its bytes read, its bytes written and its name.
+// - WICK_SIM_COUNTERS names a file to which each process appends its counters, as a line of JSON, when it
+//   exits. For the cost of a steady step, subtract a run of N steps from one of N + 1.
+// - WICK_SIM_KERNELS names a file to which each process appends the kernels that it runs.
 
 #include <cstdint>
 

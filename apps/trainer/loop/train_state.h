@@ -74,7 +74,7 @@ struct TrainState final : Setup {
   /// Keeps the weights that were just evaluated, if the recipe asks for that.
   void keep_as_best() const;
 
-  /// All tensors, under the keys that docs/formats.md gives for a checkpoint.
+  /// All tensors, under the keys that docs/reference/formats.md gives for a checkpoint.
   NamedTensors state_dict() const;
   void load_state_dict(const NamedTensors& state);
   /// A collective that gives all ranks rank 0's state.

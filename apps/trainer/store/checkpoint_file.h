@@ -1,6 +1,6 @@
 #pragma once
 
-// docs/formats.md describes the file.
+// docs/reference/formats.md describes the file.
 
 #include <cstdint>
 #include <string>

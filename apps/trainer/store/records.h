@@ -1,4 +1,4 @@
-// The records of metrics.jsonl. docs/formats.md describes their fields.
+// The records of metrics.jsonl. docs/reference/formats.md describes their fields.
 #pragma once
 
 #include <cstdint>
