@@ -15,7 +15,7 @@ from pathlib import Path
 
 MARKED_TABLE = re.compile(r"<!-- chart: (.+) = (.+) -->\n(?=(?:<!--.*\n)*((?:\|.*\n)+))")
 NUMBER = re.compile(r"\d+(?:\.\d+)?")
-LEFT, PLOT_WIDTH, RIGHT, TOP, ROW = 340, 320, 180, 44, 28
+LEFT, PLOT_WIDTH, RIGHT, TOP, ROW = 370, 300, 180, 44, 28
 FASTER, SLOWER = "#2f6fb3", "#d9730d"
 
 

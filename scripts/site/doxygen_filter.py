@@ -5,16 +5,17 @@ Usage: doxygen_filter.py HEADER
 
 import re
 import sys
+from pathlib import Path
 
 # Outside backticks and quotes, Doxygen would take these for commands or HTML.
 MARKUP = re.compile(r"(`[^`]*`|\"[^\"]*\")|([\\@#%&<>$])")
 DOCUMENTATION = re.compile(r"(///<?)(?! {5})(.*)")  # An indented line is code, which Doxygen shows as it is.
-# Plain comments that a blank line or #pragma follows are about the whole file, or head a part of a class.
+# A plain comment that a blank line or #pragma follows is about the whole file.
 ABOUT_FILE = re.compile(r"^(?://(?: .*)?\n)+(?=\n|#pragma)", re.MULTILINE)
+# In a class, one that follows a blank line and begins with a short sentence heads a section.
 SECTION = re.compile(
-    r"^  // (?P<title>[^.\n]+)\.(?P<more>.*\n(?:  // .*\n)*)\n"
-    r"(?P<members>(?:.*\n)*?)(?=(?:  // .*\n)+\n| private:| protected:|\};)",
-    re.MULTILINE,
+    r"(?<=\n\n)  // (?P<title>[^.\n]{1,50})\.(?P<more>.*\n(?:  // .*\n)*)"
+    r"(?P<members>(?:.*\n)*?)(?=(?<=\n\n)  // [^.\n]{1,50}\.| private:| protected:|\};)"
 )
 
 
@@ -39,5 +40,4 @@ def filtered(header: str) -> str:
 
 
 if __name__ == "__main__":
-    with open(sys.argv[1], encoding="utf-8") as file:
-        sys.stdout.buffer.write(filtered(file.read()).encode())
+    sys.stdout.buffer.write(filtered(Path(sys.argv[1]).read_text(encoding="utf-8")).encode())

@@ -1,9 +1,9 @@
 """Lays out the site's pages as they lie in the repository, and writes Zensical's settings.
 
 Usage: gather_pages.py FOLDER
-It runs in the repository's root. FOLDER has wick in installed/, and Doxygen's output. The pages link to files as
-they would on a git host. On the site, a link to an installed header leads to its reference, and one to any other
-file leads to a page that shows it. A missing file is an error here, and Zensical checks the anchors.
+It runs in the repository's root. FOLDER has wick in installed/, and Doxygen's output. The pages link to files
+as they would on a git host. On the site, a link to an installed header leads to its reference, and one to any
+other file leads to a page that shows it. A missing file is an error here, and Zensical checks the anchors.
 """
 
 import json

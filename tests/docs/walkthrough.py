@@ -1,7 +1,7 @@
 """Turns the blocks that pages mark with `sample: save NAME` or `sample: run` into one shell script.
 
-A saved block is added to the end of its file. A console block's commands follow "$ ", and its other lines are what
-the command above them prints, where "..." stands for any lines.
+A saved block is added to the end of its file. A console block's commands follow "$ ", and its other lines are
+what the command above them prints, where "..." stands for any lines.
 """
 
 import re
