@@ -26,6 +26,10 @@ class HostTransport;
 ///
 /// A collective throws if its deadline passes, or if another rank turns out to be doing something else. All
 /// later ones then throw too. `label` names it in such messages.
+///
+/// A host tensor may hold at most 2 GiB. Collectives on the GPU aren't announced, so ranks that differ in
+/// their number are caught at the next one on the host, but not ranks that differ in their sizes. MPI's own
+/// start has no deadline.
 class Communicator final : public Ranks {
  public:
   /// This process alone. init() joins a job.

@@ -8,7 +8,8 @@
 namespace wick::dist {
 
 struct DataParallelOptions {
-  /// A bucket closes once it holds this many bytes of gradients. 0 chooses by the model's size.
+  /// A bucket closes once it holds this many bytes of gradients. 0 chooses a quarter of the model, but at
+  /// least 256 KiB and at most 16 MiB. A parameter is never split.
   int64_t bucket_bytes = 0;
   /// Lets backward miss trainable parameters: a rank that missed one contributes zeros, and one that all
   /// missed stays without a gradient. Nothing overlaps then, and the step can't be captured.

@@ -32,7 +32,8 @@ class Scheduler {
   int64_t steps() const { return steps_; }
 
   NamedTensors state_dict() const;
-  /// Also sets the optimizer's rates.
+  /// Also sets the optimizer's rates. The options stay the constructor's, so a resumed schedule may be
+  /// longer.
   void load_state_dict(const NamedTensors& saved);
 
   /// Such as "StepLR(step_size=1, gamma=0.7)".

@@ -32,6 +32,10 @@ struct Update {
 ///
 /// Whatever changes between steps belongs in the state. A rule's own members aren't saved, and a replayed
 /// step runs none of its host code. When a loss scaler skips a step, the rule still runs, and is then undone.
+///
+/// A rule costs its own operations for each parameter, which is one launch if it is one Formula. With
+/// clipping or a loss scale the optimizer keeps two more floats for each weight, and with a loss scale it
+/// copies the state in each step.
 class UpdateRule {
  public:
   virtual ~UpdateRule() = default;
