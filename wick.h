@@ -22,6 +22,7 @@
 #include <wick/data/images/grid.h>
 #include <wick/data/lazy_dataset.h>
 #include <wick/data/loader.h>
+#include <wick/data/text/tokenizer.h>
 #include <wick/data/weights.h>
 #include <wick/dist/data_parallel.h>
 #include <wick/dist/exchange.h>

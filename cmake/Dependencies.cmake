@@ -9,6 +9,7 @@ find_package(TIFF REQUIRED)
 find_package(WebPDemux REQUIRED)
 find_package(LibCSV REQUIRED)
 find_package(Utf8proc REQUIRED)
+find_package(PCRE2 REQUIRED MODULE)
 # A parent project may have built its own.
 foreach(package IN ITEMS fmt nlohmann_json)
   if(NOT TARGET ${package}::${package})

@@ -104,7 +104,8 @@ def pack_programs(source: Path, archive: tarfile.TarFile) -> None:
     libraries = {name: path for program in programs for name, path in libraries_of(program).items()}
     # These are loaded at their first use, so ldd doesn't list them.
     for path in re.findall(
-        rb"/[\w/.+-]*/lib(?:archive|jpeg|webpdemux|tiff|csv|utf8proc)\.so[.\d]*", programs[0].read_bytes()
+        rb"/[\w/.+-]*/lib(?:archive|jpeg|webpdemux|tiff|csv|utf8proc|pcre2-8)\.so[.\d]*",
+        programs[0].read_bytes(),
     ):
         lazy = Path(os.fsdecode(path))
         libraries |= {lazy.name: str(lazy)} | libraries_of(lazy)

@@ -4,7 +4,7 @@
 
 build_packages=(g++ cmake ninja-build ccache libfmt-dev nlohmann-json3-dev zlib1g-dev libcli11-dev
   libbenchmark-dev libstb-dev libdnnl-dev libopenmpi-dev openmpi-bin libarchive-dev libcurl4-openssl-dev libmd-dev
-  libgloo-dev libjpeg-dev libwebp-dev libtiff-dev libcsv-dev libutf8proc-dev libprotozero-dev)
+  libgloo-dev libjpeg-dev libwebp-dev libtiff-dev libcsv-dev libutf8proc-dev libprotozero-dev libpcre2-dev)
 test_packages=(catch2 libboost-context-dev iproute2 pkgconf python3 python3-venv)
 clang_packages=(clang-19 libomp-19-dev libclang-rt-19-dev llvm-19)
 aarch64_packages=(g++-aarch64-linux-gnu qemu-user)

@@ -8,8 +8,7 @@
 
 namespace wick::data {
 
-nlohmann::json read_object(const std::string& path) {
-  constexpr uintmax_t most_bytes = 16 << 20;
+nlohmann::json read_object(const std::string& path, uintmax_t most_bytes) {
   std::error_code error;
   const uintmax_t bytes = std::filesystem::file_size(path, error);
   check(error || bytes <= most_bytes, "{} is past the limit of {} bytes", path, most_bytes);

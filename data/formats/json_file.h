@@ -2,6 +2,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <cstdint>
 #include <set>
 #include <string>
 
@@ -10,7 +11,7 @@
 namespace wick::data {
 
 /// Reads a file that must hold a JSON object.
-nlohmann::json read_object(const std::string& path);
+nlohmann::json read_object(const std::string& path, uintmax_t most_bytes = 16 << 20);
 
 /// An object's member as a T. Unlike the JSON library's own errors, this one names the key.
 template <class T, class Json>

@@ -45,6 +45,7 @@ const LazyLibrary kWebpLibrary{"libwebp", WICK_WEBP_PATH};
 const LazyLibrary kTiffLibrary{"libtiff", WICK_TIFF_PATH};
 const LazyLibrary kCsvLibrary{"libcsv", WICK_CSV_PATH};
 extern const LazyLibrary kUnicodeLibrary{"utf8proc", WICK_UNICODE_PATH};
+extern const LazyLibrary kPcre2Library{"PCRE2", WICK_PCRE2_PATH};
 
 void* LazyLibrary::find(const char* symbol) const {
   void* address = dlsym(load(*this, false), symbol);

@@ -8,6 +8,7 @@
 #include <wick/apps/tool/doctor/libraries.h>
 #include <wick/apps/trainer/hub/curl_library.h>
 #include <wick/data/formats/unicode.h>
+#include <wick/data/text/pattern.h>
 #include <wick/kernels/compiler/nvrtc.h>
 #include <wick/kernels/runtime/error.h>
 #include <wick/kernels/runtime/lazy_library.h>
@@ -97,6 +98,7 @@ constexpr Inquiry kInquiries[] = {
     {"libtiff", "TIFFGetVersion", first_number, &kTiffLibrary},
     {"libcsv", "csv_parse", is_there, &kCsvLibrary},
     {"utf8proc", "utf8proc_version", first_number, &kUnicodeLibrary},
+    {"PCRE2", "pcre2_match_8", is_there, &kPcre2Library},
     {"libcurl", "curl_version", first_number, &kCurlLibrary},
 };
 
