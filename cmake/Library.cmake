@@ -28,7 +28,7 @@ wick_unit(wick channels "^kernels/(channels|batch_norm|epilogue|activation|dropo
 wick_unit(wick other_kernels "^kernels/")
 wick_unit(wick models "^layers/(models/|summary)" LEVEL -O1)
 wick_unit(wick layers "^layers/" LEVEL -O1)
-wick_unit(wick training "^optim/" "^dist/(bucketer|data_parallel)" "^data/(batch_stream|loader|pipeline|sampler|workers)"
+wick_unit(wick training "^optim/" "^dist/(bucket|data_parallel)" "^data/(batch_stream|loader|pipeline|sampler|workers)"
   "^data/images/(framed|trivial_augment)" "^data/formats/(cifar_batch|csv|text_lines)")
 wick_unit(wick lazy_sets "^data/(collate|lazy_dataset|sample_transform)")
 wick_unit(wick data_sets "^data/(dataset|folders/|images/folder)"

@@ -18,6 +18,10 @@
 
 #include <wick/core/autograd.h>
 
+namespace wick {
+class Shards;
+}  // namespace wick
+
 namespace wick::autograd {
 
 struct PassOptions;
@@ -70,6 +74,9 @@ struct Replicas {
   std::function<bool()> are_paused;        ///< Whether a backward now would stay on this rank.
   /// Leaves to which the other ranks may give a gradient, even if this rank's backward misses them.
   std::vector<Tensor> filled_by_others;
+  std::shared_ptr<Shards> shards;  ///< Set once an optimizer is sharded.
+  /// If set, a backward calls it for each leaf that it will reach, before it writes any gradient.
+  std::function<void()> before_backward;
 };
 
 /// Lives as long as a backward. If that is of a share of a step, this gives each counted mean its factor, and

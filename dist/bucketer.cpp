@@ -60,14 +60,45 @@ Bucketer::Bucketer(const NamedTensors& parameters, Communicator& communicator,
   plan();
 }
 
-void Bucketer::plan() {
+int64_t Bucketer::bucket_bytes(bool counts_frozen) const {
   int64_t model_bytes = 0;
   for (const Parameter& parameter : parameters_) {
-    if (parameter.tensor.requires_grad()) model_bytes += parameter.tensor.numel() * kElementBytes;
+    if (counts_frozen || parameter.tensor.requires_grad())
+      model_bytes += parameter.tensor.numel() * kElementBytes;
   }
-  const int64_t limit = options_.bucket_bytes > 0 ? options_.bucket_bytes : default_bucket_bytes(model_bytes);
+  return options_.bucket_bytes > 0 ? options_.bucket_bytes : default_bucket_bytes(model_bytes);
+}
 
+std::shared_ptr<Shards> Bucketer::divide(const std::vector<Tensor>& parameters,
+                                         const std::shared_ptr<Communicator>& communicator) {
+  check_places();
+  if (!shards_) {
+    std::vector<Tensor> all(parameters_.size());
+    std::ranges::transform(parameters_, all.begin(), &Parameter::tensor);
+    replicas_->shards = shards_ = std::make_shared<BucketShards>(
+        all, communicator, bucket_bytes(true) / kElementBytes, kSmallBytes / kElementBytes);
+    replicas_->before_backward = [this] { spread_earlier_gradients(); };
+    plan();
+  }
+  shards_->give_to_optimizer(parameters);
+  return shards_;
+}
+
+void Bucketer::plan_shards() {
+  for (const BucketShards::Bucket& bucket : shards_->buckets())
+    add_bucket(*bucket.arena, bucket.elements.begin, bucket.elements.end, 0);
+  // Buckets start in order, so a parameter that lies in several need only hold up the first.
+  for (Parameter& parameter : parameters_) {
+    const bool travels = parameter.tensor.requires_grad() && !buckets_.empty();
+    parameter.bucket = travels ? shards_->buckets_of(parameter.tensor).first : -1;
+    if (travels) ++buckets_[parameter.bucket].parameters;
+  }
+}
+
+void Bucketer::plan() {
   buckets_.clear();
+  if (shards_) return plan_shards();
+  const int64_t limit = bucket_bytes(false);
   const Arena* arena = nullptr;
   int members = 0;
   int64_t begin = 0;
@@ -106,18 +137,46 @@ void Bucketer::add_bucket(const Arena& arena, int64_t begin, int64_t end, int pa
   if (!starter_) starter_.emplace();
 }
 
-void Bucketer::begin_backward() {
-  check(!options_.find_unused_parameters || !context().capturing(),
-        "DistributedDataParallel: a step can't be captured with find_unused_parameters");
+void Bucketer::spread_earlier_gradients() {
+  if (!std::exchange(is_scattered_, false)) return;
+  check_places();
+  for (const Parameter& parameter : parameters_) {
+    if (!parameter.tensor.grad().defined() || !shards_->divides(parameter.tensor)) continue;
+    shards_->spread_gradient(parameter.tensor);
+    if (pauses_ == 0 && !in_backward_) begin_backward();  // It must be averaged again, even if none is added.
+  }
+}
+
+void Bucketer::choose_travel() {
+  for (Bucket& bucket : buckets_) bucket.travel = Travel::none;
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.bucket < 0 && !parameter.tensor.grad().defined()) continue;
+    const auto [first, last] = shards_->buckets_of(parameter.tensor);
+    for (int index = first; index < last; ++index) {
+      const bool scatters = shards_->divides(parameter.tensor) && !shards_->buckets()[index].is_tail;
+      buckets_[index].travel =
+          std::max(buckets_[index].travel, scatters ? Travel::scattered : Travel::to_all);
+    }
+  }
+}
+
+void Bucketer::check_places() const {
   for (const Parameter& parameter : parameters_) {
     check(Arena::place_of(parameter.tensor) == parameter.place,
           "DistributedDataParallel: {} has been moved to another device; make a new DistributedDataParallel",
           parameter.name);
   }
+}
+
+void Bucketer::begin_backward() {
+  check(!options_.find_unused_parameters || !context().capturing(),
+        "DistributedDataParallel: a step can't be captured with find_unused_parameters");
+  check_places();
   const bool freezing_changed = std::any_of(parameters_.begin(), parameters_.end(), [](auto& parameter) {
     return parameter.tensor.requires_grad() != (parameter.bucket >= 0);
   });
   if (freezing_changed) plan();
+  if (shards_) choose_travel();
 
   for (Parameter& parameter : parameters_) parameter.ready = false;
   for (Bucket& bucket : buckets_) bucket.missing = bucket.parameters;
@@ -149,20 +208,26 @@ void Bucketer::on_ready(Parameter& parameter) {
 
 void Bucketer::pack_next_bucket() {
   const Bucket& bucket = buckets_[packed_++];
+  if (bucket.travel == Travel::none) return;
   if (options_.bf16_gradients) bucket.wire.copy_(bucket.gradients);
   if (bucket.packed) bucket.packed->record(context().stream());
 }
 
 void Bucketer::start_next_bucket() {
-  const Bucket& bucket = buckets_[started_];
+  const Bucket& bucket = buckets_[started_++];
+  if (bucket.travel == Travel::none) return;
   std::optional<StreamSwitch> from_starter;
   if (bucket.packed) {
     starter_->wait(*bucket.packed);
     from_starter.emplace(*starter_);
   }
   // The backward's number keeps a rank that gave one up from averaging with the others' earlier one.
-  communicator_.start_all_reduce(bucket.wire, Reduction::average,
-                                 fmt::format("bucket {} of backward {}", ++started_, backwards_));
+  const std::string label = fmt::format("bucket {} of backward {}", started_, backwards_);
+  if (bucket.travel == Travel::scattered) {
+    communicator_.start_reduce_scatter(bucket.wire, Reduction::average, label);
+  } else {
+    communicator_.start_all_reduce(bucket.wire, Reduction::average, label);
+  }
 }
 
 void Bucketer::end_backward(bool succeeded) {
@@ -185,8 +250,11 @@ void Bucketer::end_backward(bool succeeded) {
   communicator_.finish();
   if (started_ < buckets()) fail_unused();
   if (options_.bf16_gradients) {
-    for (const Bucket& bucket : buckets_) bucket.gradients.copy_(bucket.wire);
+    for (const Bucket& bucket : buckets_) {
+      if (bucket.travel != Travel::none) bucket.gradients.copy_(bucket.wire);
+    }
   }
+  is_scattered_ = shards_ != nullptr;
   if (after_averaging) after_averaging();
 }
 

@@ -33,11 +33,20 @@ Call make_call(const char* operation, Call call, const Tensor& tensor, std::stri
   return call;
 }
 
-Call make_reduction(const Tensor& tensor, Reduction reduction, std::string_view label) {
+Call make_reduction(const Tensor& tensor, Reduction reduction, std::string_view label,
+                    Call::Kind kind = Call::Kind::all_reduce) {
+  const char* operation = kind == Call::Kind::all_reduce ? "all_reduce" : "reduce_scatter";
   check(reduction != Reduction::average || is_floating(tensor.dtype()),
-        "all_reduce: only floating tensors can be averaged, but this one is {}", tensor.dtype());
+        "{}: only floating tensors can be averaged, but this one is {}", operation, tensor.dtype());
   if (tensor.dtype() == DType::boolean) reduction = Reduction::max;  // The sum of masks is their "or".
-  return make_call("all_reduce", {.kind = Call::Kind::all_reduce, .reduction = reduction}, tensor, label);
+  return make_call(operation, {.kind = kind, .reduction = reduction}, tensor, label);
+}
+
+void check_equal_parts(const char* operation, const Tensor& tensor, int ranks) {
+  check(
+      tensor.dim() == 1 && tensor.is_contiguous() && tensor.numel() % ranks == 0,
+      "{}: the tensor must be a contiguous vector that {} ranks can share equally, but is {} with strides {}",
+      operation, ranks, tensor.shape(), tensor.strides());
 }
 
 }  // namespace
@@ -166,6 +175,20 @@ void Communicator::all_reduce(const Tensor& tensor, Reduction reduction, std::st
 
 void Communicator::start_all_reduce(const Tensor& tensor, Reduction reduction, std::string_view label) {
   state_->issue(&Transport::start, make_reduction(tensor, reduction, label), tensor, tensor);
+}
+
+void Communicator::start_reduce_scatter(const Tensor& tensor, Reduction reduction, std::string_view label) {
+  check_equal_parts("reduce_scatter", tensor, size());
+  state_->issue(&Transport::start, make_reduction(tensor, reduction, label, Call::Kind::reduce_scatter),
+                tensor, tensor);
+}
+
+void Communicator::start_all_gather(const Tensor& tensor, std::string_view label) {
+  check_equal_parts("all_gather", tensor, size());
+  const int64_t part = tensor.numel() / size();
+  const Tensor own = tensor.slice(0, rank() * part, (rank() + 1) * part);
+  state_->issue(&Transport::start, make_call("all_gather", {.kind = Call::Kind::all_gather}, own, label), own,
+                tensor);
 }
 
 void Communicator::all_gather(const Tensor& own, const Tensor& all, std::string_view label) {

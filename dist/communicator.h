@@ -57,6 +57,11 @@ class Communicator final : public Ranks {
 
   /// Starts an all-reduce that overlaps the caller's further work. Leave the tensor alone until finish().
   void start_all_reduce(const Tensor& tensor, Reduction reduction, std::string_view label = {});
+  /// These start the two halves of an all-reduce in the same way. Both work in place on a tensor of one
+  /// dimension, of which each rank in turn has an equal part. The first reduces only this rank's part, and
+  /// the second fills the other parts with their ranks'.
+  void start_reduce_scatter(const Tensor& tensor, Reduction reduction, std::string_view label = {});
+  void start_all_gather(const Tensor& tensor, std::string_view label = {});
   /// Ends all that were started: waits for those on the host, and orders the compute stream after the others.
   void finish();
 

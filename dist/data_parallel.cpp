@@ -121,6 +121,10 @@ void DistributedDataParallel::broadcast_buffers() {
   if (communicator_->size() > 1) broadcast_all(*communicator_, buffers_);
 }
 
+std::shared_ptr<Shards> DistributedDataParallel::divide(const std::vector<Tensor>& parameters) {
+  return bucketer_ ? bucketer_->divide(parameters, communicator_) : nullptr;
+}
+
 int DistributedDataParallel::buckets() const { return bucketer_ ? bucketer_->buckets() : 0; }
 
 DistributedDataParallel::NoSync::NoSync(Bucketer* bucketer, bool active)

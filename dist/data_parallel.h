@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
+#include <wick/core/shards.h>
 #include <wick/dist/communicator.h>
 
 namespace wick::dist {
@@ -25,14 +27,16 @@ class Bucketer;
 /// mean of all ranks' gradients. It doesn't wrap the model, which is called as before.
 ///
 ///     dist::DistributedDataParallel ddp(model.named_parameters(), model.named_buffers(), communicator);
-class DistributedDataParallel {
+///
+/// Optimizer::shard() takes one, and then leaves each rank only its part of that mean.
+class DistributedDataParallel : public GradientAverager {
  public:
   /// Checks that all ranks have the same model, gives them rank 0's values, and gives the thread this rank's
   /// share of each dropout mask.
   DistributedDataParallel(const NamedTensors& parameters, NamedTensors buffers,
                           std::shared_ptr<Communicator> communicator,
                           const DataParallelOptions& options = {});
-  ~DistributedDataParallel();
+  ~DistributedDataParallel() override;
   DistributedDataParallel(const DistributedDataParallel&) = delete;
   DistributedDataParallel& operator=(const DistributedDataParallel&) = delete;
 
@@ -56,10 +60,12 @@ class DistributedDataParallel {
   /// Gives all ranks rank 0's buffers, such as the running statistics of a per-rank BatchNorm.
   void broadcast_buffers();
 
-  /// The number of all-reduces in a backward; 0 with one rank.
+  /// The number of buckets, each of which is one collective in a backward; 0 with one rank.
   int buckets() const;
 
  private:
+  std::shared_ptr<Shards> divide(const std::vector<Tensor>& parameters) override;
+
   std::shared_ptr<Communicator> communicator_;
   NamedTensors buffers_;  ///< Most lie in the first of these, so that one broadcast serves them.
   std::unique_ptr<Bucketer> bucketer_;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <sstream>
 #include <utility>
 
 #include <wick/dist/exchange.h>
@@ -74,6 +75,30 @@ std::string broadcast_text(Communicator& communicator, std::string text, int roo
   const Tensor bytes = bytes_of(text, *length.data<int64_t>());
   communicator.broadcast(bytes, root, "a text");
   return {bytes.data<char>(), bytes.data<char>() + bytes.numel()};
+}
+
+NamedTensors broadcast_tensors(Communicator& communicator, NamedTensors tensors, std::string_view label) {
+  if (communicator.size() == 1) return tensors;
+  std::vector<Setting> list;
+  for (const auto& [name, tensor] : tensors) {
+    std::string& numbers =
+        list.emplace_back(Setting{name, std::to_string(static_cast<int>(tensor.dtype()))}).value;
+    for (const int64_t size : tensor.shape()) numbers += fmt::format(" {}", size);
+  }
+  list = decode(broadcast_text(communicator, encode(list)));
+  tensors.resize(list.size());
+  for (size_t index = 0; index < list.size(); ++index) {
+    std::istringstream numbers(list[index].value);
+    int dtype = 0;
+    numbers >> dtype;
+    Shape shape;
+    for (int64_t size = 0; numbers >> size;) shape.push_back(size);
+    const Tensor sent = Tensor::empty(shape, {.dtype = static_cast<DType>(dtype)});
+    if (communicator.rank() == 0) sent.copy_(tensors[index].tensor.detach());
+    communicator.broadcast(sent, 0, label);
+    if (communicator.rank() != 0) tensors[index] = {list[index].name, sent};
+  }
+  return tensors;
 }
 
 std::vector<std::string> all_gather_text(Communicator& communicator, std::string_view text) {

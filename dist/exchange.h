@@ -1,6 +1,6 @@
 #pragma once
 
-// Collectives on text, which may hold any bytes and differ in length between ranks.
+// Collectives on text and lists, whose lengths may differ between ranks. A text may hold any bytes.
 
 #include <functional>
 #include <string>
@@ -13,6 +13,9 @@ namespace wick::dist {
 
 /// Returns the root's text.
 std::string broadcast_text(Communicator& communicator, std::string text, int root = 0);
+
+/// Returns rank 0's tensors under their names. The other ranks get them on the host.
+NamedTensors broadcast_tensors(Communicator& communicator, NamedTensors tensors, std::string_view label = {});
 
 /// Returns every rank's text, by rank.
 std::vector<std::string> all_gather_text(Communicator& communicator, std::string_view text);

@@ -56,7 +56,8 @@ Optimizer::Optimizer(const std::vector<RuleGroup>& groups) : state_(std::make_un
                              .group = static_cast<int>(state.groups.size()) - 1,
                              .fused = kind != UpdateKind::stage,
                              .counted = kind == UpdateKind::stage || kernels::is_adam(kind),
-                             .state = checked_initial_state(*group.rule, parameter)});
+                             .state = checked_initial_state(*group.rule, parameter),
+                             .ranges = {{0, parameter.numel()}}});
     }
   }
   check(!state.slots.empty(), "{}: there are no parameters to optimize", state.name());
@@ -64,6 +65,7 @@ Optimizer::Optimizer(const std::vector<RuleGroup>& groups) : state_(std::make_un
   state.counts = Tensor::zeros({std::ssize(state.slots)}, {.dtype = DType::int64, .device = device});
   state.norm = Tensor::zeros({}, {.device = device});
   state.max_norm = Tensor::zeros({}, {.device = device});
+  state.is_deferred = DeferredState::is_active();
   state.follow_parameters();
 }
 
@@ -80,6 +82,8 @@ void Optimizer::step() { step({}, state_->slots.front().parameter.device()); }
 void Optimizer::step(const kernels::LossScaling& scaling, Device scale_device) {
   const NoGrad no_grad;
   State& state = *state_;
+  state.check_gradients_owners();
+  state.make_deferred_state();
   state.follow_parameters();
   const Device device = state.device();
   check(scale_device == device, "GradScaler: the scale is on {}, but the optimizer's parameters are on {}",
@@ -95,18 +99,23 @@ void Optimizer::step(const kernels::LossScaling& scaling, Device scale_device) {
   const bool counting = table.member_count > 0;
   const Buffer decision(deciding ? sizeof(kernels::Decision) : 0, device);
   const Buffer corrections(counting ? state.slots.size() * sizeof(kernels::Correction) : 0, device);
+  const Tensor squares = deciding && state.shards ? state.gather_squares(table) : Tensor();
+  const int ranks = squares.defined() ? static_cast<int>(squares.numel()) : 0;
   if (deciding || counting) {
-    kernels::run(device, kernels::PrepareUpdate{.segments = segments,
-                                                .segment_count = table.segment_count,
-                                                .max_norm = state.max_norm.data<float>(),
-                                                .scaling = scaling,
-                                                .norm = state.norm.data<float>(),
-                                                .decision = decision.data<kernels::Decision>(),
-                                                .members = table.members.data<kernels::Member>(),
-                                                .member_count = table.member_count,
-                                                .groups = groups,
-                                                .counts = state.counts.data<int64_t>(),
-                                                .corrections = corrections.data<kernels::Correction>()});
+    kernels::run(device,
+                 kernels::PrepareUpdate{.segments = segments,
+                                        .segment_count = ranks > 0 ? 0 : table.segment_count,
+                                        .max_norm = state.max_norm.data<float>(),
+                                        .scaling = scaling,
+                                        .norm = state.norm.data<float>(),
+                                        .decision = decision.data<kernels::Decision>(),
+                                        .ranks_squares = ranks > 0 ? address_of<double>(squares) : nullptr,
+                                        .ranks = ranks,
+                                        .members = table.members.data<kernels::Member>(),
+                                        .member_count = table.member_count,
+                                        .groups = groups,
+                                        .counts = state.counts.data<int64_t>(),
+                                        .corrections = corrections.data<kernels::Correction>()});
   }
   for (size_t index = 0; index < state.slots.size(); ++index) {
     if (table.active[index]) state.slots[index].parameter.mark_changed();
@@ -120,6 +129,7 @@ void Optimizer::step(const kernels::LossScaling& scaling, Device scale_device) {
   kernels::run(device, update);
   if (has_own_rules)
     scaling.scale != nullptr ? state.run_own_rules_unless_skipped(table, update) : state.run_own_rules(table);
+  if (state.shards) state.gather_weights(table);
   State::copy_out(unmoved);
 }
 
@@ -146,16 +156,23 @@ void Optimizer::set_momentum(double momentum, int group) {
 }
 
 NamedTensors Optimizer::state_dict() const {
-  const State& state = *state_;
+  check(!is_sharded(),
+        "{}: its state is sharded; call gather_state_dict() on all ranks instead of state_dict()",
+        state_->name());
+  state_->make_deferred_state();
+  return state_->dict([](const Slot& /*slot*/, const Tensor& own) { return own.detach(); });
+}
+
+NamedTensors Optimizer::State::dict(const std::function<Tensor(const Slot&, const Tensor&)>& whole) const {
   NamedTensors dict;
-  for (int index = 0; index < std::ssize(state.slots); ++index) {
-    const Slot& slot = state.slots[index];
+  for (int index = 0; index < std::ssize(slots); ++index) {
+    const Slot& slot = slots[index];
     for (const auto& [name, tensor] : slot.state)
-      dict.push_back({fmt::format("state.{}.{}", index, name), tensor.detach()});
-    if (slot.counted) dict.push_back({fmt::format("state.{}.step", index), state.counts[index]});
+      dict.push_back({state_key(index, name), whole(slot, tensor)});
+    if (slot.counted) dict.push_back({state_key(index, "step"), counts[index]});
   }
-  for (int group = 0; group < groups(); ++group) {
-    const auto& [rule, kind, settings] = state.groups[group];
+  for (int group = 0; group < std::ssize(groups); ++group) {
+    const auto& [rule, kind, settings] = groups[group];
     for (const auto& [name, member] : settings_of(kind))
       dict.push_back({group_key(group, name), pack_double(settings.*member)});
     if (kind == UpdateKind::sgd)
@@ -167,7 +184,10 @@ NamedTensors Optimizer::state_dict() const {
 }
 
 void Optimizer::load_state_dict(const NamedTensors& saved) {
-  const NamedTensors own = state_dict();
+  state_->make_deferred_state();
+  // Only the shapes and dtypes of these count, and a shard's whole state has its parameter's.
+  const NamedTensors own = state_->dict(
+      [](const Slot& slot, const Tensor& tensor) { return slot.is_shard ? slot.parameter : tensor; });
   // Every file has each group's rate and momentum, which tell the rules apart. It may lack the other options.
   NamedTensors optional = own;
   for (int group = 0; group < groups(); ++group) {
@@ -191,7 +211,7 @@ void Optimizer::load_state_dict(const NamedTensors& saved) {
     }
     loaded[group].check_settings(settings);
   }
-  copy_state(own, state);
+  state_->load_tensors(state);
   state_->groups = loaded;
   for (int group = 0; group < groups(); ++group) state_->store(group);
 }

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <wick/core/shards.h>
 #include <wick/core/tensor.h>
 #include <wick/optim/update_rule.h>
 
@@ -103,6 +104,23 @@ struct RuleGroup {
   RuleOptions options;
 };
 
+/// While one lives, the built-in rules of the thread's new optimizers get no state until shard() or its first
+/// use. It is for a model whose whole state wouldn't fit on one rank even for that moment.
+class [[nodiscard]] DeferredState {
+ public:
+  /// With false, it does nothing.
+  explicit DeferredState(bool active = true);
+  ~DeferredState();
+  DeferredState(const DeferredState&) = delete;
+  DeferredState& operator=(const DeferredState&) = delete;
+
+ private:
+  friend class Optimizer;
+  static bool& is_active();
+
+  bool previous_;
+};
+
 /// Updates parameters from their gradients. The built-in rules but Muon share one launch for all parameters.
 /// The subclasses only construct, so an Optimizer can hold any of them by value.
 class Optimizer {
@@ -143,10 +161,21 @@ class Optimizer {
   void set_lr(double lr, int group = 0);
   void set_momentum(double momentum, int group = 0);
 
-  /// Each parameter's state and count, not copied, and each group's options.
+  /// A collective that leaves each rank only its share of the state. `replicas` is the parameters'
+  /// dist::DistributedDataParallel. From now on backward reduce-scatters their gradients, and a step, which
+  /// all ranks must make, updates this rank's elements and all-gathers the weights. The results stay the same
+  /// to rounding, but only those elements of a parameter's grad() are the ranks' mean. Throws, naming the
+  /// rule, unless all rules are element-wise.
+  void shard(GradientAverager& replicas);
+  bool is_sharded() const;
+
+  /// Each parameter's state and count, not copied, and each group's options. Throws if it is sharded.
   NamedTensors state_dict() const;
+  /// A copy on the host of what state_dict() would give without sharding. For a sharded optimizer this is a
+  /// collective, and only rank 0 gets anything.
+  NamedTensors gather_state_dict() const;
   /// Takes tensors on any device, and restores the options too. Throws, having changed nothing, unless they
-  /// are of such an optimizer.
+  /// are of such an optimizer. A sharded one takes the whole state too, and keeps its share; no rank waits.
   void load_state_dict(const NamedTensors& saved);
 
   /// Such as "SGD(lr=0.01, momentum=0.9)", with the present values.

@@ -1,4 +1,7 @@
+#include <utility>
+
 #include <wick/core/autocast.h>
+#include <wick/core/autograd.h>
 #include <wick/core/formula.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/core/upload.h>
@@ -32,7 +35,25 @@ Tensor flatten(std::vector<Slot>& slots, bool fused, NamedTensors Slot::* list, 
   return flat;
 }
 
+/// A shard's update, as one for each of its ranges.
+void add_ranges(std::vector<Update>& updates, const Slot& slot, const Update& whole, bool is_staged) {
+  slot.for_ranges([&](ElementRange range, int64_t at) {
+    const auto of_parameter = [&](const Tensor& all) {
+      return in_memory_order(all).slice(0, range.begin, range.end);
+    };
+    const auto of_state = [&](const Tensor& own) { return own.slice(0, at, at + range.length()); };
+    Update& part = updates.emplace_back(whole);
+    part.parameter = of_parameter(whole.parameter);
+    part.gradient = is_staged ? of_state(whole.gradient) : of_parameter(whole.gradient);
+    for (auto& [name, tensor] : part.state) tensor = of_state(tensor);
+  });
+}
+
 }  // namespace
+
+Tensor in_memory_order(const Tensor& dense) {
+  return (dense.is_contiguous() ? dense : dense.permute({0, 2, 3, 1})).view({dense.numel()});
+}
 
 void Optimizer::State::store(int group) const {
   const kernels::UpdateGroup values = kernels::make_group(groups[group].kind, groups[group].settings);
@@ -55,8 +76,21 @@ void Optimizer::State::follow_parameters() {
   };
   if (std::ranges::all_of(slots, is_in_place)) return;
   Arena::pack(parameters());
+  place_state();
+}
+
+void Optimizer::State::make_deferred_state() {
+  if (!is_deferred) return;
+  check(!context().capturing(), "{}: its deferred state can't be made inside a captured step", name());
+  const NoGrad no_grad;
+  follow_parameters();
+  is_deferred = false;
+  place_state();
+}
+
+void Optimizer::State::place_state() {
   const Device there = slots.front().parameter.device();
-  flatten(slots, true, &Slot::state, there);
+  if (!is_deferred) flatten(slots, true, &Slot::state, there);
   own_state = flatten(slots, false, &Slot::state, there);
   for (const Tensor& numbers : {counts, norm, max_norm}) numbers.move_(there);
   const auto bytes = static_cast<int64_t>(groups.size() * sizeof(kernels::UpdateGroup));
@@ -69,7 +103,10 @@ void Optimizer::State::follow_parameters() {
 
 void Optimizer::State::make_staging() {
   for (Slot& slot : slots) {
-    if (!slot.fused) slot.staging = {{"weights", slot.parameter}, {"gradient", slot.parameter}};
+    if (slot.fused) continue;
+    const Tensor like =
+        slot.is_shard ? Tensor::zeros({slot.own_length()}, {.device = device()}) : slot.parameter;
+    slot.staging = {{"weights", like}, {"gradient", like}};
   }
   staging = flatten(slots, false, &Slot::staging, device());
 }
@@ -102,13 +139,17 @@ void Optimizer::State::run_own_rules(const SegmentTable& table) const {
     const auto scalar = [&](float* address) {
       return Tensor::wrap(address, {}, {.device = device()}, TensorImpl::shared(device_groups));
     };
-    updates[slot.group].push_back(
-        {.parameter = Arena::values_of(slot.parameter),
-         .gradient = table.stages ? slot.staging.back().tensor : slot.parameter.grad(),
-         .state = slot.state,
-         .lr = scalar(&rates.lr),
-         .momentum = scalar(&rates.momentum),
-         .step = counts[index]});
+    Update update{.parameter = Arena::values_of(slot.parameter),
+                  .gradient = table.stages ? slot.staging.back().tensor : slot.parameter.grad(),
+                  .state = slot.state,
+                  .lr = scalar(&rates.lr),
+                  .momentum = scalar(&rates.momentum),
+                  .step = counts[index]};
+    if (slot.is_shard) {
+      add_ranges(updates[slot.group], slot, update, table.stages);
+    } else {
+      updates[slot.group].push_back(std::move(update));
+    }
   }
   for (size_t group = 0; group < groups.size(); ++group) {
     if (!updates[group].empty()) groups[group].rule->update_all(updates[group]);

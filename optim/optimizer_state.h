@@ -2,6 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
 
 #include <wick/kernels/runtime/check.h>
 #include <wick/kernels/runtime/context.h>
@@ -23,11 +27,21 @@ struct GroupState {
   void check_settings(const UpdateSettings& given) const { optim::check_settings(rule->name(), kind, given); }
 };
 
+inline std::string state_key(int parameter, std::string_view name) {
+  return fmt::format("state.{}.{}", parameter, name);
+}
+
+/// A view of a dense tensor's memory as a vector.
+Tensor in_memory_order(const Tensor& dense);
+
 struct Optimizer::State {
   std::vector<GroupState> groups;
   std::vector<Slot> slots;
   bool clipping = false;
   SegmentTables tables;
+  bool is_deferred = false;  ///< Whether the built-in rules' state has no memory yet.
+  bool is_sharded = false;
+  std::shared_ptr<Shards> shards;  ///< Null unless it is sharded over several ranks.
 
   // On the parameters' device.
   Tensor counts, norm, max_norm;
@@ -62,7 +76,22 @@ struct Optimizer::State {
   /// Packs the parameters, and brings all state to their device: at the start, and whenever they have moved.
   void follow_parameters();
 
+  /// Copies all state into new buffers beside the packed parameters.
+  void place_state();
+  void make_deferred_state();
+
   void make_staging();
+
+  /// The state dict, with `whole(slot, tensor)` for each tensor of a slot's state.
+  NamedTensors dict(const std::function<Tensor(const Slot&, const Tensor&)>& whole) const;
+  /// Takes this rank's share of each slot's state and count, from a state dict that has been checked.
+  void load_tensors(const NamedTensors& saved) const;
+
+  /// Throws unless backward leaves each gradient's mean on the ranks where a step reads it.
+  void check_gradients_owners() const;
+  /// These two are a sharded step's collectives. The first gives each rank's sum of squares, as doubles.
+  Tensor gather_squares(const SegmentTable& table) const;
+  void gather_weights(const SegmentTable& table) const;
 
   /// A parameter that couldn't move into the arena, its slice there, and its values before the update.
   struct Unmoved {

@@ -16,6 +16,7 @@ class FusedRule final : public UpdateRule {
 
   std::string name() const override;
   NamedTensors initial_state(const Tensor& parameter) const override;
+  bool is_elementwise() const override { return true; }
   /// Throws, since only that launch can apply this rule.
   void update(const Update& update) override;
 

@@ -15,13 +15,13 @@ Tensor find_tensor(const NamedTensors& state, std::string_view name) {
   return found == state.end() ? Tensor() : found->tensor;
 }
 
+}  // namespace
+
 std::unordered_map<std::string_view, Tensor> by_name(const NamedTensors& state) {
   std::unordered_map<std::string_view, Tensor> tensors;
   for (const auto& [name, tensor] : state) tensors.emplace(name, tensor);
   return tensors;
 }
-
-}  // namespace
 
 Tensor pack_count(int64_t count) {
   Tensor tensor = Tensor::empty({}, {.dtype = DType::int64});

@@ -3,10 +3,14 @@
 // What the state dicts of this folder share.
 
 #include <string_view>
+#include <unordered_map>
 
 #include <wick/core/tensor.h>
 
 namespace wick::optim {
+
+/// The names are views of those in `state`.
+std::unordered_map<std::string_view, Tensor> by_name(const NamedTensors& state);
 
 /// One int64 on the host.
 Tensor pack_count(int64_t count);

@@ -34,13 +34,16 @@ SegmentTable make_table(const std::vector<Slot>& slots, const std::vector<bool>&
     if (slot.counted) members.push_back(member);
     if (!slot.fused && !stages) continue;
     const NamedTensors& buffers = slot.fused ? slot.state : slot.staging;
-    const int64_t length = round_up(slot.parameter.numel(), Segment::kGranule);
-    for (int64_t start = 0; start < length; start += Segment::kMaxLength) {
-      segments.push_back({slot.place.values() + start, slot.place.gradients() + start,
-                          buffers.front().tensor.data<float>() + start,
-                          buffers.back().tensor.data<float>() + start,
-                          std::min<int64_t>(length - start, Segment::kMaxLength), member});
-    }
+    slot.for_ranges([&](ElementRange range, int64_t at) {
+      const int64_t length = round_up(range.length(), Segment::kGranule);
+      for (int64_t start = 0; start < length; start += Segment::kMaxLength) {
+        segments.push_back({slot.place.values() + range.begin + start,
+                            slot.place.gradients() + range.begin + start,
+                            buffers.front().tensor.data<float>() + at + start,
+                            buffers.back().tensor.data<float>() + at + start,
+                            std::min<int64_t>(length - start, Segment::kMaxLength), member});
+      }
+    });
   }
   return {.active = active,
           .stages = stages,
@@ -67,5 +70,7 @@ const SegmentTable& SegmentTables::select(const std::vector<Slot>& slots, bool s
   std::erase_if(tables_, [](const SegmentTable& table) { return !table.captured; });
   return tables_.emplace_back(make_table(slots, active, stages, device));
 }
+
+bool SegmentTables::any_captured() const { return std::ranges::any_of(tables_, &SegmentTable::captured); }
 
 }  // namespace wick::optim

@@ -47,6 +47,10 @@ class UpdateRule {
   /// that has others.
   virtual std::vector<std::pair<std::string, double>> fixed_options() const { return {}; }
 
+  /// Whether each element's update depends only on that element of the parameter, the gradient and the state,
+  /// and not on their shape. Only then can the optimizer be sharded, and update() gets flat runs of elements.
+  virtual bool is_elementwise() const { return false; }
+
   /// Updates one parameter and its state. Gradients aren't recorded meanwhile, and autocast is off.
   virtual void update(const Update& update) = 0;
 

@@ -9,6 +9,7 @@ namespace {
 /// RMSprop. The group's momentum is the decay of its mean square.
 struct RmsProp : optim::UpdateRule {
   std::string name() const override { return "RmsProp"; }
+  bool is_elementwise() const override { return true; }  // So --shard-optimizer may divide its state.
 
   NamedTensors initial_state(const Tensor& parameter) const override {
     return {{"square_avg", Tensor::zeros(parameter.shape(), parameter.options())}};

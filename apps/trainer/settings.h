@@ -54,7 +54,8 @@ struct Settings {
   bool drop_last = false;
   /// How an image folder is read: a name of a data::FolderLayout, and the parts of a data::LabelTable.
   std::string layout = "detect", labels, name_column, label_column;
-  std::string ignore_value;  ///< That of a mask's pixels which have no class.
+  std::string ignore_value;      ///< That of a mask's pixels which have no class.
+  bool shard_optimizer = false;  ///< Whether each rank keeps only its share of each optimizer's state.
 };
 
 }  // namespace wick::trainer

@@ -159,6 +159,13 @@ class Pass final : public Gradients {
       }
     }
     for (const Node* node : nodes) urgent_left_ += node->communicates && leads_further(*node) ? 1 : 0;
+    for (const Node* node : nodes) announce_to_replicas(*node);
+  }
+
+  void announce_to_replicas(const Node& node) const {
+    if (!node.leaf || options_.returns_gradients || !is_needed(&node)) return;
+    const std::shared_ptr<Replicas> replicas = node.leaf->replicas.lock();
+    if (replicas && replicas->before_backward) replicas->before_backward();
   }
 
   bool leads_further(const Node& node) const {

@@ -4,8 +4,8 @@
 namespace wick::dist {
 
 std::string Call::name() const {
-  constexpr std::array kinds = {"all-reduce",      "all-gather", "broadcast", "barrier",
-                                "closing barrier", "error",      "loss"};
+  constexpr std::array kinds = {"all-reduce", "reduce-scatter",  "all-gather", "broadcast",
+                                "barrier",    "closing barrier", "error",      "loss"};
   const std::string text = fmt::format("{} {}", kinds.at(static_cast<size_t>(kind)), number);
   return label[0] == 0 ? text : fmt::format("{} ({})", text, label.data());
 }
@@ -15,6 +15,7 @@ std::string Call::activity() const {
   const std::string data = fmt::format("{} {}", count, to_string(dtype));
   switch (kind) {
     case Kind::all_reduce:
+    case Kind::reduce_scatter:
       return fmt::format("is at {}, the {} of {}", name(), reductions.at(static_cast<size_t>(reduction)),
                          data);
     case Kind::all_gather: return fmt::format("is at {} of {}", name(), data);

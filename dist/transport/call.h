@@ -13,6 +13,7 @@ namespace wick::dist {
 struct Call {
   enum class Kind : uint8_t {
     all_reduce,
+    reduce_scatter,
     all_gather,
     broadcast,
     barrier,
@@ -34,6 +35,8 @@ struct Call {
   /// Cuts the text if it is too long.
   void set_label(std::string_view text) { text.copy(label.data(), label.size() - 1); }
   int64_t bytes() const { return count * static_cast<int64_t>(size_of(dtype)); }
+
+  bool reduces() const { return kind == Kind::all_reduce || kind == Kind::reduce_scatter; }
 
   /// Such as "all-reduce 412 (bucket 1)".
   std::string name() const;

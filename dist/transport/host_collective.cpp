@@ -1,3 +1,4 @@
+#include <cstddef>
 #include <cstring>
 #include <utility>
 
@@ -23,7 +24,7 @@ HostCollective::HostCollective(Messenger& messenger, const Call& call, Tensor in
       messages_(messenger.new_messages()) {
   if (is_small() && call.bytes() > 0 && gives(place_.rank))
     announcement_.append(input_.data<char>(), call.bytes());
-  if (!is_small() && call.kind == Call::Kind::all_reduce)
+  if (!is_small() && call.reduces())
     copies_ = Buffer(static_cast<size_t>(slice(place_.rank).bytes) * (place_.size - 1), Device::cpu);
   for_peers([&](int peer) {
     messages_->send(announcement_.data(), static_cast<int>(announcement_.size()), peer, kAnnouncementTag);
@@ -39,9 +40,7 @@ void HostCollective::begin(const std::vector<std::string>& announcements) {
     return deliver();
   }
   for_peers([&](int peer) {
-    if (gives(peer))
-      receive({call_.kind == Call::Kind::all_reduce ? copy_from(peer) : own.data, own.count, own.bytes},
-              peer);
+    if (gives(peer)) receive({call_.reduces() ? copy_from(peer) : own.data, own.count, own.bytes}, peer);
   });
   if (gives(place_.rank)) for_peers([&](int peer) { send(slice(peer), peer); });
 }
@@ -53,6 +52,12 @@ void HostCollective::take_announced(const std::vector<std::string>& announcement
   for_peers([&](int peer) { sources[peer] = announcements[peer].data() + sizeof(Call); });
   if (call_.kind == Call::Kind::all_reduce)
     return reduce_on_host(output_.data(), sources, call_.count, call_.dtype, call_.reduction);
+  if (call_.kind == Call::Kind::reduce_scatter) {
+    const Slice own = slice(place_.rank);
+    for (const void*& source : sources)
+      source = static_cast<const char*>(source) + ptrdiff_t{place_.rank} * own.bytes;
+    return reduce_on_host(own.data, sources, own.count, call_.dtype, call_.reduction);
+  }
   for (int rank = 0; rank < place_.size; ++rank) {
     if (gives(rank))
       std::memcpy(call_.kind == Call::Kind::all_gather ? slice(rank).data : output_.data(), sources[rank],
@@ -69,7 +74,7 @@ void HostCollective::deliver() {
   stage_ = Stage::delivering;
   const Slice own = slice(place_.rank);
   if (takes(place_.rank)) for_peers([&](int peer) { receive(slice(peer), peer); });
-  if (call_.kind == Call::Kind::all_reduce) {
+  if (call_.reduces()) {
     std::vector<const void*> sources(place_.size, own.data);
     for_peers([&](int peer) { sources[peer] = copy_from(peer); });
     reduce_on_host(own.data, sources, own.count, call_.dtype, call_.reduction);

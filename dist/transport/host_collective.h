@@ -12,8 +12,8 @@ namespace wick::dist {
 /// A small tensor travels inside the announcement, so that its collective takes one trip. For a large one, an
 /// all-reduce gives each rank one slice: it collects that slice from the others, combines the copies, and
 /// sends everyone the result. So each rank moves twice the tensor, however many they are. A broadcast is the
-/// same, with only the root's copies. Either way, copies are combined in the ranks' order, and all ranks get
-/// the same bits in every run.
+/// same, with only the root's copies, and a reduce-scatter is its first half. Each way, copies are combined
+/// in the ranks' order, and all ranks get the same bits in every run.
 class HostCollective {
  public:
   /// Announces the call to the other ranks.
@@ -44,9 +44,12 @@ class HostCollective {
   char* copy_from(int rank) const;
 
   bool is_small() const { return call_.bytes() <= kMostAnnouncedBytes - static_cast<int64_t>(sizeof(Call)); }
-  /// Whether a rank has data to give, and whether it needs the result.
+  /// Whether a rank has data to give, and whether it needs the other ranks' slices of the result.
   bool gives(int rank) const { return call_.kind != Call::Kind::broadcast || rank == call_.root; }
-  bool takes(int rank) const { return call_.kind != Call::Kind::broadcast || rank != call_.root; }
+  bool takes(int rank) const {
+    return call_.kind == Call::Kind::broadcast ? rank != call_.root
+                                               : call_.kind != Call::Kind::reduce_scatter;
+  }
 
   template <class Body>
   void for_peers(Body body) const;

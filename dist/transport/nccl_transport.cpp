@@ -26,6 +26,7 @@ WICK_LAZY_CUDA(kNcclLibrary, ncclCommInitRankConfig);
 WICK_LAZY_CUDA(kNcclLibrary, ncclGetErrorString);
 WICK_LAZY_CUDA(kNcclLibrary, ncclGetLastError);
 WICK_LAZY_CUDA(kNcclLibrary, ncclGetUniqueId);
+WICK_LAZY_CUDA(kNcclLibrary, ncclReduceScatter);
 
 ncclDataType_t nccl_type(DType dtype) {
   switch (dtype) {
@@ -68,6 +69,7 @@ class NcclTransport final : public Transport {
   }
 
   void connect(const Place& place, const ncclUniqueId& id) {
+    place_ = place;
     // Only a communicator that never blocks can be given up at a deadline.
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
@@ -122,6 +124,11 @@ class NcclTransport final : public Transport {
       return ncclAllReduce(input, output, count, type, nccl_operation(call.reduction), ranks_,
                            stream_.handle());
     }
+    if (call.kind == Call::Kind::reduce_scatter) {
+      void* own = static_cast<char*>(output) + call.bytes() / place_.size * place_.rank;
+      return ncclReduceScatter(input, own, count / place_.size, type, nccl_operation(call.reduction), ranks_,
+                               stream_.handle());
+    }
     if (call.kind == Call::Kind::broadcast) {
       return ncclBroadcast(input, output, count, type, call.root, ranks_, stream_.handle());
     }
@@ -149,6 +156,7 @@ class NcclTransport final : public Transport {
     check_nccl(result, what);
   }
 
+  Place place_;
   Deadline deadline_;
   Stream stream_{Priority::urgent};
   Event forked_, joined_;

@@ -60,7 +60,7 @@ double sum_squares(const float* values, int64_t length) {
 void StoreWords::cpu() const { std::memcpy(to, words, count * sizeof(uint64_t)); }
 
 void PrepareUpdate::cpu() const {
-  if (decision != nullptr) {
+  if (sums_squares(*this)) {
     const Buffer scratch(segment_count * sizeof(double), Device::cpu);
     auto* sums = scratch.data<double>();
     parallel_for(segment_count, Segment::kMaxLength, [*this, sums](Share share) {
@@ -68,7 +68,8 @@ void PrepareUpdate::cpu() const {
         sums[i] = sum_squares(segments[i].gradients, segments[i].length);
       }
     });
-    decide(*this, std::accumulate(sums, sums + segment_count, 0.0));
+    const double of_ranks = std::accumulate(ranks_squares, ranks_squares + ranks, 0.0);
+    use_squares(*this, std::accumulate(sums, sums + segment_count, of_ranks));
   }
   if (skips(decision)) return;
   for (int i = 0; i < member_count; ++i) count_update(*this, members[i]);

@@ -22,8 +22,11 @@ __global__ void store_words(StoreWords op) { op.to[threadIdx.x] = op.words[threa
 
 // The blocks share the sum. The last one to end decides, and its threads then share the parameters.
 __global__ void prepare_update(PrepareUpdate op, double* partials, unsigned* arrivals) {
-  if (op.decision != nullptr) {
+  if (sums_squares(op)) {
     double sum = 0;
+    // Without segments there is only one block.
+    for (int rank = static_cast<int>(threadIdx.x); rank < op.ranks; rank += kBlock)
+      sum += op.ranks_squares[rank];
     for (int segment = static_cast<int>(blockIdx.x); segment < op.segment_count; segment += gridDim.x) {
       Pack<float, kWidth> held[kRounds] = {};
       const Segment own = op.segments[segment];
@@ -33,7 +36,7 @@ __global__ void prepare_update(PrepareUpdate op, double* partials, unsigned* arr
       }
     }
     if (!grid_reduce(sum, partials, arrivals)) return;
-    if (threadIdx.x == 0) decide(op, sum);
+    if (threadIdx.x == 0) use_squares(op, sum);
     __syncthreads();
   }
   if (skips(op.decision)) return;
@@ -101,7 +104,7 @@ void StoreWords::cuda(const Stream& stream) const {
 
 void PrepareUpdate::cuda(const Stream& stream) const {
   // The same on every GPU, since all ranks must round the norm alike for their weights to stay the same.
-  const int blocks = decision == nullptr ? 1 : std::clamp(segment_count, 1, 1024);
+  const int blocks = sums_squares(*this) ? std::clamp(segment_count, 1, 1024) : 1;
   const Buffer partials(blocks > 1 ? blocks * sizeof(double) : 0, Device::cuda);
   launch(prepare_update, blocks, kBlock, 0, stream, *this, partials.data<double>(), arrival_counters());
 }

@@ -62,6 +62,18 @@ WICK_HOST_DEVICE void decide(const PrepareUpdate& step, double squares) {
   if (scaled) adjust_scale(step.scaling, !finite);
 }
 
+WICK_HOST_DEVICE bool sums_squares(const PrepareUpdate& step) {
+  return step.decision != nullptr || step.own_squares != nullptr;
+}
+
+WICK_HOST_DEVICE void use_squares(const PrepareUpdate& step, double squares) {
+  if (step.own_squares != nullptr) {
+    *step.own_squares = squares;
+  } else {
+    decide(step, squares);
+  }
+}
+
 WICK_HOST_DEVICE bool skips(const Decision* decision) { return decision != nullptr && decision->skip; }
 
 WICK_HOST_DEVICE float adjusted(float gradient, Decision decision) {

@@ -121,7 +121,13 @@ struct PrepareUpdate {
   const float* max_norm = nullptr;  ///< 0 there means no clipping.
   LossScaling scaling = {};
   float* norm = nullptr;
-  Decision* decision = nullptr;  ///< If null, the fields above aren't used.
+  Decision* decision = nullptr;  ///< If null, nothing is decided.
+
+  /// A sharded step runs this twice. The first run only writes the sum of its segments' squares here. The
+  /// second has no segments, and decides by all ranks' sums.
+  double* own_squares = nullptr;
+  const double* ranks_squares = nullptr;
+  int ranks = 0;
 
   const Member* members = nullptr;
   int member_count = 0;  ///< The parameters whose updates are counted.

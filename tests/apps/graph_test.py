@@ -52,6 +52,10 @@ class Graph(AppTest):
     def test_the_loss_scaler(self):
         self.check_steady_steps("tiny", "--amp", "--adam", ranks=1)
 
+    @needs_mpi
+    def test_a_sharded_optimizer(self):
+        self.check_steady_steps("tiny", "--amp", "--adam", "--shard-optimizer", ranks=3)
+
     def test_dropped_batches(self):
         flags = ["--as-written", "--batch-size", 1, "--limit-train", 10, "--epochs", 1]
         replayed, (counters,) = self.count("mnist", 100, *flags)

@@ -45,6 +45,16 @@ class Ranks(AppTest):
         error = update_error(self.train("tiny", "--max-steps", 3, "--bf16-gradients", ranks=2), plain, start)
         self.assertTrue(1e-5 < error < 2e-2, error)
 
+    def test_a_sharded_optimizer_resumes_on_any_ranks_sharded_or_not(self):
+        flags = ["--adam", "--lr", 0.01, "--accumulate", 2, "--limit-train", 96, "--epochs", 1]
+        start, whole = self.train("tiny", "--epochs", 0), self.train("tiny", *flags, "--batch-size", 12)
+        out = self.new_path()
+        for steps, ranks, sharded in [(1, 4, True), (2, 3, True), (3, 1, False), (4, 2, True)]:
+            own = ["--batch-size", 12 // ranks, "--max-steps", steps, *["--shard-optimizer"] * sharded]
+            run = self.train("tiny", *flags, *own, "--resume", out=out, ranks=ranks)
+        self.assert_close(run.losses(), whole.losses(), 1e-4)
+        self.assertLess(update_error(run, whole, start), 1e-3)
+
 
 @needs_mpi
 @cpu_only

@@ -12,6 +12,7 @@
 #include <wick/data/formats/json_file.h>
 #include <wick/data/images/image_file.h>
 #include <wick/data/safetensors.h>
+#include <wick/data/text/tokenizer.h>
 #include <wick/data/weights.h>
 #include <wick/dist/transport/key_store.h>
 #include <wick/kernels/runtime/check.h>
@@ -190,6 +191,23 @@ Seeds config_seeds() {
               "crop_pct": 0.875, "do_normalize": true, "image_std": 0.25})"};
 }
 
+void parse_tokenizer(const std::string& bytes) {
+  const data::Tokenizer tokenizer(file_of(bytes));
+  try {
+    tokenizer.decode(tokenizer.encode("ab <end> a"));
+  } catch (const Error& error) {
+    fail("input: {}", error.what());
+  }
+}
+
+Seeds tokenizer_seeds() {
+  return {R"({"added_tokens": [{"id": 4, "content": "<end>", "normalized": true, "lstrip": true}],
+              "normalizer": {"type": "NFC"}, "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+              {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": " ?\\p{L}+|\\s+"}},
+              {"type": "ByteLevel", "add_prefix_space": true}]},
+              "model": {"vocab": {"a": 0, "b": 1, "Ġ": 2, "ab": 3}, "merges": ["a b"]}})"};
+}
+
 /// The bytes are all that a client sends. The sockets fail where they would wait, so one thread can work
 /// both.
 void parse_requests(const std::string& bytes) {
@@ -230,6 +248,7 @@ const std::vector<Target>& targets() {
       {"labels", parse_labels, labels_seeds},
       {"index", parse_index, index_seeds},
       {"config", parse_config, config_seeds},
+      {"tokenizer", parse_tokenizer, tokenizer_seeds},
       {"rendezvous", parse_requests, requests_seeds},
   };
   return all;

@@ -50,6 +50,7 @@ std::vector<Flag> common_flags(Settings& settings) {
       {"--detect-anomaly", &s.detect_anomaly, "Names the first operation that makes a NaN or an infinity; slow", per_job},
       {"--bucket-mb", &s.bucket_megabytes, "MiB of gradients per all-reduce; 0 goes by the model", {.max = 1e6, .scope = Scope::job}},
       {"--bf16-gradients", &s.bf16_gradients, "Sends gradients between ranks as bfloat16"},
+      {"--shard-optimizer", &s.shard_optimizer, "Divides the optimizer's state and its update among the ranks", per_job},
       {"--timeout", &s.timeout, "The deadline of a collective, in seconds", {.min = 0.001, .max = 1e7, .scope = Scope::rank}},
 
       {"--out,--output-dir", &s.out, "The run's folder; by default a new one under runs/", per_rank},

@@ -83,7 +83,7 @@ NamedTensors of_models(const TrainState& state, NamedTensors (nn::Module::*kind)
 template <class State, class Visit>
 void each_part(State& state, Visit visit) {
   for (auto& [name, module] : state.models) visit(prefix_of("model", name), *module);
-  for (auto& each : state.optimizations) visit(prefix_of("optimizer", each.name), each.optimizer);
+  for (auto& each : state.optimizations) visit(prefix_of("optimizer", each.name), each);
   for (auto& each : state.schedules) visit(prefix_of("scheduler", each.name), each.scheduler);
   visit("scaler.", state.scaler);
   if (state.average) visit("average.", *state.average);
@@ -112,6 +112,7 @@ TrainState::TrainState(const Run& given_run, const std::function<void(nn::Module
     : run(given_run), scaler(run.job.device, {.enabled = run.job.precision == DType::float16}) {
   const Recipe& recipe = run.recipe;
   dist::fail_together(*run.job.ranks, [&] {
+    const optim::DeferredState deferred(run.settings.shard_optimizer);
     manual_seed(run.settings.seed);
     models.push_back({kMain, make_model(run, load_weights)});
     task = recipe.make_task();
@@ -124,7 +125,8 @@ TrainState::TrainState(const Run& given_run, const std::function<void(nn::Module
       thawing_.push_back(parameter);
   }
   // Their state may have been made from weights that only rank 0 has loaded.
-  if (has_added_parts() || recipe.make_optimizer) broadcast();
+  if (run.job.ranks->size() > 1 && (has_added_parts() || recipe.make_optimizer))
+    with_whole_state([&] { broadcast(state_dict()); });
   if (recipe.average_decay != 0)
     average = optim::WeightAverage(evaluated_weights(), {.decay = recipe.average_decay, .unbiased = true});
   if (recipe.keep_best) best_ = evaluated_weights();
@@ -215,6 +217,7 @@ void TrainState::replicate() {
     }
     each.replicas = std::make_unique<dist::DistributedDataParallel>(named, std::exchange(buffers, {}),
                                                                     run.job.ranks, options);
+    if (run.settings.shard_optimizer) each.optimizer.shard(*each.replicas);
   }
 }
 
@@ -282,14 +285,17 @@ void TrainState::load_state_dict(const NamedTensors& state) {
   load("the best epoch", best_, "best.");
 }
 
-void TrainState::broadcast() {
-  if (run.job.ranks->size() == 1) return;
-  NamedTensors state = state_dict();
-  for (auto& [name, tensor] : state) {
-    tensor = Tensor::empty(tensor.shape(), {.dtype = tensor.dtype()}).copy_(tensor);
-    run.job.ranks->broadcast(tensor, 0, "the run's state");
+void TrainState::with_whole_state(const std::function<void()>& work) {
+  for (Optimization& each : optimizations) {
+    if (each.optimizer.is_sharded()) each.gathered = each.optimizer.gather_state_dict();
   }
-  if (!run.job.leads()) load_state_dict(state);
+  work();
+  for (Optimization& each : optimizations) each.gathered.clear();
+}
+
+void TrainState::broadcast(const NamedTensors& state) {
+  const NamedTensors received = dist::broadcast_tensors(*run.job.ranks, state, "the run's state");
+  if (!run.job.leads()) load_state_dict(received);
 }
 
 std::optional<std::string> TrainState::diverged() const {

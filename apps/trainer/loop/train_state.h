@@ -34,6 +34,10 @@ struct TrainState final : Setup {
     optim::Optimizer optimizer;
     /// Each optimizer's gradients are averaged by themselves, since each may have a loss of its own.
     std::unique_ptr<dist::DistributedDataParallel> replicas;
+    NamedTensors gathered;  ///< A sharded optimizer's whole state, on rank 0, during with_whole_state().
+
+    NamedTensors state_dict() const { return optimizer.is_sharded() ? gathered : optimizer.state_dict(); }
+    void load_state_dict(const NamedTensors& state) { optimizer.load_state_dict(state); }
   };
 
   struct Schedule {
@@ -74,11 +78,13 @@ struct TrainState final : Setup {
   /// Keeps the weights that were just evaluated, if the recipe asks for that.
   void keep_as_best() const;
 
-  /// All tensors, under the keys that docs/formats.md gives for a checkpoint.
+  /// A collective. While `work` runs, rank 0 has all of the sharded optimizers' state.
+  void with_whole_state(const std::function<void()>& work);
+  /// All tensors, under the keys that docs/formats.md gives for a checkpoint. It needs with_whole_state().
   NamedTensors state_dict() const;
   void load_state_dict(const NamedTensors& state);
-  /// A collective that gives all ranks rank 0's state.
-  void broadcast();
+  /// A collective that gives the other ranks the state that rank 0 has, and passes here.
+  void broadcast(const NamedTensors& state);
 
   /// The key of a weight or buffer that isn't finite, if there is one.
   std::optional<std::string> diverged() const;

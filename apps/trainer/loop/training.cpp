@@ -185,11 +185,12 @@ class Training {
 
   void checkpoint() {
     progress_.dropout_calls = dropout_calls();
-    dist::fail_together(*run_.job.ranks, [&] {
+    const auto save = [&] {
       if (const auto key = run_.job.leads() ? state_.diverged() : std::nullopt)
         throw Error(divergence(progress_.nonfinite_steps > 0 ? "the loss" : *key));
       for (Observer* observer : observers_) observer->checkpoint(progress_);
-    });
+    };
+    state_.with_whole_state([&] { dist::fail_together(*run_.job.ranks, save); });
     tick();
   }
 

@@ -62,7 +62,8 @@ RunProgress read_progress(const StoredRun& run, const std::string& path, const d
   return progress;
 }
 
-RunProgress load_newest(const StoredRun& run, TrainState& state) {
+/// `loaded` gets the file's tensors.
+RunProgress load_newest(const StoredRun& run, TrainState& state, NamedTensors& loaded) {
   const Paths paths(run.folder);
   std::string damage;
   for (const std::string& path : {paths.newest, paths.previous}) {
@@ -78,6 +79,7 @@ RunProgress load_newest(const StoredRun& run, TrainState& state) {
     }
     RunProgress progress = read_progress(run, path, file.metadata);
     state.load_state_dict(file.tensors);
+    loaded = file.tensors;
     if (!damage.empty()) {
       move_file(paths.newest, paths.damaged);  // Or the next checkpoint would keep it instead of this one.
       warn(run.invocation,
@@ -114,8 +116,9 @@ void save_checkpoint(const StoredRun& run, const TrainState& state, const RunPro
 RunProgress resume(const StoredRun& run, TrainState& state) {
   dist::Communicator& ranks = *run.job.ranks;
   RunProgress progress;
+  NamedTensors loaded;
   dist::fail_together(ranks, [&] {
-    if (run.job.leads()) progress = load_newest(run, state);
+    if (run.job.leads()) progress = load_newest(run, state, loaded);
   });
   std::string lines;
   for (const auto& [key, value] : to_metadata(progress)) lines += key + " " + value + "\n";
@@ -123,7 +126,7 @@ RunProgress resume(const StoredRun& run, TrainState& state) {
   data::Metadata metadata;
   for (std::string key; received >> key;) received >> metadata[key];
   progress = parse_progress("the run's progress", metadata);
-  if (progress.step > 0) state.broadcast();
+  if (progress.step > 0) state.broadcast(loaded);
   return progress;
 }
 

@@ -26,7 +26,7 @@ struct Channel {
   bool run(const Collective& collective) {
     if (aborted) return true;
     if (exchange == nullptr) {
-      exchange = std::make_unique<Exchange>(rank, ranks, tag, collective.message(rank));
+      exchange = std::make_unique<Exchange>(rank, ranks, tag, collective.message(rank, ranks));
       owner = &collective;
       ++started;
     }
@@ -242,4 +242,9 @@ ncclResult_t ncclBroadcast(const void* send, void* recv, size_t count, ncclDataT
 ncclResult_t ncclAllGather(const void* send, void* recv, size_t count, ncclDataType_t type,
                            ncclComm_t communicator, cudaStream_t stream) {
   return start({Collective::Kind::all_gather, send, recv, count, type}, communicator, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* send, void* recv, size_t count, ncclDataType_t type,
+                               ncclRedOp_t op, ncclComm_t communicator, cudaStream_t stream) {
+  return start({Collective::Kind::reduce_scatter, send, recv, count, type, op}, communicator, stream);
 }

@@ -69,9 +69,9 @@ void Collective::check(int rank, int ranks) const {
   const size_t bytes = bytes_of(*this);
   const auto from = reinterpret_cast<uintptr_t>(input);
   const auto to = reinterpret_cast<uintptr_t>(output);
-  const bool gathers = kind == Kind::all_gather;
-  require(from == to + (gathers ? rank * bytes : 0) || from + bytes <= to ||
-              from >= to + (gathers ? ranks : 1) * bytes,
+  const bool gathers = kind == Kind::all_gather, scatters = kind == Kind::reduce_scatter;
+  require(from + (scatters ? rank * bytes : 0) == to + (gathers ? rank * bytes : 0) ||
+              from + (scatters ? ranks : 1) * bytes <= to || from >= to + (gathers ? ranks : 1) * bytes,
           ncclInvalidArgument, "the buffers overlap, but not as those of an operation in place");
 }
 
@@ -81,15 +81,18 @@ std::string Collective::description() const {
       fmt::format("{} {}", count, with_type(type, []<class T>(const char* name) { return name; }));
   if (kind == Kind::all_reduce)
     return fmt::format("ncclAllReduce ({} of {})", reductions.at(reduction), values);
+  if (kind == Kind::reduce_scatter)
+    return fmt::format("ncclReduceScatter ({} of {})", reductions.at(reduction), values);
   if (kind == Kind::broadcast) return fmt::format("ncclBroadcast ({} from rank {})", values, root);
   return fmt::format("ncclAllGather ({})", values);
 }
 
-std::string Collective::message(int rank) const {
+std::string Collective::message(int rank, int ranks) const {
   std::string message = description() + '\n';
   if (kind == Kind::broadcast && rank != root) return message;
-  expose_operand(input, bytes_of(*this), "the input", Access::read);
-  return message.append(static_cast<const char*>(input), bytes_of(*this));
+  const size_t bytes = bytes_of(*this) * (kind == Kind::reduce_scatter ? ranks : 1);
+  expose_operand(input, bytes, "the input", Access::read);
+  return message.append(static_cast<const char*>(input), bytes);
 }
 
 void Collective::finish(const std::vector<std::string>& messages, int rank, int64_t number) const {
@@ -100,11 +103,12 @@ void Collective::finish(const std::vector<std::string>& messages, int rank, int6
       fault("mismatched collectives: number {} is {} on rank {}, but {} on rank {}", number, description(),
             rank, theirs, inputs.size());
     }
-    inputs.push_back(message.substr(theirs.size() + 1));
+    inputs.push_back(
+        message.substr(theirs.size() + 1 + (kind == Kind::reduce_scatter ? rank * bytes_of(*this) : 0)));
   }
   expose_operand(output, bytes_of(*this) * (kind == Kind::all_gather ? inputs.size() : 1), "the output",
                  Access::write);
-  if (kind == Kind::all_reduce) {
+  if (kind == Kind::all_reduce || kind == Kind::reduce_scatter) {
     with_type(type, [&]<class T>(const char*) { reduce(inputs, reduction, static_cast<T*>(output), count); });
     return;
   }

@@ -9,7 +9,7 @@ namespace cudasim {
 
 /// One rank's part in a collective: the message that it sends to all, and what it makes of theirs.
 struct Collective {
-  enum class Kind { all_reduce, broadcast, all_gather };
+  enum class Kind { all_reduce, broadcast, all_gather, reduce_scatter };
 
   Kind kind;
   const void* input;
@@ -25,7 +25,7 @@ struct Collective {
   /// All that the ranks must agree on.
   std::string description() const;
 
-  std::string message(int rank) const;
+  std::string message(int rank, int ranks) const;
   void finish(const std::vector<std::string>& messages, int rank, int64_t number) const;
 };
 

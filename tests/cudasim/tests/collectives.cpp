@@ -57,6 +57,9 @@ void matched(Rank& self) {
   self.finish(
       ncclAllReduce(self.values, all, 2, ncclFloat, ncclAvg, self.communicator, self.stream.handle()));
   expect<float>(all, {1.5, 10});
+  self.finish(
+      ncclReduceScatter(self.values, all, 1, ncclFloat, ncclSum, self.communicator, self.stream.handle()));
+  expect<float>(all, {self.rank == 0 ? 3.0F : 20.0F, 10});
   self.broadcast();
   const cudaGraphExec_t graph = self.captured_sum();
   expect<float>(self.values, {2, 10});
