@@ -164,9 +164,10 @@ class Optimizer {
   /// A collective that leaves each rank only its share of the state. `replicas` is the parameters'
   /// dist::DistributedDataParallel. From now on backward reduce-scatters their gradients, and a step, which
   /// all ranks must make, updates this rank's elements and all-gathers the weights. The results stay the same
-  /// to rounding, but only those elements of a parameter's grad() are the ranks' mean. Throws, naming the
-  /// rule, unless all rules are element-wise.
+  /// to rounding, but only those elements of a parameter's grad() are the ranks' mean.
   void shard(GradientAverager& replicas);
+  /// Throws, naming the rule, unless all rules are element-wise. shard() begins with this.
+  void check_can_shard() const;
   bool is_sharded() const;
 
   /// Each parameter's state and count, not copied, and each group's options. Throws if it is sharded.

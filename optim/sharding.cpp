@@ -34,18 +34,6 @@ Tensor neutral_like(const Tensor& parameter) {
   return Tensor::full(parameter.shape(), -0.0, Arena::values_of(parameter).options());
 }
 
-void check_can_shard(const UpdateRule& rule, const Slot& slot) {
-  check(rule.is_elementwise(),
-        "{}: its state can't be sharded, since its rule isn't element-wise; give its parameters an optimizer "
-        "that isn't sharded. A rule of your own that is element-wise says so with is_elementwise()",
-        rule.name());
-  for (const auto& [name, tensor] : slot.state) {
-    check(tensor.shape() == slot.parameter.shape(),
-          "{}: its state can't be sharded, since \"{}\" is {} for a parameter of shape {}", rule.name(), name,
-          tensor.shape(), slot.parameter.shape());
-  }
-}
-
 }  // namespace
 
 DeferredState::DeferredState(bool active) : previous_(is_active()) { is_active() = previous_ || active; }
@@ -56,6 +44,22 @@ bool& DeferredState::is_active() {
   return active;
 }
 
+void Optimizer::check_can_shard() const {
+  for (const Slot& slot : state_->slots) {
+    const UpdateRule& rule = *state_->groups[slot.group].rule;
+    check(
+        rule.is_elementwise(),
+        "{}: its state can't be sharded, since its rule isn't element-wise; give its parameters an optimizer "
+        "that isn't sharded. A rule of your own that is element-wise says so with is_elementwise()",
+        rule.name());
+    for (const auto& [name, tensor] : slot.state) {
+      check(slot.is_shard || tensor.shape() == slot.parameter.shape(),
+            "{}: its state can't be sharded, since \"{}\" is {} for a parameter of shape {}", rule.name(),
+            name, tensor.shape(), slot.parameter.shape());
+    }
+  }
+}
+
 void Optimizer::shard(GradientAverager& replicas) {
   const NoGrad no_grad;
   State& state = *state_;
@@ -63,7 +67,7 @@ void Optimizer::shard(GradientAverager& replicas) {
   check(!state.is_sharded, "{}: it is sharded already", state.name());
   check(!state.tables.any_captured(), "{}: a step has been captured, so it is too late to shard",
         state.name());
-  for (const Slot& slot : state.slots) check_can_shard(*state.groups[slot.group].rule, slot);
+  check_can_shard();
   state.follow_parameters();
   state.shards = replicas.divide(state.parameters());
   state.is_sharded = true;
@@ -79,7 +83,9 @@ void Optimizer::shard(GradientAverager& replicas) {
         state.shards->ranks().all_reduce_sum(first);
         tensor = first;
       }
-      tensor = own_elements(slot, tensor);
+      const bool has_no_memory = slot.fused && state.is_deferred;
+      tensor = has_no_memory ? Tensor::zeros({}, {.device = state.device()}).expand({slot.own_length()})
+                             : own_elements(slot, tensor);
     }
   }
   state.is_deferred = false;

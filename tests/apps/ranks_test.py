@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 
-from files import update_error
+from files import read_safetensors, update_error
 from harness import AppTest, cpu_only, main, mpirun, needs_mpi
 
 
@@ -54,6 +54,13 @@ class Ranks(AppTest):
             run = self.train("tiny", *flags, *own, "--resume", out=out, ranks=ranks)
         self.assert_close(run.losses(), whole.losses(), 1e-4)
         self.assertLess(update_error(run, whole, start), 1e-3)
+
+    def test_a_sharded_checkpoint_is_the_unsharded_one(self):
+        # The order of each sum is the same with two ranks, so no bit differs.
+        flags = ["--adam", "--precision", "fp16", "--max-steps", 3, "--bucket-mb", 0.0001]
+        runs = [self.train("tiny", *flags, *more, ranks=2) for more in ([], ["--shard-optimizer"])]
+        plain, sharded = (read_safetensors(run.path / "checkpoint.safetensors")[1] for run in runs)
+        self.assertEqual(sharded, plain)
 
 
 @needs_mpi

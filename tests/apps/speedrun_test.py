@@ -69,6 +69,7 @@ class Speedrun(AppTest):
         flags += ["--lr", 0.02, "--bias-lr", 0.005, "--head-lr", 0.05]
         two, one = self.race(*flags, "--batch-size", 3, ranks=2), self.race(*flags, "--batch-size", 6)
         self.assert_close(two.losses(), one.losses(), 1e-3)
+        self.fails(self.start(APP, *SMALL, "--shard-optimizer", ranks=2), "Muon: its state can't be sharded")
 
     def test_a_steady_step_is_one_graph_launch(self):
         if DEVICE != "cuda":

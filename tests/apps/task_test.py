@@ -38,6 +38,8 @@ class Adversarial(AppTest):
         flags = ["--limit-train", 25]
         shared = self.train("adversarial", *flags, "--batch-size", 2, ranks=3)
         self.assert_same_updates(shared, self.train("adversarial", *flags, "--batch-size", 6))
+        sharded = self.train("adversarial", *flags, "--batch-size", 2, "--shard-optimizer", ranks=3)
+        self.assert_same_updates(sharded, shared)
 
     @needs_mpi
     def test_an_empty_batch_is_no_anomaly(self):

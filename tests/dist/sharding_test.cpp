@@ -56,7 +56,7 @@ NamedTensors random_parameters(Device device, Dice& dice) {
   return parameters;
 }
 
-/// Trains in a way that the seed chooses. Returns all that a program could see, by rank 0's count.
+/// Trains in a way that the seed chooses. Returns all that a program could see.
 NamedTensors train_randomly(const std::shared_ptr<dist::Communicator>& job, Device device, int seed,
                             bool is_sharded) {
   Dice dice(seed);
@@ -87,7 +87,7 @@ NamedTensors train_randomly(const std::shared_ptr<dist::Communicator>& job, Devi
   const double max_norm = dice.among({0.0, 1.0});
   for (optim::Optimizer& optimizer : optimizers) optimizer.set_max_grad_norm(max_norm);
   optim::GradScaler scaler(device, {.enabled = dice.one_in(2), .init_scale = 64, .growth_interval = 2});
-  optim::WeightAverage average(parameters, {.decay = 0.5});
+  optim::WeightAverage average({parameters.begin(), parameters.end() - 1}, {.decay = 0.5});
 
   const int first_sharded = dice.between(0, 1), overflowing = dice.between(1, 4);
   NamedTensors seen;

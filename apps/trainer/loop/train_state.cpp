@@ -118,6 +118,9 @@ TrainState::TrainState(const Run& given_run, const std::function<void(nn::Module
     task = recipe.make_task();
     task->prepare(*this);
     add_main_optimizer();
+    for (const Optimization& each : optimizations) {
+      if (run.settings.shard_optimizer) each.optimizer.check_can_shard();
+    }
   });
   replicate();
   for (const auto& [name, parameter] : model().named_parameters()) {
