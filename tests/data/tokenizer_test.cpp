@@ -53,14 +53,11 @@ TEST_CASE("a tokenizer follows its file's settings") {
   CHECK(small_tokenizer(R"({"pre_tokenizer": {"use_regex": false}})").encode("b1") == TokenIds{15});
   CHECK(small_tokenizer(R"({"normalizer": {"type": "NFC"}})").encode("e\u0301") == TokenIds{12});
   CHECK(small_tokenizer(R"({"model": {"ignore_merges": true}})").encode("ba") == TokenIds{16});
-  CHECK(small_tokenizer(R"({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [
-          {"type": "Digits", "individual_digits": true},
-          {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "(?i:S)|a(?=b)"
-}
-},
-          {"type": "ByteLevel", "add_prefix_space": false}]
-}
-})").encode("11ab aa's") == TokenIds{5, 5, 0, 1, 2, 11, 3, 4});
+  const char* sequence = R"json({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+      {"type": "Digits", "individual_digits": true},
+      {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "(?i:S)|a(?=b)"}},
+      {"type": "ByteLevel", "add_prefix_space": false}]}})json";
+  CHECK(small_tokenizer(sequence).encode("11ab aa's") == TokenIds{5, 5, 0, 1, 2, 11, 3, 4});
 }
 
 TEST_CASE("other kinds of tokenizer, and damaged ones, are refused by name") {
