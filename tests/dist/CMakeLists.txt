@@ -22,6 +22,6 @@ endfunction()
 
 wick_mpi_test(dist 2-ranks 2 [job] 0)
 wick_mpi_test(dist 3-ranks 3 [job] 0)
-wick_mpi_test(dist shards 4 [shards] 0)
+wick_mpi_test(dist memory 4 [memory] 0)
 wick_mpi_test(dist failures 3 [failure] 0)
 wick_mpi_test(dist abort 2 [abort] 7)

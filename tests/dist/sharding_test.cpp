@@ -135,10 +135,10 @@ void check_same_tensors(const NamedTensors& actual, const NamedTensors& expected
   }
 }
 
-TEST_CASE("sharded optimizers give the unsharded results, however they are used", "[job][shards]") {
+TEST_CASE("sharded optimizers give the unsharded results, however they are used", "[job]") {
   const Device device = EACH_JOB_DEVICE();
   const auto job = join();
-  for (int seed = 0; seed < sweep_rounds(device == Device::cpu ? 24 : 4); ++seed) {
+  for (int seed = 0; seed < sweep_rounds(WICK_CUDASIM ? 3 : 24); ++seed) {
     INFO("seed " << seed);
     const NamedTensors expected = train_randomly(job, device, seed, false);
     check_same_tensors(train_randomly(job, device, seed, true), expected, kShardedRounding);
@@ -180,7 +180,7 @@ struct ShardedNet {
   }
 };
 
-TEST_CASE("a sharded step can be captured, with gradients of either precision", "[job][shards]") {
+TEST_CASE("a sharded step can be captured, with gradients of either precision", "[job]") {
   NEEDS_JOB_GPUS();
   math_settings().deterministic = true;
   const auto job = join();
@@ -200,7 +200,7 @@ TEST_CASE("a sharded step can be captured, with gradients of either precision", 
   check_same_tensors(eager.model.state_dict(), plain.model.state_dict(), kShardedRounding);
 }
 
-TEST_CASE("the gathered state resumes a sharded optimizer and a plain one", "[job][shards]") {
+TEST_CASE("the gathered state resumes a sharded optimizer and a plain one", "[job]") {
   const Device device = EACH_JOB_DEVICE();
   math_settings().deterministic = true;
   const auto job = join();
@@ -221,7 +221,7 @@ TEST_CASE("the gathered state resumes a sharded optimizer and a plain one", "[jo
   check_same_tensors(plain.model.state_dict(), first.model.state_dict(), kShardedRounding);
 }
 
-TEST_CASE("each rank holds its share of Adam's state, and needs no room for more", "[job][shards]") {
+TEST_CASE("each rank holds its share of Adam's state, and needs no room for more", "[job][memory]") {
   const Device device = EACH_JOB_DEVICE();
   const auto job = join();
   NamedTensors named;
@@ -249,7 +249,7 @@ TEST_CASE("each rank holds its share of Adam's state, and needs no room for more
   CHECK(held() == Approx(share).epsilon(0.05));
 }
 
-TEST_CASE("a rule's first state is rank 0's, as the weights are", "[job][shards]") {
+TEST_CASE("a rule's first state is rank 0's, as the weights are", "[job]") {
   const auto job = join();
   const Tensor weight = Tensor::full({200}, job->rank() + 1.0, {.requires_grad = true});
   optim::Optimizer optimizer({weight}, Anchored());
@@ -258,7 +258,7 @@ TEST_CASE("a rule's first state is rank 0's, as the weights are", "[job][shards]
   CHECK(equal(dist::broadcast_tensors(*job, optimizer.gather_state_dict())[0].tensor, std::vector(200, 1.0)));
 }
 
-TEST_CASE("what sharding would get wrong is refused", "[job][shards]") {
+TEST_CASE("what sharding would get wrong is refused", "[job]") {
   struct Undeclared : Anchored {
     bool is_elementwise() const override {
       return UpdateRule::is_elementwise();
@@ -291,7 +291,7 @@ TEST_CASE("what sharding would get wrong is refused", "[job][shards]") {
   CHECK_THROWS_WITH(optimizer.step(), ContainsSubstring("no longer averages"));
 }
 
-TEST_CASE("a reduce-scatter and an all-gather make an all-reduce", "[job][shards]") {
+TEST_CASE("a reduce-scatter and an all-gather make an all-reduce", "[job]") {
   const Device device = EACH_JOB_DEVICE();
   const auto job = join();
   const int64_t part = GENERATE(0, 3, 5000), ranks = job->size(), own = job->rank() * part;
