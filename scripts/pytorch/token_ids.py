@@ -3,8 +3,8 @@
     cmake --build build --target wick-tokenizer-runner
     python scripts/pytorch/token_ids.py --bin build/bin TEXT... [--models OWNER/NAME,...]
 
-Debian's translated manual pages and fortunes are real text in many scripts. Besides the files, it encodes seeded
-random text, every character, and very long words. It exits with 1 if an id differs.
+Debian's translated manual pages and fortunes are real text in many scripts. Besides the files, it encodes
+seeded random text, every character, and very long words. It exits with 1 if an id differs.
 """
 
 import argparse
@@ -62,7 +62,8 @@ def made_up_texts(file: dict[str, Any], longest_word: int) -> Iterator[tuple[str
     atoms += ["  ", "'s", "'LL", " the", "aaa", "ing", "=" * 40, "thethe" * 15]
     atoms += [token["content"] for token in file["added_tokens"][:20]]
     yield "random", "".join(dice.choices(atoms, k=100_000))
-    # A character that is newer than the installed PCRE2 is no letter to it, as tokenizer.h says. grep uses it too.
+    # A character that is newer than the installed PCRE2 is no letter to it, as tokenizer.h says. So this
+    # leaves out those that grep, which uses the same library, doesn't know.
     letters = [chr(code) for code in range(0x32000) if not 0xD800 <= code < 0xE000]
     lines = "".join(f"{letter}'s a{letter}'s\n" for letter in letters).encode()
     known = subprocess.check_output(["env", "LC_ALL=C.UTF-8", "grep", "-avP", r"\p{Cn}"], input=lines)
