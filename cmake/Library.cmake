@@ -28,11 +28,12 @@ wick_unit(wick channels "^kernels/(channels|batch_norm|epilogue|activation|dropo
 wick_unit(wick other_kernels "^kernels/")
 wick_unit(wick models "^layers/(models/|summary)" LEVEL -O1)
 wick_unit(wick layers "^layers/" LEVEL -O1)
-wick_unit(wick training "^optim/" "^dist/(bucketer|data_parallel)" "^data/(batch_stream|loader|pipeline|sampler|workers)"
+wick_unit(wick training "^optim/" "^dist/(bucket|data_parallel)" "^data/(batch_stream|loader|pipeline|sampler|workers)"
   "^data/images/(framed|trivial_augment)" "^data/formats/(cifar_batch|csv|text_lines)")
 wick_unit(wick lazy_sets "^data/(collate|lazy_dataset|sample_transform)")
 wick_unit(wick data_sets "^data/(dataset|folders/|images/folder)"
   "^data/formats/(cifar|idx|mnist|published|search|text_file)" LEVEL -O1)
+wick_unit(wick text "^data/text/" LEVEL -O2)
 wick_unit(wick onnx_saving "^data/onnx/save/" LEVEL -Og)
 wick_unit(wick decoding "^data/(images/|formats/stored_tensor)")
 wick_unit(wick onnx_operators "^data/onnx/operators/" LEVEL -O1)
@@ -91,6 +92,7 @@ wick_load_lazily(WEBP ON "${WebPDemux_LIBRARY}" ${WebPDemux_INCLUDE_DIR})
 wick_load_lazily(TIFF ON "${TIFF_LIBRARY}" ${TIFF_INCLUDE_DIRS})
 wick_load_lazily(CSV ON "${LibCSV_LIBRARY}" ${LibCSV_INCLUDE_DIR})
 wick_load_lazily(UNICODE ON "${Utf8proc_LIBRARY}" ${Utf8proc_INCLUDE_DIR})
+wick_load_lazily(PCRE2 ON "${PCRE2_LIBRARY}" ${PCRE2_INCLUDE_DIR})
 wick_load_lazily(CUDNN ${WICK_HAS_CUDA} "${CUDNN_LIBRARY}" ${CUDNN_INCLUDE_DIR})
 wick_load_lazily(CUBLAS ${WICK_HAS_CUDA} "${CUDA_cublas_LIBRARY}")
 find_library(WICK_NVRTC_BUILTINS nvrtc-builtins PATHS ${CUDAToolkit_LIBRARY_DIR} NO_DEFAULT_PATH)

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 
-from files import update_error
+from files import read_safetensors, update_error
 from harness import AppTest, cpu_only, main, mpirun, needs_mpi
 
 
@@ -44,6 +44,23 @@ class Ranks(AppTest):
         self.assert_same_run(self.train("tiny", "--max-steps", 3, "--bucket-mb", 0.0001, ranks=2), plain)
         error = update_error(self.train("tiny", "--max-steps", 3, "--bf16-gradients", ranks=2), plain, start)
         self.assertTrue(1e-5 < error < 2e-2, error)
+
+    def test_a_sharded_optimizer_resumes_on_any_ranks_sharded_or_not(self):
+        flags = ["--adam", "--lr", 0.01, "--accumulate", 2, "--limit-train", 96, "--epochs", 1]
+        start, whole = self.train("tiny", "--epochs", 0), self.train("tiny", *flags, "--batch-size", 12)
+        out = self.new_path()
+        for steps, ranks, sharded in [(1, 4, True), (2, 3, True), (3, 1, False), (4, 2, True)]:
+            own = ["--batch-size", 12 // ranks, "--max-steps", steps, *["--shard-optimizer"] * sharded]
+            run = self.train("tiny", *flags, *own, "--resume", out=out, ranks=ranks)
+        self.assert_close(run.losses(), whole.losses(), 1e-4)
+        self.assertLess(update_error(run, whole, start), 1e-3)
+
+    def test_a_sharded_checkpoint_is_the_unsharded_one(self):
+        # The order of each sum is the same with two ranks, so no bit differs.
+        flags = ["--adam", "--precision", "fp16", "--max-steps", 3, "--bucket-mb", 0.0001]
+        runs = [self.train("tiny", *flags, *more, ranks=2) for more in ([], ["--shard-optimizer"])]
+        plain, sharded = (read_safetensors(run.path / "checkpoint.safetensors")[1] for run in runs)
+        self.assertEqual(sharded, plain)
 
 
 @needs_mpi
