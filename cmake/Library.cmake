@@ -9,7 +9,7 @@ set(WICK_FOLDERS kernels core dist optim data layers)
 set(WICK_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 set(WICK_SIMULATES_CUDA ${WICK_CUDASIM})
 configure_file(cmake/config.h.in ${WICK_INCLUDE_DIR}/wick/config.h)
-foreach(name IN LISTS WICK_FOLDERS ITEMS apps tests wick.h)
+foreach(name IN LISTS WICK_FOLDERS ITEMS apps python tests wick.h)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${WICK_INCLUDE_DIR}/wick/${name} SYMBOLIC)
 endforeach()
 

@@ -19,6 +19,7 @@ USES = {
     "data": {"kernels", "core"},
     "layers": {"kernels", "core", "dist"},
     "apps": LIBRARY,
+    "python": LIBRARY | {"apps"},
     "tests": LIBRARY | {"apps"},
 }
 # The trainer's folders. Each may include those before it, and the public headers but for its two ways in.

@@ -28,7 +28,7 @@ endfunction()
 
 # A folder with a CMakeLists.txt of its own registers its tests there. Any other is one test program.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-list(REMOVE_ITEM folders CMakeLists.txt support cudasim)
+list(REMOVE_ITEM folders CMakeLists.txt support cudasim python) # scripts/test-python runs the last.
 foreach(folder IN LISTS folders)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
