@@ -21,4 +21,9 @@ set_target_properties(wick-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DI
 target_link_libraries(wick-python PRIVATE wick::trainer fmt::fmt)
 # Nothing but the module's entry is exported, so that wick's copy of CUDA's runtime never meets PyTorch's.
 target_link_options(wick-python PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
-install(TARGETS wick-python LIBRARY DESTINATION wick COMPONENT python EXCLUDE_FROM_ALL)
+
+if(SKBUILD)
+  include(Wheel.cmake)
+else()
+  file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/wick ${package}/wick SYMBOLIC)
+endif()

@@ -5,6 +5,7 @@
 #include <string>
 
 #include <wick/apps/predict/arrays.h>
+#include <wick/apps/trainer/store/predictor.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 
@@ -30,11 +31,7 @@ Shape checked_shape(const WickArray& array, const HeldArray& wanted) {
   require(array.rank >= 0 && array.rank <= 8 && (array.shape != nullptr || array.rank == 0),
           "the input \"{}\" needs a shape of 0 to 8 sizes", port.name);
   Shape shape(array.shape, array.shape + array.rank);
-  const auto agrees = [](int64_t size, int64_t own) { return own < 0 || size == own; };
-  require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }) &&
-              (!port.has_shape || std::ranges::equal(shape, port.shape, agrees)),
-          "the input \"{}\" must have the shape [{}], in which -1 is any size, but has [{}]", port.name,
-          fmt::join(port.shape, ", "), fmt::join(shape, ", "));
+  trainer::check_shape_for(port, shape);
   check_shape(shape);
   return shape;
 }

@@ -1,29 +1,18 @@
 #include <deque>
 #include <memory>
 #include <new>
-#include <optional>
 #include <stdexcept>
 
 #include <wick/apps/predict/arrays.h>
 #include <wick/apps/predict/predict.h>
-#include <wick/apps/trainer/store/onnx_network.h>
-#include <wick/apps/trainer/store/weights.h>
+#include <wick/apps/trainer/store/predictor.h>
 #include <wick/layers/models/unet.h>
 #include <wick/wick.h>
 
-struct WickPredictor {
-  /// Throws if the model isn't one of pictures.
-  const wick::trainer::Pretrained& pictures() const {
-    if (!pretrained) throw std::invalid_argument(why_no_pictures);
-    return *pretrained;
-  }
+struct WickPredictor : wick::trainer::Predictor {
+  using Predictor::Predictor;
 
-  wick::Device device;
-  std::optional<wick::trainer::Pretrained> pretrained;
-  std::string why_no_pictures;
-  std::function<wick::Tensor(const wick::Tensor&)> model;  ///< Of pictures.
-  std::optional<wick::Graph> graph;                        ///< An ONNX file's.
-  std::deque<wick::predict::HeldArray> inputs, outputs;    ///< Without data.
+  std::deque<wick::predict::HeldArray> input_arrays, output_arrays;  ///< Without data.
 };
 
 struct WickResults {
@@ -61,13 +50,6 @@ WickStatus status_of(const Work& work) noexcept {
   }
 }
 
-Tensor logits_of(const WickPredictor& predictor, const std::function<data::Image(int64_t)>& read) {
-  const data::Dataset picture = data::framed_dataset({read, predictor.pictures().framing},
-                                                     Tensor::zeros({1}, {DType::int64}), {}, {.workers = 0});
-  data::Loader loader(picture, {.transform = predictor.pictures().transform, .device = predictor.device});
-  return predictor.model(loader.next().images);
-}
-
 std::function<data::Image(int64_t)> reader_of(const unsigned char* pixels, int height, int width,
                                               int channels) {
   expect(pixels != nullptr && height > 0 && width > 0 && channels >= 1 && channels <= 4,
@@ -85,44 +67,13 @@ void classify(const WickPredictor* predictor, const std::function<data::Image(in
   expect(count == std::ssize(predictor->pictures().classes),
          "the count of probabilities isn't wick_class_count()");
   expect(!predictor->pictures().segments, "the model segments pictures, so call wick_segment_pixels()");
-  Tensor::wrap(probabilities, {1, count}).copy_(predictor->pictures().scores(logits_of(*predictor, read)));
-}
-
-/// The ports of one of the library's networks.
-std::pair<GraphPort, GraphPort> ports_for(const trainer::ModelCard& card) {
-  const int64_t side = card.framing.size;
-  Shape logits{-1, std::ssize(card.classes)};
-  if (card.segments()) logits.insert(logits.end(), {side, side});
-  return {{"input", DType::float32, {-1, card.framing.channels, side, side}},
-          {"output", DType::float32, logits}};
+  Tensor::wrap(probabilities, {1, count}).copy_(predictor->pictures().scores(predictor->logits(read)));
 }
 
 std::unique_ptr<WickPredictor> open_predictor(const std::string& source, Device device) {
-  const trainer::Weights weights(source, {.quiet = true});
-  auto predictor = std::make_unique<WickPredictor>(WickPredictor{device});
-  if (weights.card_for_predicting().model != trainer::kOnnxModel) {
-    trainer::ModelCard card = weights.own_complete_card();
-    const trainer::TrainedNetwork trained = weights.make_classifier(card, device);
-    predictor->pretrained = pretrained_of(trained.network, card);
-    predictor->model = trained.frozen();
-    predictor->inputs.emplace_back(ports_for(card).first);
-    predictor->outputs.emplace_back(ports_for(card).second);
-    return predictor;
-  }
-  const Graph& graph = predictor->graph.emplace(weights.frozen_graph(device));
-  for (const GraphPort& port : graph.inputs()) predictor->inputs.emplace_back(port);
-  for (const GraphPort& port : graph.outputs()) predictor->outputs.emplace_back(port);
-  try {
-    trainer::ModelCard card = weights.own_complete_card();
-    const trainer::TrainedNetwork trained{
-        predicting_network(weights.onnx_model(), graph, weights.onnx_path, card, device), graph};
-    predictor->pretrained = pretrained_of(trained.network, card);
-    predictor->model = trained.frozen();
-  } catch (const OutOfMemory&) {
-    throw;
-  } catch (const Error& error) {
-    predictor->why_no_pictures = error.what();
-  }
+  auto predictor = std::make_unique<WickPredictor>(trainer::Weights(source, {.quiet = true}), device);
+  for (const GraphPort& port : predictor->inputs()) predictor->input_arrays.emplace_back(port);
+  for (const GraphPort& port : predictor->outputs()) predictor->output_arrays.emplace_back(port);
   return predictor;
 }
 
@@ -139,9 +90,7 @@ WickStatus wick_predictor_open(const char* source, const char* device, WickPredi
     expect(predictor != nullptr, "there is no place for the predictor");
     *predictor = nullptr;
     expect(source != nullptr, "the source is null");
-    const std::string name = device == nullptr ? "" : device;
-    expect(name == "cpu" || name == "cuda", R"(the device must be "cpu" or "cuda")");
-    const Device chosen = name == "cpu" ? Device::cpu : Device::cuda;
+    const Device chosen = trainer::device_named(device == nullptr ? "" : device);
     *predictor = open_predictor(source, chosen).release();
   });
 }
@@ -149,9 +98,9 @@ WickStatus wick_predictor_open(const char* source, const char* device, WickPredi
 void wick_predictor_close(WickPredictor* predictor) { delete predictor; }
 
 int wick_class_count(const WickPredictor* predictor) {
-  return predictor == nullptr || !predictor->pretrained
+  return predictor == nullptr || !predictor->takes_pictures()
              ? 0
-             : static_cast<int>(predictor->pretrained->classes.size());
+             : static_cast<int>(predictor->pictures().classes.size());
 }
 
 const char* wick_class_name(const WickPredictor* predictor, int index) {
@@ -180,26 +129,26 @@ WickStatus wick_segment_pixels(const WickPredictor* predictor, const unsigned ch
   return status_of([&] {
     expect(predictor != nullptr && mask != nullptr, "the predictor or the mask is null");
     expect(predictor->pictures().segments, "the model doesn't segment pictures");
-    const Tensor logits = logits_of(*predictor, reader_of(pixels, height, width, channels));
+    const Tensor logits = predictor->logits(reader_of(pixels, height, width, channels));
     Tensor::wrap(mask, {height, width}, {.dtype = DType::uint8})
         .copy_(models::predicted_mask(logits[0], height, width));
   });
 }
 
 int wick_input_count(const WickPredictor* predictor) {
-  return predictor == nullptr ? 0 : static_cast<int>(predictor->inputs.size());
+  return predictor == nullptr ? 0 : static_cast<int>(predictor->inputs().size());
 }
 
 const WickArray* wick_input(const WickPredictor* predictor, int index) {
-  return predictor == nullptr ? nullptr : array_at(predictor->inputs, index);
+  return predictor == nullptr ? nullptr : array_at(predictor->input_arrays, index);
 }
 
 int wick_output_count(const WickPredictor* predictor) {
-  return predictor == nullptr ? 0 : static_cast<int>(predictor->outputs.size());
+  return predictor == nullptr ? 0 : static_cast<int>(predictor->outputs().size());
 }
 
 const WickArray* wick_output(const WickPredictor* predictor, int index) {
-  return predictor == nullptr ? nullptr : array_at(predictor->outputs, index);
+  return predictor == nullptr ? nullptr : array_at(predictor->output_arrays, index);
 }
 
 WickStatus wick_run(const WickPredictor* predictor, const WickArray* inputs, int count,
@@ -209,13 +158,12 @@ WickStatus wick_run(const WickPredictor* predictor, const WickArray* inputs, int
     *results = nullptr;
     expect(predictor != nullptr && count >= 0 && (inputs != nullptr || count == 0),
            "the predictor or the array of inputs is null");
-    const std::vector<Tensor> tensors =
-        predict::tensors_for(predictor->inputs, {inputs, static_cast<size_t>(count)}, predictor->device);
-    const std::vector<Tensor> outputs =
-        predictor->graph ? predictor->graph->run(tensors) : std::vector{predictor->model(tensors[0])};
+    const std::vector<Tensor> tensors = predict::tensors_for(
+        predictor->input_arrays, {inputs, static_cast<size_t>(count)}, predictor->device());
+    const std::vector<Tensor> outputs = predictor->run(tensors);
     auto made = std::make_unique<WickResults>();
     for (size_t i = 0; i < outputs.size(); ++i)
-      made->arrays.emplace_back(predictor->outputs[i].port(), outputs[i]);
+      made->arrays.emplace_back(predictor->outputs()[i], outputs[i]);
     *results = made.release();
   });
 }

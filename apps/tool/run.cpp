@@ -7,31 +7,16 @@
 #include <wick/apps/trainer/cli/common_flags.h>
 #include <wick/apps/trainer/cli/flag_parser.h>
 #include <wick/apps/trainer/cli/program.h>
+#include <wick/apps/trainer/store/predictor.h>
 #include <wick/apps/trainer/support/paths.h>
 #include <wick/apps/trainer/support/terminal.h>
 #include <wick/core/graph/graph.h>
 #include <wick/core/profiler.h>
 #include <wick/data/formats/npy.h>
-#include <wick/data/onnx/operators/types.h>
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::tool {
 namespace {
-
-/// An array in an input's type. NumPy's defaults are float64 and int64, so whatever keeps its meaning is
-/// converted.
-Tensor converted_for(const GraphPort& input, const data::NamedArray& array) {
-  const Tensor& given = array.tensor;
-  if (is_floating(input.dtype) || array.type == input.declared_type) return given.to(input.dtype);
-  check(!is_floating(given.dtype()), "the input {} is {}, but its array is {}", input.name,
-        input.declared_type, array.type);
-  const onnx::TypeTraits& type = onnx::traits_named(input.declared_type);
-  const Tensor whole = given.to(DType::int64);
-  check(whole.lt(type.least).logical_or(whole.gt(type.most)).any().item() == 0,
-        "the input {} is {}, but its array has numbers outside {} to {}", input.name, type.name, type.least,
-        type.most);
-  return given.to(input.dtype);
-}
 
 /// `np.savez(file, a, b)` names its arrays by their places.
 std::vector<Tensor> read_inputs(const trainer::Invocation& job, const Graph& graph, const std::string& path) {
@@ -47,7 +32,7 @@ std::vector<Tensor> read_inputs(const trainer::Invocation& job, const Graph& gra
       found = std::ranges::find(arrays, fmt::format("arr_{}", inputs.size()), &data::NamedArray::name);
     check(found != arrays.end(), "{} has no array for the input {}: {}; it has {}", path, input.name,
           input.type(), names.empty() ? "none" : names);
-    inputs.push_back(converted_for(input, *found).to(job.device));
+    inputs.push_back(trainer::converted_for(input, found->tensor, found->type).to(job.device));
     arrays.erase(found);
   }
   for (const data::NamedArray& array : arrays)

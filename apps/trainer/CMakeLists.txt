@@ -6,7 +6,7 @@ add_library(wick::trainer ALIAS wick-trainer)
 wick_library_settings(wick-trainer)
 # A program that only predicts links only the first unit, and so needs neither the training loop nor MPI. The second
 # runs at a run's start and an epoch's end. Both are mostly templates of CLI11, JSON and regular expressions.
-wick_unit(wick-trainer predicting "/hub/" "/(pretrained|weights|onnx_network|json|model_card|passwords|paths|terminal)[.]cpp$" LEVEL -Og)
+wick_unit(wick-trainer predicting "/hub/" "/(pretrained|predictor|weights|onnx_network|json|model_card|passwords|paths|terminal)[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer commands "/(cli|datasets|store|support)/" "/app[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer loop ".")
 target_link_libraries(wick-trainer PUBLIC wick::wick

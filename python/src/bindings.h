@@ -14,6 +14,7 @@ namespace nb = nanobind;
 Tensor tensor_from(nb::handle array);
 
 void bind_errors(nb::module_& module);
+void bind_predictor(nb::module_& module);
 void bind_tensor(nb::module_& module);
 
 }  // namespace wick::python

@@ -8,6 +8,7 @@
 #include <array>
 #include <sstream>
 
+#include <wick/apps/trainer/store/predictor.h>
 #include <wick/core/shape.h>
 #include <wick/core/tensor_impl.h>
 #include <wick/kernels/runtime/check.h>
@@ -45,8 +46,16 @@ std::pair<int, int> dlpack_device(Device device) {
   return {nb::device::cuda::value, context().gpu_index()};
 }
 
-/// Shares an array's memory. A GPU's array is first made ready for wick's stream.
-nb::ndarray<nb::ro> shared_array(nb::handle array) {
+/// Another library's array. As the deleter of a storage's owner it keeps that alive, and can be found again.
+struct SharedArray {
+  nb::ndarray<nb::ro> array;
+  bool is_writable;
+
+  void operator()(void* /*unused*/) const {}
+};
+
+/// A GPU's array is first made ready for wick's stream.
+SharedArray shared_array(nb::handle array) {
   nb::object source = nb::borrow(array);
   if (nb::hasattr(array, "__dlpack_device__")) {
     const auto device = nb::cast<std::pair<int, int>>(array.attr("__dlpack_device__")());
@@ -57,8 +66,9 @@ nb::ndarray<nb::ro> shared_array(nb::handle array) {
       source = array.attr("__dlpack__")("stream"_a = stream);
     }
   }
-  nb::ndarray<nb::ro> shared;
-  if (nb::try_cast(source, shared, false)) return shared;
+  if (nb::ndarray<> writable; nb::try_cast(source, writable, false))
+    return {nb::ndarray<nb::ro>(writable), true};
+  if (nb::ndarray<nb::ro> readable; nb::try_cast(source, readable, false)) return {readable, false};
   if (nb::hasattr(array, "__dlpack__")) array.attr("__dlpack__")();  // It raises the array's own reason.
   throw nb::type_error(fmt::format("expected an array, but got {}", nb::inst_name(array).c_str()).c_str());
 }
@@ -84,10 +94,16 @@ nb::object capsule_of(const Tensor& given, std::optional<intptr_t> stream, nb::h
                           [](void* kept) noexcept { delete static_cast<Kept*>(kept); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   const auto [device_type, index] = dlpack_device(tensor.device());
-  nb::ndarray<nb::array_api> array(address, shape.size(), shape.data(), owner, tensor.strides().data(),
-                                   dlpack_type(tensor.dtype()), device_type, index);
-  return array.cast(nb::rv_policy::reference)
-      .attr("__dlpack__")("max_version"_a = max_version, "dl_device"_a = dl_device);
+  const auto exported = [&]<class... Access>() {
+    return nb::cast(nb::ndarray<nb::array_api, Access...>(address, shape.size(), shape.data(), owner,
+                                                          tensor.strides().data(),
+                                                          dlpack_type(tensor.dtype()), device_type, index),
+                    nb::rv_policy::reference);
+  };
+  const auto* origin = std::get_deleter<SharedArray>(storage_of(tensor).owner);
+  const bool is_writable = origin == nullptr || origin->is_writable;
+  const nb::object array = is_writable ? exported.operator()<>() : exported.operator()<nb::ro>();
+  return array.attr("__dlpack__")("max_version"_a = max_version, "dl_device"_a = dl_device);
 }
 
 nb::tuple tuple_of(const Shape& sizes) {
@@ -100,23 +116,24 @@ nb::tuple tuple_of(const Shape& sizes) {
 
 Tensor tensor_from(nb::handle array) {
   if (nb::isinstance<Tensor>(array)) return nb::cast<Tensor>(array);
-  const auto shared = std::make_shared<nb::ndarray<nb::ro>>(shared_array(array));
-  const auto* dtype = std::ranges::find(kDTypes, shared->dtype(), dlpack_type);
+  const SharedArray origin = shared_array(array);
+  const nb::ndarray<nb::ro>& shared = origin.array;
+  const auto* dtype = std::ranges::find(kDTypes, shared.dtype(), dlpack_type);
   if (dtype == kDTypes.end())
     throw nb::type_error(
         "a tensor holds float32, float16, bfloat16, int64, uint8 or bool; convert the array");
-  const int place = shared->device_type();
+  const int place = shared.device_type();
   check(place == nb::device::cpu::value || place == nb::device::cuda_host::value ||
             place == nb::device::cuda::value,
         "the array is neither in the host's memory nor in a CUDA GPU's");
 
-  const Shape shape(shared->shape_ptr(), shared->shape_ptr() + shared->ndim());
+  const Shape shape(shared.shape_ptr(), shared.shape_ptr() + shared.ndim());
   const TensorOptions options{*dtype, place == nb::device::cuda::value ? Device::cuda : Device::cpu};
   check_shape(shape);
   if (count_elements(shape) == 0) return Tensor::empty(shape, options);
 
   // wick's strides are never negative, so such a dimension is viewed from its other end, and then flipped.
-  Shape strides(shared->stride_ptr(), shared->stride_ptr() + shared->ndim());
+  Shape strides(shared.stride_ptr(), shared.stride_ptr() + shared.ndim());
   std::vector<int> reversed;
   int64_t lowest = 0, span = 1;
   for (int dim = 0; dim < std::ssize(shape); ++dim) {
@@ -127,9 +144,9 @@ Tensor tensor_from(nb::handle array) {
     strides[dim] = std::abs(strides[dim]);
     span += (shape[dim] - 1) * strides[dim];
   }
-  char* first = static_cast<char*>(const_cast<void*>(shared->data()));
-  const Tensor memory =
-      Tensor::wrap(first + lowest * static_cast<int64_t>(size_of(*dtype)), {span}, options, shared);
+  char* first = static_cast<char*>(const_cast<void*>(shared.data()));
+  const Tensor memory = Tensor::wrap(first + lowest * static_cast<int64_t>(size_of(*dtype)), {span}, options,
+                                     {nullptr, origin});
   Tensor tensor = restrided(memory, shape, strides);
   return reversed.empty() ? tensor : tensor.flip(reversed);
 }
@@ -143,9 +160,18 @@ void bind_tensor(nb::module_& module) {
            "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", [](const Tensor& self) { return dlpack_device(self.device()); })
       .def_prop_ro("shape", [](const Tensor& self) { return tuple_of(self.shape()); })
-      .def_prop_ro("strides", [](const Tensor& self) { return tuple_of(self.strides()); })
+      .def_prop_ro(
+          "strides", [](const Tensor& self) { return tuple_of(self.strides()); }, "In elements.")
       .def_prop_ro("dtype", [](const Tensor& self) { return to_string(self.dtype()); })
       .def_prop_ro("device", [](const Tensor& self) { return to_string(self.device()); })
+      .def(
+          "to",
+          [](const Tensor& self, const std::string& device) {
+            Tensor moved = self.to(trainer::device_named(device));
+            synchronize(moved.device());  // The source's owner may change it once this returns.
+            return moved;
+          },
+          "device"_a, nb::call_guard<nb::gil_scoped_release>(), "A copy on that device, unless it is there.")
       .def(
           "__repr__", [](const Tensor& self) { return (std::ostringstream() << self).str(); },
           nb::call_guard<nb::gil_scoped_release>());
