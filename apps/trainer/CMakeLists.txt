@@ -7,6 +7,8 @@ wick_library_settings(wick-trainer)
 # A program that only predicts links only the first unit, and so needs neither the training loop nor MPI. The second
 # runs at a run's start and an epoch's end. Both are mostly templates of CLI11, JSON and regular expressions.
 wick_unit(wick-trainer predicting "/hub/" "/(pretrained|predictor|weights|onnx_network|json|model_card|passwords|paths|terminal)[.]cpp$" LEVEL -Og)
+# Apart from this source, the next unit is the same with and without MPI, so those builds share it in a compiler cache.
+wick_unit(wick-trainer launching "/cli/launch[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer commands "/(cli|datasets|store|support)/" "/app[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer loop ".")
 target_link_libraries(wick-trainer PUBLIC wick::wick

@@ -3,7 +3,6 @@
 import ast
 import importlib.metadata
 import shlex
-import shutil
 import subprocess
 import sys
 import unittest
@@ -71,20 +70,23 @@ class Package(ToolTest):
         # In a namespace of its own, the process sees an empty file in the place of each.
         script = "".join(f"mount --bind /dev/null {shlex.quote(str(path))} && " for path in hidden)
         prefix = ["unshare", "--mount", "sh", "-c", script + 'exec "$@"', "sh"]
-        archive = shutil.make_archive(self.new_path(), "gztar", PHOTOS)
         code = """if True:
             import pathlib, sys, wick
             small = dict(model="thin_net", width=2, image_size=20, epochs=1, device="cpu")
             run = wick.train(data=sys.argv[1], nproc=2, **small)
-            print(wick.load(run).predict(sorted(pathlib.Path(sys.argv[2]).glob("*/*"))).shape)
+            print(wick.load(run).predict(sorted(pathlib.Path(sys.argv[1]).glob("*/*"))).shape)
             print(pathlib.Path("/proc/self/maps").read_text())
         """
-        printed = self.python(code, archive, PHOTOS, prefix=prefix)
+        printed = self.python(code, PHOTOS, prefix=prefix)
         self.assertIn(f"({len(list(PHOTOS.glob('*/*')))}, 2)", printed)
         for library in ("openmp/libgomp", "wick.libs/libjpeg", "wick.libs/libwebp"):
             self.assertIn(library, printed)
         doctor = self.spawn([*prefix, BIN / "wick", "doctor", "--device", "cpu"])
-        self.assertRegex(self.succeeds(doctor).stdout, r"libcurl +\d")
+        for path in (PACKAGE / "lazy").iterdir():
+            self.assertIn(
+                f"wick.libs/{path.name.partition('.')[0].removesuffix('demux')}-",
+                self.succeeds(doctor).stdout,
+            )
 
 
 if __name__ == "__main__":
