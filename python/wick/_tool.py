@@ -1,6 +1,6 @@
-"""Starts the `wick` program, which lies beside this file.
+"""Starts the `wick` program.
 
-As a script, it starts the program so that it stops, with a checkpoint, when its parent dies.
+As a script, it runs its arguments as a command that is asked to stop when its parent dies.
 """
 
 import ctypes
@@ -8,18 +8,24 @@ import os
 import signal
 import sys
 
-PROGRAM = __file__.removesuffix("_tool.py") + "wick"
 PR_SET_PDEATHSIG = 1
+
+
+def program() -> str:
+    """It lies beside the extension, which an editable install keeps apart from the Python files."""
+    from wick import _core  # The script runs without the package on its path.
+
+    return _core.__file__.rpartition("/")[0] + "/wick"
 
 
 def main() -> None:
     """The command that pip installs."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execv(PROGRAM, ["wick", *sys.argv[1:]])
+    os.execv(program(), ["wick", *sys.argv[1:]])
 
 
 if __name__ == "__main__":
-    # SIGPIPE stays ignored, so that printing to a dead parent doesn't end it before the checkpoint.
+    # SIGPIPE stays ignored, so that printing to a dead parent doesn't end a run before its checkpoint.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
-    os.execv(PROGRAM, ["wick", *sys.argv[1:]])
+    os.execv(sys.argv[1], sys.argv[1:])

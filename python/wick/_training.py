@@ -88,7 +88,7 @@ def train(**settings: object) -> Run:
 
 def _run_to_end(flags: list[str], relays: list[Relay]) -> tuple[int, bool]:
     """Returns the exit status, and whether the user interrupted."""
-    command = [sys.executable, "-I", "-S", _tool.__file__, "train", *flags]
+    command = [sys.executable, "-I", "-S", _tool.__file__, _tool.program(), "train", *flags]
     with contextlib.ExitStack() as cleanup:
         for relay in relays:
             cleanup.callback(relay.close)
@@ -136,4 +136,4 @@ def _text_of(value: object) -> str:
 
 def _help_text() -> str:
     """Under a launcher's variables, the program would first wait for the other ranks."""
-    return subprocess.check_output([_tool.PROGRAM, "train", "--help"], env={}, text=True)
+    return subprocess.check_output([_tool.program(), "train", "--help"], env={}, text=True)
