@@ -14,7 +14,8 @@ foreach(file IN LISTS files)
 endforeach()
 
 wick_find_sources(sources src)
-nanobind_add_module(wick-python NB_SUPPRESS_WARNINGS NB_DOMAIN wick ${sources})
+# The simulator reads the symbols. A wheel is stripped as it is installed.
+nanobind_add_module(wick-python NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN wick ${sources})
 wick_compile_settings(wick-python)
 # A search path of its own would hide the interpreter's, in which conda has the libstdc++ that its PyTorch needs.
 set_target_properties(wick-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} SKIP_BUILD_RPATH ON)

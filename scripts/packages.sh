@@ -13,7 +13,7 @@ quickstart_packages=(dataset-fashion-mnist)
 lint_packages=(git python3-dev clang-format-19 clang-tidy-19 libomp-19-dev shellcheck)
 lint_python_packages=(ruff==0.14.0 mypy==1.18.2)
 onnx_python_packages=(onnx==1.24.0 onnxruntime==1.32.0)
-wheel_python_packages=(nanobind==3.1.0 auditwheel==6.8.2 patchelf==0.19.3.0)
+wheel_python_packages=(numpy nanobind==3.1.0 auditwheel==6.8.2 patchelf==0.19.3.0)
 disassembler_python_packages=(nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-nvdisasm==13.5.76)
 # From conda-forge, since Debian 12 has only oneDNN 2.6 and Catch2 2.13.
 conda_packages=('onednn=3.13=omp*' catch2=3.4)

@@ -1,4 +1,5 @@
 #include <cxxabi.h>
+#include <dlfcn.h>
 #include <link.h>
 
 #include <cstdlib>
@@ -22,14 +23,12 @@ std::vector<T> read(std::ifstream& file, size_t offset, size_t bytes) {
   return items;
 }
 
-char* load_address() {
-  char* address = nullptr;
-  const auto take_first = [](dl_phdr_info* object, size_t /*size*/, void* result) {
-    *static_cast<char**>(result) = reinterpret_cast<char*>(object->dlpi_addr);
-    return 1;
-  };
-  dl_iterate_phdr(take_first, static_cast<void*>(&address));
-  return address;
+/// The program or the shared library, such as Python's extension, that the simulator is a part of.
+const link_map& own_object() {
+  Dl_info unused{};
+  void* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&own_object), &unused, &object, RTLD_DL_LINKMAP);
+  return *static_cast<const link_map*>(object);
 }
 
 #ifdef __x86_64__
@@ -44,10 +43,11 @@ struct Symbols {
   std::vector<std::span<char>> shared;
 
   Symbols() {
-    std::ifstream file("/proc/self/exe", std::ios::binary);
+    const link_map& object = own_object();
+    std::ifstream file(*object.l_name == 0 ? "/proc/self/exe" : object.l_name, std::ios::binary);
     const Elf64_Ehdr header = read<Elf64_Ehdr>(file, 0, sizeof(Elf64_Ehdr))[0];
     const auto sections = read<Elf64_Shdr>(file, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
-    char* const base = load_address();
+    char* const base = reinterpret_cast<char*>(object.l_addr);
     for (const Elf64_Shdr& section : sections) {
       if (section.sh_type != SHT_SYMTAB) continue;
       const auto names =
