@@ -13,6 +13,7 @@ namespace nb = nanobind;
 /// alive. Only an array with a negative stride is copied. The caller holds the GIL.
 Tensor tensor_from(nb::handle array);
 
+void bind_backend(nb::module_& module);
 void bind_errors(nb::module_& module);
 void bind_tensor(nb::module_& module);
 

@@ -24,3 +24,39 @@ class Tensor:
     def dtype(self) -> str: ...
     @property
     def device(self) -> str: ...
+
+# The torch.compile backend's part, which python/src/backend_call.h and backend_program.h describe.
+
+_Types = list[tuple[list[int], str]]
+_Results = tuple[list[Tensor | None], Recording | None]
+
+def has_operator(name: str, /) -> bool: ...
+
+class Step:
+    def __init__(
+        self,
+        name: str,
+        constants: dict[str, Any],
+        tensors: dict[str, list[int]],
+        given: list[str],
+        results: _Types,
+        /,
+    ) -> None: ...
+    def check(self, values: _Types, /) -> None: ...
+
+class FrozenWeights:
+    def __init__(self, weights: list[Tensor], /) -> None: ...
+
+class Recording:
+    def differentiable(self) -> list[bool]: ...
+    def reads(self) -> list[bool]: ...
+    def backward(self, gradients: list[Any], retain_graph: bool, threads: int, /) -> _Results: ...
+    def record_backward(self, gradients: list[Any], wanted: list[bool], threads: int, /) -> _Results: ...
+
+class Program:
+    def __init__(
+        self, inputs: int, steps: list[Step], outputs: list[int], strides: list[list[int]], /
+    ) -> None: ...
+    def run(
+        self, inputs: list[Any], wanted: list[bool], seed: int, frozen: FrozenWeights | None, threads: int
+    ) -> _Results: ...

@@ -27,10 +27,10 @@ class FirstOutput(torch.nn.Module):
         return next(iter(self.model(**dict(zip(self.names, (first, second), strict=False))).values()))
 
 
-def build(library: str, name: str) -> tuple[Any, dict[str, Any]]:
+def build(library: str, name: str, exportable: bool = True) -> tuple[Any, dict[str, Any]]:
     """A network, and its inputs for a batch of two."""
     if library == "timm":
-        model = timm.create_model(name, exportable=True)
+        model = timm.create_model(name, exportable=exportable)
         return model, {"images": torch.randn(2, *model.pretrained_cfg["input_size"])}
     images = torch.randn(2, 3, 224, 224)
     if library == "torchvision" and name in torchvision.models.list_models(torchvision.models.segmentation):
