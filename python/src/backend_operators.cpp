@@ -42,7 +42,7 @@ Size output_size(const Call& c) {
 }
 
 template <class Size>
-nn::ConvOptionsFor<Size> convolution_options(Call& c) {
+nn::ConvOptionsFor<Size> conv_options(Call& c) {
   const Size padding = !c.holds<std::string>("padding")
                            ? size_named<Size>(c, "padding")
                            : Size(c.get<std::string>("padding") == "same" ? nn::kSame : 0);
@@ -50,7 +50,7 @@ nn::ConvOptionsFor<Size> convolution_options(Call& c) {
 }
 
 Tensor convolve_transposed(Call& c) {
-  const auto [stride, padding, dilation, groups, bias] = convolution_options<nn::Size2>(c);
+  const auto [stride, padding, dilation, groups, bias] = conv_options<nn::Size2>(c);
   return nn::conv_transpose2d(
       c["input"], c["weight"], c.optional("bias"),
       {stride, padding, size_named<nn::Size2>(c, "output_padding"), dilation, groups});
@@ -97,6 +97,9 @@ Tensor normalize_by_root_mean_square(Call& c) {
   Tensor scaled = x * (x.square().mean(dims, true) + eps).rsqrt();
   return (c.has("weight") ? std::move(scaled) * c["weight"] : std::move(scaled)).to(c.dtype());
 }
+
+/// The form that works in place has another name for it.
+Tensor dropouts_input(Call& c) { return c[c.has("self") ? "self" : "input"]; }
 
 Tensor attend(Call& c) {
   return nn::scaled_dot_product_attention(
@@ -220,9 +223,9 @@ std::vector<Operator> layer_rows() {
   using nn::Size2, nn::Size3;
   using enum nn::Interpolation;
   return {
-      WICK_ROW(conv1d, nn::conv1d(c["input"], c["weight"], c.optional("bias"), convolution_options<int>(c))),
-      WICK_ROW(conv2d, nn::conv2d(c["input"], c["weight"], c.optional("bias"), convolution_options<Size2>(c))),
-      WICK_ROW(conv3d, nn::conv3d(c["input"], c["weight"], c.optional("bias"), convolution_options<Size3>(c))),
+      WICK_ROW(conv1d, nn::conv1d(c["input"], c["weight"], c.optional("bias"), conv_options<int>(c))),
+      WICK_ROW(conv2d, nn::conv2d(c["input"], c["weight"], c.optional("bias"), conv_options<Size2>(c))),
+      WICK_ROW(conv3d, nn::conv3d(c["input"], c["weight"], c.optional("bias"), conv_options<Size3>(c))),
       {"conv_transpose2d", convolve_transposed},
       WICK_ROW(linear, nn::linear(c["input"], c["weight"], c.optional("bias"))),
       WICK_ROW(matmul, matmul(c.self(), c["other"])),
@@ -241,13 +244,14 @@ std::vector<Operator> layer_rows() {
                                           c.optional("bias"), c.number("eps")), "cudnn_enable"),
       WICK_ROW(group_norm, normalize_groups(c, c.whole("num_groups")), "cudnn_enabled"),
       // Without running statistics, it always uses the input's.
-      WICK_ROW(instance_norm, normalize_groups(c, c.shape().at(1)), "use_input_stats", "momentum", "cudnn_enabled"),
+      WICK_ROW(instance_norm, normalize_groups(c, c.shape().at(1)), "use_input_stats", "momentum",
+               "cudnn_enabled"),
       {"rms_norm", normalize_by_root_mean_square},
       WICK_ROW(softmax, nn::softmax(converted_self(c), c.small("dim")), "dtype"),
       WICK_ROW(log_softmax, nn::log_softmax(converted_self(c), c.small("dim")), "dtype"),
       {"cross_entropy_loss", cross_entropy_of_labels},
-      WICK_ROW(dropout, nn::dropout(c[c.has("self") ? "self" : "input"], c.number("p"), c.flag("train"))),
-      WICK_ROW(feature_dropout, nn::dropout2d(c[c.has("self") ? "self" : "input"], c.number("p"), c.flag("train"))),
+      WICK_ROW(dropout, nn::dropout(dropouts_input(c), c.number("p"), c.flag("train"))),
+      WICK_ROW(feature_dropout, nn::dropout2d(dropouts_input(c), c.number("p"), c.flag("train"))),
 
       {"max_pool1d", pool<int, nn::max_pool1d>},
       {"max_pool2d", pool<Size2, nn::max_pool2d>},
@@ -287,7 +291,8 @@ std::vector<Operator> element_rows() {
       WICK_ROW(relu6, nn::relu6(c.self())),
       {"hardtanh", hard_tanh},
       WICK_ROW(hardsigmoid, nn::hardsigmoid(c.self())),
-      WICK_ROW(gelu, c.get<std::string>("approximate") == "tanh" ? nn::gelu_tanh(c.self()) : nn::gelu(c.self())),
+      WICK_ROW(gelu, c.get<std::string>("approximate") == "tanh" ? nn::gelu_tanh(c.self())
+                                                                 : nn::gelu(c.self())),
       WICK_ROW(softplus, nn::softplus(c.self(), c.number("beta"), c.number("threshold"))),
       WICK_ROW(rsqrt, c.self().rsqrt()),
       WICK_ROW(square, c.self().square()),
@@ -317,7 +322,8 @@ std::vector<Operator> element_rows() {
       WICK_ROW(amin, c.self().amin(c.ints("dim"), c.flag("keepdim"))),
       WICK_ROW(var, c.self().var(c.ints("dim"), variance_options(c))),
       WICK_ROW(std, c.self().std(c.ints("dim"), variance_options(c))),
-      WICK_ROW(linalg_vector_norm, converted_self(c).norm(c.ints("dim"), c.flag("keepdim"), c.number("ord")), "dtype"),
+      WICK_ROW(linalg_vector_norm, converted_self(c).norm(c.ints("dim"), c.flag("keepdim"), c.number("ord")),
+               "dtype"),
   };
 }
 

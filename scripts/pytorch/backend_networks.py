@@ -62,7 +62,9 @@ def turn_dropout_off(model: nn.Module) -> None:
     """wick's masks are its own. Whole samples are dropped by PyTorch's draws, and so that stays on."""
     for layer in model.modules():
         for key, value in vars(layer).items():
-            if isinstance(value, float) and ("dropout" in key or (key == "p" and isinstance(layer, nn.Dropout))):
+            if isinstance(value, float) and (
+                "dropout" in key or (key == "p" and isinstance(layer, nn.Dropout))
+            ):
                 setattr(layer, key, 0.0)
 
 
@@ -77,7 +79,7 @@ def step_results(model: Any, call: Any, inputs: list[Tensor]) -> list[list[Tenso
 
 
 def largest_error(actual: list[list[Tensor]], expected: list[list[Tensor]]) -> float:
-    """The worst tensor's, as a share of its norm. One that cancels to nothing is held to its group's mean norm."""
+    """The worst tensor's, as a share of its norm. A hundredth of its group's mean norm is added to that."""
     errors = []
     for ours, theirs in zip(actual, expected, strict=True):
         floor = 0.01 * statistics.fmean([float(each.norm()) for each in theirs] or [0])
@@ -86,7 +88,7 @@ def largest_error(actual: list[list[Tensor]], expected: list[list[Tensor]]) -> f
 
 
 def check(library: str, name: str, arguments: argparse.Namespace) -> Row:
-    """Rounding may flip a ReLU or a maximum, which changes gradients by far more. Then other inputs are drawn."""
+    """Rounding may flip a ReLU or a maximum, and so move whole gradients. So there are up to three draws."""
     original, inputs = prepared(library, name, 4)
     inputs = shrunk(original, inputs)
     turn_dropout_off(original)
@@ -105,7 +107,9 @@ def check(library: str, name: str, arguments: argparse.Namespace) -> Row:
         row["passes"] = errors["from_eager"] < TOLERANCE
         if not row["passes"]:  # Where float32 itself is far off, wick may be as far.
             exact = copy.deepcopy(original).double()
-            truth = step_results(exact, exact, [each.double() if each.dim() == 4 else each for each in inputs])
+            truth = step_results(
+                exact, exact, [each.double() if each.dim() == 4 else each for each in inputs]
+            )
             errors |= {"from_float64": largest_error(actual, truth), "eagers": largest_error(expected, truth)}
             row["passes"] = errors["from_float64"] < max(TOLERANCE, 3 * errors["eagers"])
         row["errors"].append({key: float(f"{value:.1e}") for key, value in errors.items()})
@@ -121,7 +125,9 @@ def check(library: str, name: str, arguments: argparse.Namespace) -> Row:
 
 def in_channels_last(model: Any, inputs: list[Tensor]) -> tuple[Any, list[Tensor]]:
     order = torch.channels_last
-    return model.to(memory_format=order), [each.to(memory_format=order) if each.dim() == 4 else each for each in inputs]
+    return model.to(memory_format=order), [
+        each.to(memory_format=order) if each.dim() == 4 else each for each in inputs
+    ]
 
 
 def train(library: str, name: str, arguments: argparse.Namespace) -> Row:
@@ -137,7 +143,9 @@ def train(library: str, name: str, arguments: argparse.Namespace) -> Row:
 
         return step
 
-    return race(stepper(eager), stepper(torch.compile(copy.deepcopy(eager), backend="wick")), arguments.rounds or 3)
+    return race(
+        stepper(eager), stepper(torch.compile(copy.deepcopy(eager), backend="wick")), arguments.rounds or 3
+    )
 
 
 def predict(library: str, name: str, arguments: argparse.Namespace) -> Row:
@@ -155,7 +163,9 @@ def predict(library: str, name: str, arguments: argparse.Namespace) -> Row:
 def summarize(rows: list[Row]) -> None:
     if speedups := [row["speedup"] for row in rows if "speedup" in row]:
         mean = statistics.geometric_mean(speedups)
-        print(f"wick is {mean:.2f} times as fast in the geometric mean, and {min(speedups):.2f} times at least.")
+        print(
+            f"wick is {mean:.2f} times as fast in the geometric mean, and {min(speedups):.2f} times at least."
+        )
     else:
         whole = sum(not row["heavy_in_pytorch"] for row in rows)
         print(f"{whole} of {len(rows)} leave no convolution, product or attention to PyTorch.")
@@ -165,7 +175,9 @@ def summarize(rows: list[Row]) -> None:
 
 def main() -> None:
     tasks = {task.__name__: task for task in (check, train, predict)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=10)

@@ -1,8 +1,8 @@
 """Trains the five recipes in tuned PyTorch, with and without torch.compile(backend="wick").
 
-    python backend_recipes.py updates --data DIR
-    python backend_recipes.py speed --data DIR
-    torchrun --nproc-per-node 2 --master-addr 127.0.0.1 backend_recipes.py updates --data DIR
+python backend_recipes.py updates --data DIR
+python backend_recipes.py speed --data DIR
+torchrun --nproc-per-node 2 --master-addr 127.0.0.1 backend_recipes.py updates --data DIR
 """
 
 import argparse
@@ -75,7 +75,9 @@ def compare_speed(name: str, data: Path) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("task", choices=("updates", "speed"))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))

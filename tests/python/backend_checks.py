@@ -2,7 +2,6 @@
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
-
 from wick.backend import Explanation, rewrite
 
 
@@ -10,7 +9,9 @@ def compiled_with_report(function, **settings):
     """The compiled function, and an explanation that fills as it runs."""
     torch.compiler.reset()
     report = Explanation()
-    return torch.compile(function, backend=lambda module, _: rewrite(module, False, report), **settings), report
+    return torch.compile(
+        function, backend=lambda module, _: rewrite(module, False, report), **settings
+    ), report
 
 
 def assert_close(actual, expected, tolerance=2e-5):

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from backend_checks import compare
 
-# Each is a function of images x and y [N, 4, H, W], filters w [6, 4, 3, 3], a vector v [4] and indices i [N, H].
+# Each takes images x and y [N, 4, H, W], filters w [6, 4, 3, 3], a vector v [4] and indices i [N, H].
 LAYERS = [
     lambda x, w, **_: F.conv2d(x, w, w[:, 0, 0, 0], (2, 1), (1, 2), (1, 2)),
     lambda x, w, **_: F.conv2d(x, w[:, :2, :2], padding="same", groups=2),
@@ -25,7 +25,10 @@ LAYERS = [
     lambda x, y, **_: F.scaled_dot_product_attention(x, y, y, x[:1] @ y[:1].mT, scale=0.3),
     lambda x, y, **_: F.scaled_dot_product_attention(x, y[:, :2], y[:, 2:], x @ y.mT > 0, enable_gqa=True),
     lambda w, i, **_: (F.embedding(i, w.flatten(1)), F.embedding(i, w.flatten(1), padding_idx=-4)),
-    lambda x, v, **_: (F.batch_norm(x, None, None, v, -v, True), F.batch_norm(x[:, :, None], None, None, training=True)),
+    lambda x, v, **_: (
+        F.batch_norm(x, None, None, v, -v, True),
+        F.batch_norm(x[:, :, None], None, None, training=True),
+    ),
     lambda x, y, **_: F.layer_norm(x, x.shape[2:], y[0, 0], y[0, 1], 0.1),
     lambda x, v, **_: (F.group_norm(x, 2, v, -v), F.instance_norm(x, weight=v, eps=0.1)),
     lambda x, y, **_: (F.rms_norm(x, x.shape[2:], y[0, 0]), F.normalize(x)),
@@ -50,10 +53,17 @@ ACTIVATIONS = "silu mish hardswish selu elu celu leaky_relu relu6 hardsigmoid ge
 ELEMENTS = [
     lambda x, **_: [getattr(torch, name)(x) for name in UNARY.split()],
     lambda x, **_: [getattr(F, name)(x * 4) for name in ACTIVATIONS.split()],
-    lambda x, **_: [f(x * x + 0.1) for f in (torch.reciprocal, torch.sqrt, torch.rsqrt, torch.log, torch.log1p)],
+    lambda x, **_: [
+        f(x * x + 0.1) for f in (torch.reciprocal, torch.sqrt, torch.rsqrt, torch.log, torch.log1p)
+    ],
     lambda x, **_: (F.elu(x, 0.3), F.celu(x, 2), F.leaky_relu(x, 0.2), F.softplus(x, 2, 1)),
     lambda x, **_: (F.gelu(x, approximate="tanh"), F.hardtanh(x * 5, 0, 6), F.silu(x + 1, inplace=True)),
-    lambda x, y, **_: (torch.add(x, y, alpha=2), torch.sub(x, 3, alpha=0.5), 1 - x, torch.rsub(x, y, alpha=3)),
+    lambda x, y, **_: (
+        torch.add(x, y, alpha=2),
+        torch.sub(x, 3, alpha=0.5),
+        1 - x,
+        torch.rsub(x, y, alpha=3),
+    ),
     lambda x, y, **_: (x * y, x / (y * y + 1), 2 / x.exp(), x**3, x.exp() ** y, x.addcmul(x, y, value=2)),
     lambda x, y, **_: (x.maximum(y), x.minimum(y), x.clamp(-0.5, 1), x.clamp(max=0), x.clamp_min(0.1)),
     lambda x, y, **_: (torch.where(x > y, x, 0.5), torch.where(x <= 0, x, y), x.masked_fill(y < 0, -1e9)),
@@ -64,8 +74,17 @@ ELEMENTS = [
 ]
 ARRANGEMENTS = [
     lambda x, **_: (x.reshape(-1, 2) + 1, x[:1].squeeze() + 1, x.flatten(1).unflatten(1, (2, -1)) + 1),
-    lambda x, v, **_: (v[:, None, None].expand_as(x) + 1, x.transpose(1, 3).contiguous(), x[0, 0].t().clone()),
-    lambda x, **_: (x[..., 1:-1:2, -1] + 1, x[...] * x.detach(), x.unfold(2, 3, 2) + 1, x.narrow(1, 1, 2) + 1),
+    lambda x, v, **_: (
+        v[:, None, None].expand_as(x) + 1,
+        x.transpose(1, 3).contiguous(),
+        x[0, 0].t().clone(),
+    ),
+    lambda x, **_: (
+        x[..., 1:-1:2, -1] + 1,
+        x[...] * x.detach(),
+        x.unfold(2, 3, 2) + 1,
+        x.narrow(1, 1, 2) + 1,
+    ),
     lambda x, **_: [part + 1 for part in (*x.chunk(3, 1), *x.split([1, 3], 1), *x.unbind(1))],
     lambda x, y, **_: (torch.cat([x, y], -2), torch.stack([x, y], 2), x.repeat(2, 1, 1, 2, 1)),
     lambda x, **_: (x.flip(1, 3), x.roll((1, -2), (2, 3)), x.roll(5), x.tril(1), x.triu(-1)),

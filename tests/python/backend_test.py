@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
+import wick
 from backend_checks import assert_close, compare, compiled_with_report
 from torch import nn
-
-import wick
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +55,14 @@ def test_training_at_changing_sizes_gives_pytorchs_state(order):
     assert_close(train(ours, compiled, sizes), train(theirs, theirs, sizes))
     assert (report.graphs, report.segments, report.in_pytorch) == (2, 2, {})
     assert all(each.grad.stride() == each.stride() for each in ours.parameters())
+
+
+def test_a_model_whose_sizes_and_numbers_are_all_symbols_is_one_segment():
+    ours = Residual()
+    theirs = copy.deepcopy(ours)
+    compiled, report = compiled_with_report(ours, dynamic=True)
+    assert_close(train(ours, compiled, [(4, 8), (5, 6)]), train(theirs, theirs, [(4, 8), (5, 6)]))
+    assert (report.segments, report.in_pytorch) == (1, {})
 
 
 def changes_input(x, y):
@@ -147,6 +154,10 @@ def selects_by_mask(x, y):
     return (x * 2)[y > 0] * 3
 
 
+def takes_sizes_of_float64(x, y):
+    return (x + 1).view_as(y.double().T) * 2
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -164,10 +175,18 @@ def selects_by_mask(x, y):
         is_checkpointed,
         is_mapped,
         selects_by_mask,
+        takes_sizes_of_float64,
     ],
 )
 def test_code_with_side_effects_does_what_it_does_in_pytorch(function):
     compare(function, torch.randn(3, 4), torch.randn(3, 4))
+
+
+def test_one_graph_may_have_sizes_that_depend_on_values():
+    def function(x, y):
+        return (x * 2)[y > 0].sin().sum() * x.exp() * y.max().item()
+
+    assert compare(function, torch.randn(3, 4), torch.randn(3, 4), fullgraph=True).in_wick["exp"] == 1
 
 
 def test_results_share_memory_exactly_where_pytorchs_do():

@@ -23,7 +23,7 @@ def for_pytorch(tensors: list[_core.Tensor | None]) -> tuple[Tensor | None, ...]
 class Outcome:
     results: list[_core.Tensor | None]
     recording: _core.Recording | None
-    # For each of the recording's leaves: PyTorch's tensor, and the detached alias that keeps its memory for wick.
+    # For each of the recording's leaves: PyTorch's tensor, and a detached alias that keeps its memory.
     leaves: list[tuple[Tensor | None, Tensor | None]]
 
 
@@ -31,15 +31,15 @@ Forward = Callable[[list[bool]], Outcome]
 
 
 def run_recorded(forward: Forward, inputs: Sequence[Tensor | None]) -> Any:
-    """Calls `forward` with the flags of the inputs that need gradients, and returns its results in the graph."""
+    """Tells `forward` which inputs need gradients, and returns its results as a part of PyTorch's graph."""
     return WickFunction.apply(forward, list(map(link_to, inputs)), *inputs)
 
 
 def link_to(tensor: Tensor | None) -> Tensor | None:
     """A way for second derivatives to reach an input's place in the graph.
 
-    The input itself could later be changed in place. It would then lead to the node that holds it, and neither
-    would ever be freed.
+    The input itself could later be changed in place. It would then lead to the node that holds it, and
+    neither would ever be freed.
     """
     if tensor is None or not tensor.requires_grad:
         return None
@@ -59,7 +59,10 @@ class WickFunction(torch.autograd.Function):
             return results
         context.set_materialize_grads(False)
         context.recording, context.links = recording, links
-        read = [pair if is_read else (None, None) for pair, is_read in zip(outcome.leaves, recording.reads(), strict=True)]
+        read = [
+            pair if is_read else (None, None)
+            for pair, is_read in zip(outcome.leaves, recording.reads(), strict=True)
+        ]
         # PyTorch then refuses a backward after one of them has been changed in place.
         context.save_for_backward(*(tensor for tensor, _ in read))
         context.aliases = [alias for _, alias in read]
@@ -72,8 +75,8 @@ class WickFunction(torch.autograd.Function):
         saved, recording, threads = context.saved_tensors, context.recording, torch.get_num_threads()
         if addresses_of(context.aliases) != context.addresses:
             raise _core.Error(
-                "the memory of a tensor that backward needs has been freed or moved since forward, as sharding "
-                "does with parameters; keep it until backward"
+                "the memory of a tensor that backward needs has been freed or moved since forward, as "
+                "sharding does with parameters; keep it until backward"
             )
         retains = torch._C._autograd._get_current_graph_task_keep_graph()
         if torch.is_grad_enabled():

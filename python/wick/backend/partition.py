@@ -2,7 +2,7 @@
 
 The other nodes stay as they are. One that has nothing to do with the open segment moves ahead of it, and any
 other ends it. A segment hands over only tensors that share no memory, with the strides that PyTorch would
-have given them. A view that is needed outside it is taken again by PyTorch, so aliases are those of eager code.
+have given them. PyTorch takes again any view that is needed outside, so aliases are those of eager code.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ from wick.backend.tracing import Trace, function_name, is_plain_call, trace_node
 # These look at their first argument's sizes and dtype, and not at its values.
 READS_ONLY_TYPE = {"size", "shape", "numel", "stride", "new_empty", "new_zeros", "new_ones", "new_full"}
 READS_ONLY_TYPE |= {"empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like"}
-# Dynamo doesn't guard against a graph's inputs being views of each other, so this stands for all their memory.
+# In a later call, a graph's inputs may be views of each other. So this stands for the memory of them all.
 ANY_INPUT = 0
 
 
@@ -109,7 +109,9 @@ class Partitioner:
         is_number = isinstance(self.values[node], (int, float, tuple, *SYMBOLIC_TYPES))
         if not is_number or not is_plain_call(node) or tensors_in(self.values[node]):
             return False
-        return not inputs or (function_name(node) in {"item", *READS_ONLY_TYPE} and all(map(is_plain, inputs)))
+        return not inputs or (
+            function_name(node) in {"item", *READS_ONLY_TYPE} and all(map(is_plain, inputs))
+        )
 
     def refusal(self, node: fx.Node, trace: Trace, inputs: list[Tensor]) -> str | None:
         """Why a node whose operations wick has can't join a segment here."""
@@ -146,8 +148,9 @@ class Partitioner:
         if self.open.reads & set(map(memory_of, trace.statistics)):
             self.close(node)
         segment = self.open
+        read = {id(tensor) for operation in trace.operations for tensor in operation.inputs}
         for each in node.all_input_nodes:
-            if each in self.copies and isinstance(self.values[each], Tensor):
+            if each in self.copies and id(self.values[each]) in read:
                 segment.inputs.setdefault(id(self.values[each]), (self.values[each], self.copies[each]))
         segment.nodes.append(node)
         segment.operations += trace.operations
@@ -184,7 +187,9 @@ class Partitioner:
 
     def symbol_nodes(self, symbols: list[Any]) -> tuple[fx.Node, ...]:
         sources = [self.symbols[symbol] for symbol in symbols]
-        return tuple(node if dim is None else self.graph.call_method("size", (node, dim)) for node, dim in sources)
+        return tuple(
+            node if dim is None else self.graph.call_method("size", (node, dim)) for node, dim in sources
+        )
 
     def can_use_stand_in(self, node: fx.Node) -> bool:
         if function_name(node) not in READS_ONLY_TYPE or not is_plain_call(node) or not node.args:
@@ -234,7 +239,11 @@ class Partitioner:
             ended.operations,
             [tensor for tensor, _ in ended.inputs.values()],
             [tensor for tensor, _ in outputs.values()],
-            [place for place, node in enumerate(nodes) if self.freezes and not ended.writes and is_weight(node)],
+            [
+                place
+                for place, node in enumerate(nodes)
+                if self.freezes and not ended.writes and is_weight(node)
+            ],
         )
         with self.graph.inserting_before(call):
             call.target, call.args = segment.run, (self.symbol_nodes(segment.symbols), *nodes)

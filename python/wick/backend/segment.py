@@ -55,11 +55,11 @@ class FrozenCopy:
 
     @staticmethod
     def state_of(weights: list[Tensor]) -> list[tuple[int, int]]:
-        return [(each.data_ptr(), 0 if each.is_inference() else each._version) for each in weights]
+        return [(each.data_ptr(), each._version) for each in weights]
 
 
 class Segment:
-    """Operations that wick runs in one call. `frozen` has the places of the inputs that it may take as constant."""
+    """Operations that wick runs in one call. `frozen` has the places of the inputs that are constant."""
 
     def __init__(
         self, operations: list[Operation], inputs: list[Tensor], outputs: list[Tensor], frozen: list[int]
@@ -86,7 +86,7 @@ class Segment:
     def run(self, numbers: Numbers, *inputs: Tensor) -> Any:
         """`numbers` are the values of its symbols."""
         program, threads = self.program_for(numbers), torch.get_num_threads()
-        # PyTorch's generator decides dropout's masks, so seeding and restoring it work as they do without wick.
+        # PyTorch's generator decides dropout's masks, so it can be seeded and restored as usual.
         seed = int(torch.randint(2**62, (), device="cpu")) if self.draws else 0
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
 
@@ -97,9 +97,11 @@ class Segment:
 
             return run_recorded(forward, inputs)
 
-        if not self.frozen:
+        weights = [inputs[place] for place in self.frozen]
+        # A tensor that was made in inference mode has no version, which would show a change.
+        if not weights or any(map(Tensor.is_inference, weights)):
             return for_pytorch(program.run(for_wick(inputs), [], seed, None, threads)[0])
-        copy = self.frozen_copy([inputs[place] for place in self.frozen])
+        copy = self.frozen_copy(weights)
         copies = dict(zip(self.frozen, copy.tensors, strict=True))
         others = for_wick([None if place in copies else tensor for place, tensor in enumerate(inputs)])
         arrays = [copies.get(place, other) for place, other in enumerate(others)]

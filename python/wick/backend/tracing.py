@@ -134,6 +134,8 @@ def trace_node(node: fx.Node, values: dict[fx.Node, Any]) -> Trace | None:
     inputs, expected = tensors_in((args, kwargs)), tensors_in(example)
     if not is_plain_call(node) or not expected or not all(map(is_plain, inputs + expected)):
         return None
+    if any(None in shape for shape, _ in example_types(inputs + expected)):
+        return None  # A size depends on a tensor's values.
     tracer = Tracer()
     try:
         with tracing_modes(expected[0].fake_mode), tracer:
