@@ -15,6 +15,7 @@ Tensor tensor_from(nb::handle array);
 
 void bind_backend(nb::module_& module);
 void bind_errors(nb::module_& module);
+void bind_predictor(nb::module_& module);
 void bind_tensor(nb::module_& module);
 
 }  // namespace wick::python

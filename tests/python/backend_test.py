@@ -155,7 +155,7 @@ def selects_by_mask(x, y):
 
 
 def takes_sizes_of_float64(x, y):
-    return (x + 1).view_as(y.double().T) * 2
+    return (x + 1).view_as(y.double().T) * y.type_as(x * 2).T
 
 
 @pytest.mark.parametrize(

@@ -148,9 +148,8 @@ class Partitioner:
         if self.open.reads & set(map(memory_of, trace.statistics)):
             self.close(node)
         segment = self.open
-        read = {id(tensor) for operation in trace.operations for tensor in operation.inputs}
         for each in node.all_input_nodes:
-            if each in self.copies and id(self.values[each]) in read:
+            if each in self.copies and isinstance(self.values[each], Tensor):
                 segment.inputs.setdefault(id(self.values[each]), (self.values[each], self.copies[each]))
         segment.nodes.append(node)
         segment.operations += trace.operations
@@ -234,10 +233,12 @@ class Partitioner:
         if not outputs and not ended.writes:
             self.graph.erase_node(call)
             return
-        nodes = [node for _, node in ended.inputs.values()]
+        read = {id(tensor) for operation in ended.operations for tensor in operation.inputs}
+        inputs = [pair for key, pair in ended.inputs.items() if key in read]
+        nodes = [node for _, node in inputs]
         segment = Segment(
             ended.operations,
-            [tensor for tensor, _ in ended.inputs.values()],
+            [tensor for tensor, _ in inputs],
             [tensor for tensor, _ in outputs.values()],
             [
                 place
