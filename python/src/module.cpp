@@ -7,4 +7,5 @@ NB_MODULE(_core, module) {
   module.attr("version") = WICK_VERSION;
   bind_predictor(module);
   bind_tensor(module);
+  bind_backend(module);
 }

@@ -44,11 +44,8 @@ class Package(ToolTest):
             return {name for name in vars(owner) if not name.startswith("_")}
 
         stub = ast.parse((PACKAGE / "_core.pyi").read_text()).body
-        declared = {
-            getattr(node, "name", None) or node.target.id: node
-            for node in stub
-            if not isinstance(node, ast.Import | ast.ImportFrom | ast.Expr)
-        }
+        declared = {node.name: node for node in stub if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+        declared |= {node.target.id: node for node in stub if isinstance(node, ast.AnnAssign)}
         self.assertEqual(declared.keys(), names(wick._core))
         for name, node in declared.items():
             if isinstance(node, ast.ClassDef):
