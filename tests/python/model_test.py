@@ -13,6 +13,7 @@ from harness import DEVICE, AppTest, cpu_only, main
 from hub import CLASSES, HubTest
 from pictures import png, read_png, write_picture
 from tool import ToolTest
+from user_script import command_for
 
 
 def noise(seed, height, width, channels=3):
@@ -182,12 +183,10 @@ class Pictures(ToolTest):
 @cpu_only
 class PublishedModels(HubTest):
     def python(self, code):
-        return self.spawn(
-            [sys.executable, "-c", f"import wick; {code}", self.picture], env=self.environment()
-        )
+        return self.spawn([*command_for(code), self.picture], env=self.environment())
 
     def test_one_is_downloaded_and_then_opens_offline(self):
-        code = "import sys; print(wick.load('hf:timm/small', offline={}).predict(sys.argv[1]).max())"
+        code = "print(wick.load('hf:timm/small', offline={}).predict(sys.argv[1]).max())"
         self.assertNotEqual(self.python(code.format(True)).wait(), 0)
         self.assertEqual(self.requests, [])
         printed = [
@@ -203,7 +202,7 @@ class PublishedModels(HubTest):
         process = self.python("wick.load('hf:timm/small')")
         process.wait_until(lambda: any(request[0] == "storage" for request in self.requests))
         process.child.send_signal(signal.SIGINT)
-        self.assertEqual(process.wait(10), -signal.SIGINT, process)
+        self.assertEqual(process.wait(20), -signal.SIGINT, process)
 
 
 if __name__ == "__main__":

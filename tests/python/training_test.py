@@ -12,6 +12,7 @@ import wick
 from files import Folder
 from harness import ENVIRONMENT, main
 from tool import ToolTest
+from user_script import command_for
 
 SMALL = {"model": "thin_net", "width": 2, "image_size": 20, "batch_size": 6, "epochs": 2, "log_interval": 1}
 
@@ -37,8 +38,8 @@ class Training(ToolTest):
     def start_long_run(self, **more):
         out = self.new_path()
         settings = self.settings(out=str(out), epochs=100_000, schedule="constant", **more)
-        code = f"import wick; print('Finished:', wick.train(**{settings}).finished)"
-        process = self.spawn([sys.executable, "-c", code], out, start_new_session=True)
+        code = f"print('Finished:', wick.train(**{settings}).finished)"
+        process = self.spawn(command_for(code), out, start_new_session=True)
         process.wait_for_steps(2)
         return process
 

@@ -1,7 +1,7 @@
 if(TARGET wick-trainer)
   wick_test_program(trainer .)
   target_link_libraries(wick-test-trainer PRIVATE wick::trainer)
-  if(WICK_CUDASIM)  # The simulator finds kernels only in the program itself, not in a shared library.
+  if(WICK_CUDASIM)  # The simulator finds kernels only in the file that it is linked into.
     target_sources(wick-test-trainer PRIVATE ../../apps/predict/arrays.cpp ../../apps/predict/predict.cpp)
   else()
     target_link_libraries(wick-test-trainer PRIVATE wick::predict)
