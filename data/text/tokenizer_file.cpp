@@ -82,7 +82,7 @@ void check_model(const json& model) {
   check(type == "BPE", "its model is {}, but only byte-level BPE is supported", shown(type));
   for (const char* key : {"byte_fallback", "dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const json& value = part_of(model, key);
-    check(value.is_null() || value == false || value == 0 || value == "",
+    check(value.is_null() || value == false || value == 0 || value == json(""),
           "its model's {} is {}, but only byte-level BPE without that is supported", key, shown(value));
   }
 }

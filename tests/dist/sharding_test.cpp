@@ -259,10 +259,9 @@ TEST_CASE("a rule's first state is rank 0's, as the weights are", "[job]") {
 }
 
 TEST_CASE("what sharding would get wrong is refused", "[job]") {
-  struct Undeclared : Anchored {
-    bool is_elementwise() const override {
-      return UpdateRule::is_elementwise();
-    }  // NOLINT(bugprone-parent-virtual-call)
+  struct Undeclared : optim::UpdateRule {
+    std::string name() const override { return "Undeclared"; }
+    void update(const optim::Update& u) override { u.parameter.sub_(u.gradient / u.gradient.norm()); }
   };
   struct Factored : Anchored {
     NamedTensors initial_state(const Tensor& parameter) const override {
