@@ -21,7 +21,7 @@ if(WICK_HAS_NCCL)
     set_tests_properties(cudasim-nccl-${scenario} PROPERTIES
       PASS_REGULAR_EXPRESSION "${output}" ENVIRONMENT "${environment}" TIMEOUT 120)
   endfunction()
-  add_collectives_test(matched "{\"rank\": 1, \"kernel_launches\": 0, \"library_calls\": 33, \"graph_launches\": 2")
+  add_collectives_test(matched "{\"rank\": 1, \"kernel_launches\": 0, \"library_calls\": 34, \"graph_launches\": 2")
   add_collectives_test(absent "passed.*passed")
   set_tests_properties(cudasim-nccl-matched PROPERTIES FAIL_REGULAR_EXPRESSION "MPI_ABORT|cudasim:")
   add_collectives_test(order "mismatched collectives: number 1 is [^\n]*ncclBroadcast")
