@@ -16,11 +16,11 @@ struct ConvMethod {
   void (*backward)(const ConvGradients&, PixelSink& bias_sums);
 };
 
-extern const ConvMethod kWinogradConv;
-extern const ConvMethod kPointwiseConv;
-extern const ConvMethod kDepthwiseConv;
-extern const ConvMethod kDirectConv;
-extern const ConvMethod kUnfoldedConv;  ///< Takes any shape without groups.
+extern const ConvMethod kWinogradConv;   ///< Takes most 3×3 windows that move a pixel at a time.
+extern const ConvMethod kPointwiseConv;  ///< Takes 1×1 windows that do.
+extern const ConvMethod kDepthwiseConv;  ///< Takes one filter for each channel.
+extern const ConvMethod kDirectConv;     ///< Takes groups and dilation.
+extern const ConvMethod kUnfoldedConv;   ///< Takes any shape without groups.
 
 /// A convolution goes to the first of these that takes it.
 ///
