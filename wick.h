@@ -12,6 +12,7 @@
 #include <wick/core/graph/graph.h>
 #include <wick/core/graph/replay.h>
 #include <wick/core/linalg.h>
+#include <wick/core/ops/head.h>
 #include <wick/core/profiler.h>
 #include <wick/core/random.h>
 #include <wick/core/step_share.h>
@@ -23,6 +24,7 @@
 #include <wick/data/lazy_dataset.h>
 #include <wick/data/loader.h>
 #include <wick/data/text/tokenizer.h>
+#include <wick/data/text/tokens.h>
 #include <wick/data/weights.h>
 #include <wick/dist/data_parallel.h>
 #include <wick/dist/exchange.h>
@@ -31,8 +33,10 @@
 #include <wick/layers/functional.h>
 #include <wick/layers/inference.h>
 #include <wick/layers/init.h>
+#include <wick/layers/key_value_cache.h>
 #include <wick/layers/layers.h>
 #include <wick/layers/models/catalog.h>
+#include <wick/layers/models/gpt2.h>
 #include <wick/layers/models/models.h>
 #include <wick/layers/models/unet.h>
 #include <wick/layers/module_list.h>
@@ -40,6 +44,7 @@
 #include <wick/layers/pools.h>
 #include <wick/layers/recurrent.h>
 #include <wick/layers/resize.h>
+#include <wick/layers/sampling.h>
 #include <wick/layers/sequential.h>
 #include <wick/layers/summary.h>
 #include <wick/optim/grad_scaler.h>

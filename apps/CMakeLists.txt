@@ -13,6 +13,11 @@ wick_app(wick-cifar10-thinnet cifar10_thinnet.cpp)
 wick_app(wick-cifar100-mobilenet cifar100_mobilenet.cpp)
 wick_app(wick-cifar10-speedrun cifar10_speedrun.cpp)
 
+wick_find_sources(gpt2_sources gpt2)
+wick_app(wick-gpt2 ${gpt2_sources})
+wick_join_sources(wick-gpt2)
+target_compile_options(wick-gpt2 PRIVATE $<$<CONFIG:Release>:-Og>)
+
 wick_find_sources(tool_sources tool)
 wick_app(wick-tool ${tool_sources})
 wick_join_sources(wick-tool)

@@ -21,7 +21,7 @@ if(WICK_HAS_CUDA)
 endif()
 if(WICK_HAS_TRAINER)
   list(APPEND headers apps/trainer/app.h apps/trainer/download.h apps/trainer/fit.h apps/trainer/pretrained.h
-       apps/predict/predict.h)
+       apps/trainer/language_model.h apps/predict/predict.h)
 endif()
 
 set(WICK_PUBLIC_HEADERS)

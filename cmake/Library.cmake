@@ -26,11 +26,13 @@ wick_unit(wick products "^kernels/(conv|cudnn|matmul)/")
 wick_unit(wick attention "^kernels/attention/")
 wick_unit(wick channels "^kernels/(channels|batch_norm|epilogue|activation|dropout|pool)/")
 wick_unit(wick other_kernels "^kernels/")
+wick_unit(wick language "^layers/(models/gpt2|key_value_cache|sampling)" LEVEL -O1)
 wick_unit(wick models "^layers/(models/|summary)" LEVEL -O1)
 wick_unit(wick layers "^layers/" LEVEL -O1)
 wick_unit(wick training "^optim/" "^dist/(bucketer|data_parallel)" "^data/(batch_stream|loader|pipeline|sampler|workers)"
   "^data/images/(framed|trivial_augment)" "^data/formats/(cifar_batch|csv|text_lines)")
 wick_unit(wick lazy_sets "^data/(collate|lazy_dataset|sample_transform)")
+wick_unit(wick tokens "^data/text/tokens")
 wick_unit(wick data_sets "^data/(dataset|folders/|images/folder)"
   "^data/formats/(cifar|idx|mnist|published|search|text_file)" LEVEL -O1)
 wick_unit(wick text "^data/text/" LEVEL -O2)

@@ -57,6 +57,8 @@ struct LazyOptions {
   std::vector<std::string> classes;  ///< Optional. A recipe's model is told how many there are.
   /// Optional. The set's checksum covers only this and its first sample, since the rest would take too long.
   uint32_t checksum = 0;
+  /// Promises that all full batches have the same shapes, so that a GPU can replay its steps as a graph.
+  bool same_shapes = false;
 };
 
 using ReadSample = std::function<Sample(int64_t index, Random& random)>;

@@ -41,6 +41,9 @@ struct Loader::State {
   StepDivider steps;
   NamedTensors tensors;  // Those of a set that holds any.
   std::unique_ptr<BatchStream> stream;
+  bool can_stage = false;
+  std::vector<NamedTensors> staged;
+  int64_t staged_begin = 0, staged_end = 0;  // The positions that those are of.
   bool of_images = false;  // Otherwise the rest isn't used.
 
   Tensor images;  // Undefined if there is a stream.
@@ -48,6 +51,7 @@ struct Loader::State {
   AssembleBatch kernel;  // With the arguments that all batches share.
 
   void prepare_images(const Dataset& dataset, const LoaderOptions& options);
+  bool is_staged() const { return position.value() >= staged_begin && position.value() < staged_end; }
   NamedTensors next_tensors(kernels::BatchOrder batch) const;
 };
 
@@ -70,7 +74,13 @@ void Loader::State::prepare_images(const Dataset& dataset, const LoaderOptions& 
 }
 
 NamedTensors Loader::State::next_tensors(kernels::BatchOrder batch) const {
-  NamedTensors drawn = stream ? stream->take_tensors(position.value()) : NamedTensors();
+  NamedTensors drawn;
+  if (is_staged()) {
+    drawn = staged[(position.value() - staged_begin) / batch.global_samples];
+    for (auto& [name, tensor] : drawn) tensor = tensor.clone();  // The program may keep its batch.
+  } else if (stream) {
+    drawn = stream->take_tensors(position.value());
+  }
   batch.start = position.take(batch.global_samples);
   for (const auto& [name, stored] : tensors) drawn.push_back({name, gather(stored, batch)});
   return drawn;
@@ -97,6 +107,7 @@ Loader::Loader(const Dataset& dataset, const LoaderOptions& options) {
           "is a set of tensors");
     if (dataset.lazy()) {
       state_->stream = std::make_unique<BatchStream>(dataset, sampler, options);
+      state_->can_stage = dataset.lazy()->options.same_shapes;
     } else {
       state_->tensors = dataset.to(options.device).tensors();
     }
@@ -115,7 +126,27 @@ Loader::Epoch Loader::epoch(int64_t number) {
 
 const Sampler& Loader::sampler() const { return state_->sampler; }
 
-bool Loader::capturable() const { return !state_->stream; }
+bool Loader::capturable() const { return !state_->stream || state_->is_staged(); }
+
+bool Loader::can_stage() const { return state_->can_stage; }
+
+void Loader::stage(int64_t ahead) {
+  check(can_stage() && !context().capturing(), "loader: it stages only a lazy set with same_shapes, outside a capture");
+  State& state = *state_;
+  const int64_t full = sampler().global_samples(0);
+  if (ahead == 0) state.staged_begin = state.staged_end = position();
+  check(state.staged_end == position() + ahead * full && sampler().global_samples(state.staged_end) == full,
+        "loader: batch {} isn't full, or isn't the next to be staged", ahead);
+  const NamedTensors batch = state.stream->take_tensors(state.staged_end);
+  if (ahead == std::ssize(state.staged)) state.staged.push_back(batch);
+  for (const auto& [name, place] : state.staged[ahead]) {
+    const Tensor& given = tensor_named(batch, name);
+    check(given.shape() == place.shape(), "loader: the set promises same_shapes, but \"{}\" is {} after {}", name,
+          given.shape(), place.shape());
+    if (!given.is(place)) place.copy_(given);
+  }
+  state.staged_end += full;
+}
 
 int64_t Loader::position() const { return state_->position.value(); }
 
@@ -124,6 +155,7 @@ void Loader::begin_epoch(int64_t number, int64_t position) {
   state_->epoch.set(number);
   state_->position.set(position);
   state_->steps = {};
+  state_->staged_end = 0;
   std::vector<int64_t> order = sampler().order(number);
   copy_bytes(state_->order.data(), state_->order.device(), order.data(), Device::cpu, state_->order.nbytes());
   if (state_->stream) state_->stream->begin_epoch(number, std::move(order));

@@ -97,7 +97,7 @@ def slimmed(name: str, path: str, scratch: Path) -> Path:
 
 def pack_programs(source: Path, archive: tarfile.TarFile) -> None:
     others = [
-        program for kind in ("cifar*", "test-*", "bench") for program in sorted(source.glob(f"wick-{kind}"))
+        program for kind in ("cifar*", "gpt2", "test-*", "bench") for program in sorted(source.glob(f"wick-{kind}"))
     ]
     # The fuzzer of file readers has no use for a GPU.
     programs = [source / "wick-mnist", *(program for program in others if program.name != "wick-test-fuzz")]
@@ -139,7 +139,7 @@ def pack(contents: Contents, folder: Path) -> None:
         draft = Path(scratch) / "bundle"
         draft.mkdir()
         write_archive(contents, draft / ARCHIVE)
-        for script in ("gpu-check", "gpu_bundle.py"):
+        for script in ("gpu-check", "gpu_bundle.py", "gpt2_runs.py", "gpt2_scaling.py"):
             shutil.copy(Path(__file__).with_name(script), draft)
         shutil.copytree(
             Path(__file__).with_name("pytorch"),

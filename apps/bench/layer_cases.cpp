@@ -6,6 +6,7 @@
 #include <wick/apps/bench/verify.h>
 #include <wick/apps/bench/workload.h>
 #include <wick/core/ops/attention.h>
+#include <wick/core/ops/head.h>
 #include <wick/core/ops/resize.h>
 #include <wick/kernels/runtime/check.h>
 #include <wick/layers/functional.h>
@@ -228,6 +229,17 @@ Workload loss(const Shape& shape, const Setting& setting) {
   return {call, {{{"loss"}, bytes_of(x)}, {{"loss_gradient"}, 2 * bytes_of(x)}}};
 }
 
+/// Few features keep the products beside the loss short.
+Workload linear_loss(const Shape& shape, const Setting& setting) {
+  const Shape sizes = setting.sized(shape);
+  const Tensor labels = Tensor::ones({sizes[0]}, {DType::int64, setting.device});
+  const Differentiated call({setting.random({sizes[0], 8}), setting.random({sizes[1], 8})}, [labels](const Inputs& in) {
+    return nn::linear_cross_entropy(in[0], in[1], labels, {.reduction = nn::Reduction::sum});
+  });
+  call.check_against([](const Inputs& in) { return -plain_softmax(nn::linear(in[0], in[1])).select(1, 1).log().sum(); });
+  return {call, {{{"loss_in_place"}, 2 * static_cast<double>(sizes[0] * sizes[1] * size_of(setting.dtype))}}};
+}
+
 }  // namespace
 
 void add_layer_cases(std::vector<Case>& cases) {
@@ -277,6 +289,7 @@ void add_layer_cases(std::vector<Case>& cases) {
   add("loss/mnist", loss, Shape{64, 10});
   add("loss/cifar100-ddp", loss, Shape{64, 100});
   add("loss/large", loss, Shape{16384, 1000});
+  cases.push_back({"linear_loss/gpt2", {"forward"}, std::bind_front(linear_loss, Shape{512, 50257})});
   cases.push_back({"probabilities/mnist", {"forward"}, std::bind_front(probability_check, Shape{64, 784})});
 }
 

@@ -8,6 +8,7 @@ int train(int argc, const char* const* argv);
 int check_data(int argc, const char* const* argv);
 int eval(int argc, const char* const* argv);
 int predict(int argc, const char* const* argv);
+int generate(int argc, const char* const* argv);
 int convert(int argc, const char* const* argv);
 int run(int argc, const char* const* argv);
 int show(int argc, const char* const* argv);

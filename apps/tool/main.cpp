@@ -19,6 +19,7 @@ constexpr Command kCommands[] = {
     {"data", "Checks an image folder without training on it", wick::tool::check_data},
     {"eval", "Scores a model on a test set, class by class", wick::tool::eval},
     {"predict", "Names pictures' classes or estimates, or writes their masks", wick::tool::predict},
+    {"generate", "Goes on with a text, as a language model would", wick::tool::generate},
     {"convert", "Converts weights between safetensors and PyTorch's format", wick::tool::convert},
     {"run", "Runs an ONNX model on named arrays", wick::tool::run},
     {"show", "Lists an ONNX model's inputs, outputs, operators and arithmetic", wick::tool::show},

@@ -8,6 +8,7 @@ wick_library_settings(wick-trainer)
 # runs at a run's start and an epoch's end. Both are mostly templates of CLI11, JSON and regular expressions.
 wick_unit(wick-trainer predicting "/hub/" "/(pretrained|weights|onnx_network|json|model_card|passwords|paths|terminal)[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer commands "/(cli|datasets|store|support)/" "/app[.]cpp$" LEVEL -Og)
+wick_unit(wick-trainer language "/language_model[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer loop ".")
 target_link_libraries(wick-trainer PUBLIC wick::wick
   PRIVATE CLI11::CLI11 LibMD::LibMD fmt::fmt nlohmann_json::nlohmann_json)

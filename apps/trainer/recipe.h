@@ -35,6 +35,7 @@ namespace wick::trainer {
 ///     train_metrics, test_metrics     The same for the latest epoch
 ///     held_out                        "test", or "validation" if that set scores the epochs
 ///     seconds                         Since the run began
+///     speed                           Since the last step's line, such as "950 images/s"
 struct Lines {
   std::string start;  ///< Before a run.
   std::string step;   ///< Every --log-interval updates. Without it, a plain progress line stands in.
@@ -110,6 +111,11 @@ struct Recipe {
   int64_t frozen_epochs = 0;
   /// Gives weights or lengths for the samples of the training set, by which its epochs are drawn.
   std::function<data::Selection(const data::Dataset& train_set)> selection;
+  /// Further files for the run's folder, by name, which are written with its weights. One without contents is
+  /// removed instead.
+  std::map<std::string, std::string> files;
+  /// Words the lines' `speed`, given all ranks' samples a second.
+  std::function<std::string(double samples)> describe_speed;
 
   /// A run's copy of the task.
   std::shared_ptr<Task> make_task() const {

@@ -108,9 +108,9 @@ class Pass final : public Gradients {
     return inputs_[input]->leaf && inputs_[input]->leaf->gradient.is(target);
   }
 
-  Tensor take_gradient_so_far(int input, DType dtype, Layout layout) {
+  Tensor take_gradient_so_far(int input, DType dtype, Layout layout, bool may_be_shared) {
     Tensor& sum = pending_[inputs_[input].get()].sum;
-    const bool fits = !options_.create_graph && sum.defined() && is_exclusive(sum) && sum.dtype() == dtype &&
+    const bool fits = !options_.create_graph && sum.defined() && (may_be_shared || is_exclusive(sum)) && sum.dtype() == dtype &&
                       sum.is_contiguous(layout);
     return fits ? std::exchange(sum, {}) : Tensor();
   }
@@ -288,8 +288,8 @@ bool is_leaf_gradient(int input, const Tensor& target) {
   return running_pass()->is_leaf_gradient(input, target);
 }
 
-Tensor take_gradient_so_far(int input, DType dtype, Layout layout) {
-  return running_pass()->take_gradient_so_far(input, dtype, layout);
+Tensor take_gradient_so_far(int input, DType dtype, Layout layout, bool may_be_shared) {
+  return running_pass()->take_gradient_so_far(input, dtype, layout, may_be_shared);
 }
 
 bool in_backward() { return running_pass() != nullptr; }

@@ -87,7 +87,7 @@ bool is_leaf_gradient(int input, const Tensor& target);
 
 /// Takes away the sum that other uses have given the running node's input so far, if a kernel can add to it
 /// in place: it is dense with these options, and nothing else sees it. The caller must give it back with
-/// add().
-Tensor take_gradient_so_far(int input, DType dtype, Layout layout);
+/// add(). With `may_be_shared` others may see it, so unless it is exclusive the kernel must write elsewhere.
+Tensor take_gradient_so_far(int input, DType dtype, Layout layout, bool may_be_shared = false);
 
 }  // namespace wick::autograd

@@ -36,6 +36,24 @@ Tensor planned_heads(const Shape& shape, const Tensor& like) {
   return planned(shape, strides, like.dtype(), like.device());
 }
 
+/// If the queries, keys and values are the thirds of one dense tensor, as after a joint projection, their
+/// gradients are the thirds of another. The split's backward then has nothing to copy.
+Tensors joined_gradients(const Tensors& in) {
+  const auto offset = [&](int input) { return TensorImpl::shared(in[input])->offset; };
+  const int64_t step = offset(1) - offset(0);
+  for (int i = 1; i < 3; ++i) {
+    if (&storage_of(in[i]) != &storage_of(in[0]) || in[i].shape() != in[0].shape() ||
+        in[i].strides() != in[0].strides() || offset(i) != offset(0) + i * step || step <= 0)
+      return {};
+  }
+  Shape shape = in[0].shape();
+  Shape strides = in[0].strides();
+  shape.push_back(3);
+  strides.push_back(step);
+  const Tensor whole = planned_like(restrided(in[0], shape, strides), in[0].dtype());
+  return has_strides(whole, strides) ? allocate(whole).unbind(-1) : Tensors();
+}
+
 kernels::Heads as_heads(const Tensor& tensor) {
   const auto stride = [&](int dim) { return tensor.size(dim) == 1 ? 0 : tensor.strides()[dim]; };
   return {tensor.data(), stride(0), stride(1), stride(2)};
@@ -130,8 +148,10 @@ struct Attend {
                      autograd::Gradients& inputs) const {
     const kernels::Attention op = kernel_for(in, output);
     const Tensor given = with_strides(gradient, output.strides());
-    Tensors results(4);
-    for (int i = 0; i < 3; ++i) {
+    const bool is_broadcast = op.batch != in[0].size(0) || op.heads != in[0].size(1);
+    Tensors results = is_broadcast ? Tensors() : joined_gradients(in);
+    results.resize(4);
+    for (int i = 0; i < 3 && !results[i].defined(); ++i) {
       results[i] =
           planned_heads({op.batch, i == 0 ? op.heads : op.key_heads, in[i].size(2), in[i].size(3)}, in[i]);
       allocate(results[i]);

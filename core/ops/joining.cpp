@@ -71,6 +71,18 @@ struct Split {
     }
     return pieces;
   }
+  /// The dense tensor of which the gradients are the pieces already, if there is one.
+  Tensor whole_of(const Tensors& gradients, const Shape& whole) const {
+    const Shape strides = dense_strides(whole);
+    int64_t offset = TensorImpl::shared(gradients[0])->offset;
+    for (const Tensor& piece : gradients) {
+      if (&storage_of(piece) != &storage_of(gradients[0]) || piece.numel() == 0 || !has_strides(piece, strides) ||
+          TensorImpl::shared(piece)->offset != offset)
+        return {};
+      offset += piece.size(dim) * strides[dim];
+    }
+    return restrided(gradients[0], whole, strides);
+  }
   autograd::BackwardOfOutputs derivative(const Record& record) const {
     return [*this, whole = record.inputs[0].shape(), like = record.inputs[0].options()](
                Tensors gradients, autograd::Gradients& inputs) {
@@ -79,7 +91,8 @@ struct Split {
         piece[dim] = sizes[i];
         if (!gradients[i].defined()) gradients[i] = Tensor::zeros(piece, like);
       }
-      inputs.add(0, cat(gradients, dim));
+      Tensor joined = grad_enabled() ? Tensor() : whole_of(gradients, whole);
+      inputs.add(0, joined.defined() ? std::move(joined) : cat(gradients, dim));
     };
   }
 };

@@ -1,6 +1,7 @@
 // The normalizations whose statistics belong to one sample.
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include <wick/core/autocast.h>
 #include <wick/core/engine/node.h>
@@ -96,10 +97,12 @@ struct NormalizeSamples {
       if (grad_enabled()) return differentiate_with_operations(op, x(), w(), gradient, inputs);
       const Tensor dy = gradient.contiguous();
       // Where a residual path has left a gradient already, adding to it here saves a pass of its own.
-      Tensor dx =
-          inputs.wanted(0) ? autograd::take_gradient_so_far(0, op.dtype, Layout::contiguous) : Tensor();
-      kernels::GroupNormGradient backward{op, dy.data(), dx.defined(), channel_target(inputs, 1),
-                                          channel_target(inputs, 2)};
+      // A weight's gradient in the background may still be reading that one, which then stays as it is.
+      Tensor so_far =
+          inputs.wanted(0) ? autograd::take_gradient_so_far(0, op.dtype, Layout::contiguous, true) : Tensor();
+      kernels::GroupNormGradient backward{op, dy.data(), so_far.defined(), channel_target(inputs, 1),
+                                          channel_target(inputs, 2), data_or_null(so_far)};
+      Tensor dx = so_far.defined() && is_exclusive(so_far) ? std::exchange(so_far, {}) : Tensor();
       if (inputs.wanted(0) && !dx.defined()) dx = Tensor::empty(x->shape(), {op.dtype, dy.device()});
       backward.forward.input = x->data();
       backward.forward.weight = w->data<float>();

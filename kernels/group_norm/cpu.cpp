@@ -178,7 +178,7 @@ void differentiate_slab(const GroupNormGradient& op, const Slab& slab, ChannelTe
       slab.set(weighted, group, static_cast<float>(found.weighted));
     });
   }
-  Reader earlier(norm.dtype, op.accumulate ? norm.output : nullptr);
+  Reader earlier(norm.dtype, op.accumulate ? op.gradient_so_far() : nullptr);
   Writer output(norm.dtype, norm.output, 0);
   slab.for_each_run([&](Run run) {
     alignas(64) float scaled[kRun];

@@ -75,8 +75,9 @@ void differentiate_row(const GroupNormGradient& op, VectorTeam team, int64_t row
   const float weighted = team.sum([=](int j) { return scaled(j) * standard(j); }) * each;
   const auto gradient = [=](int j) { return group_gradient(scaled(j), standard(j), plain, weighted, scale); };
   T* dx = static_cast<T*>(norm.output) + start;
+  const T* so_far = static_cast<const T*>(op.gradient_so_far()) + start;
   if (op.accumulate)
-    return team.each([=](int j) { dx[j] = convert<T>(convert<float>(dx[j]) + gradient(j)); });
+    return team.each([=](int j) { dx[j] = convert<T>(convert<float>(so_far[j]) + gradient(j)); });
   team.each([=](int j) { dx[j] = convert<T>(gradient(j)); });
 }
 

@@ -169,7 +169,7 @@ __global__ void __launch_bounds__(kBlock, kColumnBlocks)
     bool is_last_pass = false;
     auto pass = team.passes([&]<int N>(RowPiece<N> piece) {
       auto held = GradientPiece<T, N>::read(op, piece.index);
-      if (op.accumulate && (is_last_pass || piece.stays)) held.dx_so_far = piece.template of<T>(norm.output);
+      if (op.accumulate && (is_last_pass || piece.stays)) held.dx_so_far = piece.template of<T>(op.gradient_so_far());
       return held;
     });
     const float mean = team.has_row() ? norm.mean[team.row()] : 0;
@@ -277,7 +277,7 @@ void GroupNormGradient::cuda(const Stream& stream) const {
   if (forward.channels() == 0) return;
   const int64_t rows = forward.samples * forward.pixels;
   const bool wants_input = forward.output != nullptr && rows > 0;
-  const bool wide = allows_packs(forward) && aligned(forward.values(), output_gradient);
+  const bool wide = allows_packs(forward) && aligned(forward.values(), output_gradient, addend);
   with_floating_type(forward.dtype, [&]<class T>() {
     const auto teams = teams_for<GradientTeams<T>>(forward, wide);
     if (wants_input && wants_parameters() && wide && forward.pixels == 1 && forward.groups == 1 &&
@@ -292,7 +292,7 @@ void GroupNormGradient::cuda(const Stream& stream) const {
     }
     if (!wants_input) return;
     launch(group_norm_gradient_kernel<T>, teams.blocks(), kBlock, 0, stream,
-           GroupNormGradient{forward, output_gradient, accumulate}, teams, share_of(forward), nullptr);
+           GroupNormGradient{forward, output_gradient, accumulate, {}, {}, addend}, teams, share_of(forward), nullptr);
   });
 }
 

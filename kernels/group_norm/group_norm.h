@@ -48,7 +48,9 @@ struct GroupNormGradient {
   const void* output_gradient;
   bool accumulate = false;  ///< Add to that output. Otherwise it is never read.
   ChannelTarget weight_gradient{}, bias_gradient{};
+  const void* addend = nullptr;  ///< What `accumulate` adds to, if that isn't the output itself.
 
+  WICK_HOST_DEVICE const void* gradient_so_far() const { return addend != nullptr ? addend : forward.output; }
   bool wants_parameters() const { return weight_gradient.data != nullptr || bias_gradient.data != nullptr; }
 
   void cpu() const;

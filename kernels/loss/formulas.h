@@ -32,12 +32,17 @@ WICK_HOST_DEVICE float smoothed_loss(const Classification& batch, float own, flo
   return batch.smoothing > 0 ? (batch.smoothing - 1) * own - batch.smoothing * mean : -own;
 }
 
-/// Stores what a row has given, and reports its label if that is out of range.
+/// Reports a label that is out of range.
+WICK_HOST_DEVICE void check_label(const Classification& batch, int64_t label, FaultWord* fault) {
+  if (!counts(batch, label) && label != batch.ignored_label)
+    *fault = make_fault(Fault::bad_label, label, batch.classes);
+}
+
+/// Stores what a row has given, and checks its label.
 WICK_HOST_DEVICE void store_row(const Loss& op, int64_t row, int64_t label, const Normalizer& normalize,
                                 const LossSums& sums) {
   const Classification& batch = op.batch;
-  if (sums.counted == 0 && label != batch.ignored_label)
-    *op.fault = make_fault(Fault::bad_label, label, batch.classes);
+  check_label(batch, label, op.fault);
   if (op.each != nullptr) op.each[row] = static_cast<float>(sums.loss);
   if (!batch.logits) return;
   batch.normalizers[2 * row] = normalize.largest;
@@ -49,6 +54,13 @@ WICK_HOST_DEVICE Normalizer stored_normalizer(const Classification& batch, int64
 }
 
 template <class T, class Team>
+WICK_HOST_DEVICE float counted_loss(const Classification& batch, const Team& team, const T* scores, int64_t label,
+                                    const Normalizer& normalize) {
+  const float total = batch.smoothing > 0 ? team.sum([=](int j) { return normalize(scores[j]); }) : 0;
+  return smoothed_loss(batch, normalize(scores[label]), total / static_cast<float>(batch.classes));
+}
+
+template <class T, class Team>
 WICK_HOST_DEVICE LossSums loss_row(const Loss& op, const Team& team, int64_t row) {
   const Classification& batch = op.batch;
   const int64_t label = batch.labels[row];
@@ -57,12 +69,11 @@ WICK_HOST_DEVICE LossSums loss_row(const Loss& op, const Team& team, int64_t row
   if (counts(batch, label)) {
     const T* scores = static_cast<const T*>(batch.scores) + row * batch.classes;
     if (batch.logits) normalize = Normalizer::of(team, scores);
-    const float total = batch.smoothing > 0 ? team.sum([=](int j) { return normalize(scores[j]); }) : 0;
     const float own = convert<float>(scores[label]);
     const auto beats = [=](int j) {
       return beats_label(convert<float>(scores[j]), j, own, static_cast<int>(label)) ? 1.0F : 0.0F;
     };
-    sums = {smoothed_loss(batch, normalize(own), total / static_cast<float>(batch.classes)),
+    sums = {counted_loss(batch, team, scores, label, normalize),
             op.loss_and_correct != nullptr && team.sum(beats) == 0 ? 1 : 0, 1};
   }
   store_row(op, row, label, normalize, sums);
@@ -81,10 +92,15 @@ WICK_HOST_DEVICE void finish(const Loss& op, LossSums all) {
 
 /// The gradients of one row's scores. As it is made by default, it gives zeros for probabilities of zero.
 struct ScoreGradient {
+  WICK_HOST_DEVICE static ScoreGradient of(const Classification& batch, float factor, int64_t label) {
+    const float spread = batch.smoothing / static_cast<float>(batch.classes);
+    return {factor, static_cast<int>(label), 1 - batch.smoothing + spread, spread};
+  }
   WICK_HOST_DEVICE static ScoreGradient of(const LossGradient& op, int64_t row, int64_t label) {
-    const float spread = op.batch.smoothing / static_cast<float>(op.batch.classes);
-    return {op.loss_gradient[op.per_row ? row : 0] / *op.divisor, static_cast<int>(label),
-            1 - op.batch.smoothing + spread, spread};
+    return of(op.batch, op.loss_gradient[op.per_row ? row : 0] / *op.divisor, label);
+  }
+  WICK_HOST_DEVICE static ScoreGradient of(const LossInPlace& op, int64_t row, int64_t label) {
+    return of(op.batch, op.factors != nullptr ? op.factors[row] : 1, label);
   }
 
   /// For scores that are log-probabilities already, `probability` is 0.

@@ -56,4 +56,20 @@ struct LossGradient {
   void cuda(const Stream& stream) const;
 };
 
+/// Each row's loss, and its logits' gradient in their place. A row is still in the cache for that, so memory
+/// is read once and written once.
+struct LossInPlace {
+  static constexpr const char* name = "loss_in_place";
+  Classification batch;  ///< Of logits, with a stride of 1. It needs no normalizers.
+  /// What lies between two rows is neither read nor written. On a GPU, it is a multiple of 16 bytes.
+  int64_t row_stride;
+  float* each;
+  void* gradient;        ///< The batch's scores, or null for the losses alone.
+  const float* factors;  ///< The gradient of each row's loss, or null for ones.
+  FaultWord* fault;
+
+  void cpu() const;
+  void cuda(const Stream& stream) const;
+};
+
 }  // namespace wick::kernels

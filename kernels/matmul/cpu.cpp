@@ -4,6 +4,7 @@
 #include <wick/kernels/channels/pixels.h>
 #include <wick/kernels/copy/copy.h>
 #include <wick/kernels/loops/share_arrays.h>
+#include <wick/kernels/matmul/few_rows.h>
 #include <wick/kernels/matmul/gemm.h>
 #include <wick/kernels/matmul/matmul.h>
 #include <wick/kernels/runtime/parallel.h>
@@ -34,6 +35,7 @@ void multiply_batch(const Matmul& op, float* sums) {
                 nullptr,
                 static_cast<const float*>(widens_bias ? wide_bias.data() : op.bias)};
   };
+  if (op.batch == 1 && has_few_rows(product(0))) return multiply_few_rows(product(0));
   // Threads take whole products where there are enough, which saves them a meeting after each.
   if (op.batch == 1 || op.batch < num_threads()) {
     for (int64_t index = 0; index < op.batch; ++index) gemm(product(index));

@@ -217,6 +217,8 @@ def losses(s: Sizes) -> Rows:
     yield from (
         layer(name, s.logits, torch.randint(s.vocabulary, [s.rows])) for name in ("cross_entropy", "nll_loss")
     )
+    head = variable(s.rows, s.width), variable(s.vocabulary, s.width, scale=0.02)
+    yield layer("linear_cross_entropy", *head, torch.randint(s.vocabulary, [s.rows]))
     yield layer(
         "cross_entropy, over pixels",
         variable(batch, 21, height, width),

@@ -43,7 +43,7 @@ class Flags(AppTest):
         manual = "".join((ROOT / "docs" / page).read_text() for page in ("apps.md", "tool.md"))
         tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py")).replace("_", "-")
         commands = re.findall(r"\n  (\w+)  ", self.succeeds(self.spawn([BIN / "wick", "--help"])).stdout)
-        self.assertEqual(len(commands), 10)
+        self.assertEqual(len(commands), 11)
         for program in [[BIN / f"wick-{app}"] for app in APPS] + [[BIN / "wick", name] for name in commands]:
             usage = self.succeeds(self.spawn([*program, "--help"])).stdout
             flags = re.findall(r"^ +(?:-\w, *)?(--[\w-]+)", usage, re.MULTILINE)

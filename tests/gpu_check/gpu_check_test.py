@@ -33,6 +33,7 @@ class GpuCheckTest(unittest.TestCase):
         self.mock("wick-test-kernels", "true")
         self.mock("wick-bench", "true")
         self.mock("wick-cifar10-speedrun", 'echo 10% right; echo "By the race\'s rules, it took 7 s"')
+        self.mock("wick-gpt2", "for speed in 9 9 500000 500000; do echo Step 1: $speed tokens/s; done")
 
     def mock(self, name, body):
         (self.bin / name).write_text(f"#!/bin/sh\n{body}\n")
@@ -59,6 +60,10 @@ class GpuCheckTest(unittest.TestCase):
             report, "passed .* speedrun in wick, on synthetic images.*\n +By the race's rules, it took 7 s\n"
         )
         self.assertRegex(report, "skipped .* speedrun in PyTorch")
+        self.assertRegex(report, "passed .* GPT-2 124M in wick.*\n +500,000 tokens/s.*\n +A model, not a measurement")
+        # A ring of eight sends 7/4 of the 124,439,808 floats.
+        self.assertRegex(report, " 8 GPUs, +871 MB a step: +4.0M tokens/s")
+        self.assertRegex(report, "skipped .* GPT-2 124M in PyTorch")
 
     def test_goes_on_past_a_failure(self):
         self.mock("wick-test-core", "echo the reason; exit 3")

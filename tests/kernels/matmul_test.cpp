@@ -73,6 +73,16 @@ TEST_CASE("matmul takes any dtype, transposition, alignment and size") {
   }
 }
 
+TEST_CASE("the CPU multiplies a few rows by a large factor of any dtype", "[sweep]") {
+  for (int round = 0; round < test::sweep_rounds(72); ++round) {
+    test::Dice dice(round);
+    set_num_threads(dice.between(1, 3));
+    const DType dtype = dice.among({DType::float32, DType::float16, DType::bfloat16});
+    check_product(Device::cpu, dtype, dice.among({dtype, DType::float32}),
+                  {dice.between(1, 3), dice.between(128, 270), dice.between(128, 270)}, round % kVariants);
+  }
+}
+
 TEST_CASE("a product's bias is added before it is rounded, wherever each operand lies", "[sweep]") {
   const Device device = EACH_DEVICE();
   const bool has_bfloat16 = device == Device::cpu || gpu_info().capability >= 80;

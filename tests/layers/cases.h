@@ -61,4 +61,7 @@ inline std::string python(Activation activation, const std::string& argument) {
 
 inline std::string python(nn::Size2 size) { return python_list(Shape{size.height, size.width}); }
 
+/// x[0] holds the rows, x[1] the weight and x[2] the bias, which may be absent.
+Array linear_reference(Arrays& x);
+
 }  // namespace wick::test

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <wick/core/ops/head.h>
 #include <wick/tests/layers/cases.h>
 
 namespace wick::test {
@@ -85,6 +86,8 @@ Array loss_reference(Array log_probabilities, Arrays& x, const nn::LossOptions& 
           }};
 }
 
+constexpr std::array kReductionNames{"mean", "sum", "none"};
+
 struct Scored {
   Input scores;
   nn::LossOptions options;
@@ -118,7 +121,6 @@ std::vector<Case> losses(bool from_logits) {
       {input({3, 3}).starting_with({1, kNaN, 2, -kInfinity}), {.reduction = none}, {1, 1}},
       {input({3, 2}).starting_with({kNaN, kNaN, kNaN, kNaN, 1, kNaN}), {}, {0, 1, 0}},
   };
-  constexpr std::array reductions{"mean", "sum", "none"};
   std::vector<Case> cases;
   for (const Scored& row : table) {
     const Shape& shape = row.scores.shape;
@@ -126,7 +128,7 @@ std::vector<Case> losses(bool from_logits) {
     const Input labels = input({shape[0]}, row.scores.memory).between(0, static_cast<double>(shape[1]));
     cases.push_back({
         .pytorch = fmt::format("loss({}, *x, '{}', {}, {})", from_logits ? "F.cross_entropy" : "nll_loss",
-                               reductions.at(static_cast<size_t>(options.reduction)), options.label_smoothing,
+                               kReductionNames.at(static_cast<size_t>(options.reduction)), options.label_smoothing,
                                options.ignore_index),
         .inputs = {row.scores, labels.as(DType::int64).starting_with(row.first_labels).constant(),
                    row.loss_and_correct ? input({3}).as(DType::float32).changed() : Input{}},
@@ -147,6 +149,47 @@ std::vector<Case> losses(bool from_logits) {
   return cases;
 }
 
+/// x holds the rows, the weight, the bias and the labels.
+std::vector<Case> linear_losses() {
+  using enum nn::Reduction;
+  const std::vector<std::pair<std::vector<Input>, nn::LinearLossOptions>> table{
+      {{input({7, 3}), input({5, 3}), input({5})}, {.chunk_rows = 3}},
+      {{input({0, 3}), input({5, 3}), input({5})}, {.reduction = sum}},
+      {{input({7, 3}, strided), input({5, 3}, transposed), {}}, {.reduction = sum, .ignore_index = 1}},
+      {{input({7, 3}).constant(), input({3, 3}), {}}, {.label_smoothing = 0.25, .ignore_index = 0}},
+      {{input({3, 8}, unaligned), input({131, 8}).constant(), input({131})}, {.reduction = none, .chunk_rows = 2}},
+  };
+  std::vector<Case> cases;
+  for (const auto& row : table) {
+    const nn::LinearLossOptions options = row.second;
+    std::vector<Input> inputs = row.first;
+    for (Input& each : inputs) each = each.between(-0.5, 0.5);
+    inputs.push_back(input({inputs[0].shape[0]}).between(0, static_cast<double>(inputs[1].shape[0])).as(DType::int64).constant());
+    cases.push_back({
+        .pytorch = fmt::format("F.cross_entropy(F.linear(*x[:3]), x[3], reduction='{}', label_smoothing={}, ignore_index={})",
+                               kReductionNames.at(static_cast<size_t>(options.reduction)), options.label_smoothing, options.ignore_index),
+        .inputs = inputs,
+        .run =
+            [=](Tensors& x) {
+              nn::LinearLossOptions own = options;
+              own.bias = x[2];
+              return nn::linear_cross_entropy(x[0], x[1], x[3], own);
+            },
+        .reference =
+            [=](Arrays& x) {
+              Arrays scored{linear_reference(x), x[3], x[3]};
+              scored[2].present = false;
+              return loss_reference(log_softmax_reference(scored[0], 1), scored, {options.reduction, options.label_smoothing, options.ignore_index});
+            },
+        .dtype = always<DType::float32>,
+        .autocast = true,
+        .roundings = 64,
+        .narrowings = 3,  // The logits, their gradients, and the input's.
+    });
+  }
+  return cases;
+}
+
 }  // namespace
 
 std::vector<Operation> loss_operations() {
@@ -155,6 +198,7 @@ std::vector<Operation> loss_operations() {
       {"log_softmax", softmaxes(true)},
       {"cross_entropy", losses(true)},
       {"nll_loss", losses(false)},
+      {"linear_cross_entropy", linear_losses()},
   };
 }
 

@@ -69,19 +69,6 @@ std::vector<Case> convolutions() {
   return cases;
 }
 
-Array linear_reference(Arrays& x) {
-  const int64_t features = x[1].shape[1];
-  const size_t last = x[0].axis(-1);
-  return {with(x[0].shape, last, x[1].shape[0]), [&](const Shape& at) {
-            Real sum = x[2].present ? x[2][at] : 0;
-            Shape source = at;
-            for (source[last] = 0; source[last] < features; ++source[last]) {
-              sum += x[0][source] * x[1].values[at[last] * features + source[last]];
-            }
-            return sum;
-          }};
-}
-
 std::vector<Case> linears() {
   const std::vector<std::vector<Input>> table{
       {input({1, 1}), input({1, 1}), input({1})},
@@ -118,6 +105,19 @@ std::vector<Case> linears() {
 }
 
 }  // namespace
+
+Array linear_reference(Arrays& x) {
+  const int64_t features = x[1].shape[1];
+  const size_t last = x[0].axis(-1);
+  return {with(x[0].shape, last, x[1].shape[0]), [&](const Shape& at) {
+            Real sum = x[2].present ? x[2][at] : 0;
+            Shape source = at;
+            for (source[last] = 0; source[last] < features; ++source[last]) {
+              sum += x[0][source] * x[1].values[at[last] * features + source[last]];
+            }
+            return sum;
+          }};
+}
 
 std::vector<Operation> product_operations() { return {{"conv2d", convolutions()}, {"linear", linears()}}; }
 

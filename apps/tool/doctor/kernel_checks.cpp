@@ -5,6 +5,7 @@
 #include <wick/apps/tool/doctor/checks.h>
 #include <wick/core/captured_step.h>
 #include <wick/core/ops/attention.h>
+#include <wick/core/ops/head.h>
 #include <wick/core/ops/resize.h>
 #include <wick/core/random.h>
 #include <wick/data/loader.h>
@@ -118,6 +119,11 @@ std::vector<Operation> operations() {
       {"probabilities' range",
        {{6, 10}, {6, 10}},
        [](const Tensors& in) { return nn::binary_cross_entropy(in[0].sigmoid(), in[1].sigmoid()); }},
+      {"linear cross-entropy",
+       {{6, 8}, {133, 8}},
+       [](const Tensors& in) {
+         return nn::linear_cross_entropy(in[0], in[1], Tensor::ones({6}, {DType::int64, in[0].device()}));
+       }},
       {"cross-entropy",
        {{6, 10}},
        [](const Tensors& in) {

@@ -40,7 +40,7 @@ std::string fill(const std::string& pattern, const LogFields& fields) {
         arg("accuracy", f.accuracy), arg("train_loss", f.train_loss), arg("test_loss", f.test_loss),
         arg("correct", f.correct), arg("total", f.total), arg("test_percent", percent(f.correct, f.total)),
         arg("seconds", f.seconds), arg("metrics", f.metrics), arg("train_metrics", f.train_metrics),
-        arg("test_metrics", f.test_metrics), arg("held_out", f.held_out));
+        arg("test_metrics", f.test_metrics), arg("held_out", f.held_out), arg("speed", f.speed));
   } catch (const fmt::format_error& error) {
     fail("the recipe's pattern \"{}\" can't be filled: {}", pattern, error.what());
   }

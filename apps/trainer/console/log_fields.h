@@ -22,7 +22,7 @@ struct LogFields {
   double train_loss = 0, test_loss = 0;
   int64_t correct = 0, total = 0;
   double seconds = 0;
-  std::string metrics, train_metrics, test_metrics;
+  std::string metrics, train_metrics, test_metrics, speed;
   const char* sample_noun = "images";
   const char* held_out = "test";
 };

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include <wick/apps/trainer/console/reporter.h>
 #include <wick/kernels/runtime/host_device.h>
 
@@ -48,6 +50,7 @@ Reporter::Reporter(const StoredRun& run, RunFolder& folder, const RunProgress& p
 void Reporter::begin_epoch(const TrainState& /*state*/, const RunProgress& progress) {
   update(progress);
   bar_.begin_epoch(fields_);
+  last_line_ = fields_;
 }
 
 void Reporter::end_step(const RunProgress& progress, const Score& step) {
@@ -56,6 +59,11 @@ void Reporter::end_step(const RunProgress& progress, const Score& step) {
   fields_.accuracy = step.accuracy().value_or(0);
   fields_.metrics = list_of(step.metrics);
   if (progress.step % run_.settings.log_interval == 0) {
+    const double speed =
+        static_cast<double>(fields_.seen - last_line_.seen) / std::max(fields_.seconds - last_line_.seconds, 1e-9);
+    fields_.speed = run_.recipe.describe_speed ? run_.recipe.describe_speed(speed)
+                                               : fmt::format("{:.0f} {}/s", speed, fields_.sample_noun);
+    last_line_ = fields_;
     print(run_.recipe.lines.step);
     if (run_.recipe.lines.step.empty() && !bar_.on_terminal()) say(bar_.plain_line(fields_));
   }

@@ -33,6 +33,7 @@ class Reporter final : public Observer {
   const StoredRun& run_;
   RunFolder& folder_;
   LogFields fields_;
+  LogFields last_line_;  ///< As they were at the latest step's line, or at the epoch's start.
   ProgressBar bar_;
 };
 

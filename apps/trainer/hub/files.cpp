@@ -13,10 +13,7 @@
 #include <wick/kernels/runtime/check.h>
 
 namespace wick::trainer {
-namespace {
 
-/// The file with the weights, or with their index; empty if there is none. `has(file)` says whether the
-/// folder has one, and may fetch it for that.
 std::string weights_file(const std::string& folder, const std::function<bool(const std::string&)>& has) {
   const std::array<std::string, 3> names = {"model.safetensors", data::kShardIndex, "pytorch_model.bin"};
   // Weights that are there will do, so the hub isn't asked whether it has them in a better form.
@@ -29,8 +26,6 @@ std::string weights_file(const std::string& folder, const std::function<bool(con
     check(has(name), "{}/{} names {}, which is missing", folder, data::kShardIndex, name);
   return data::kShardIndex;
 }
-
-}  // namespace
 
 bool is_published_model(const std::string& folder) {
   return exists(folder + "/config.json") && !exists(folder + "/run.json");

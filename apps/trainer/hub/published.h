@@ -4,6 +4,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <functional>
 #include <string>
 
 #include <wick/apps/trainer/support/model_card.h>
@@ -11,6 +12,10 @@
 namespace wick::trainer {
 
 bool is_published_model(const std::string& folder);
+
+/// The file with the weights, or with their index; empty if there is none. `has(file)` says whether the
+/// folder has one, and may fetch it for that.
+std::string weights_file(const std::string& folder, const std::function<bool(const std::string&)>& has);
 
 /// Throws, naming the architecture, unless wick has it.
 ModelCard read_published_card(const std::string& folder);

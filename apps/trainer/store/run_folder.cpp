@@ -220,6 +220,10 @@ void RunFolder::result(const RunProgress& progress, const Score& test, bool fini
   if (!run_.recipe.weights_file.empty())
     data::save_weights(run_.folder + "/" + run_.recipe.weights_file, state_.result_weights(TrainState::kMain),
                        {.metadata = metadata_of(run_, run_.data.trained)});
+  for (const auto& [name, contents] : run_.recipe.files) {
+    const std::string path = run_.folder + "/" + name;
+    contents.empty() ? void(fs::remove(path)) : data::write_file(path, contents);
+  }
   if (finished && !exists(run_.folder + kOnnxFile)) write_onnx();
   record_.finished = finished;
   record_.result = now;

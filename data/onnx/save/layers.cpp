@@ -182,14 +182,12 @@ Terms write_recurrent(Step& step) {
   return results;
 }
 
-Terms write_label_loss(Step& step) {
+/// The loss of rows of scores. It also adds to `loss_and_correct`, if that is defined.
+Terms write_loss_of_rows(Step& step, const Term& given, const Term& labels, const Term& loss_and_correct) {
   NodeBuilder& nodes = step.nodes;
-  const Term given = step.rank(0) == 2 ? step.input(0)
-                                       : nodes.add("Flatten", {nodes.transpose(step.input(0), {0, 2, 1})},
-                                                   {{"axis", int64_t{2}}});
   const Term scores = step.name() == "nll_loss" ? given : nodes.add("LogSoftmax", {given});
-  const Term counted = nodes.add("Not", {nodes.compare("Equal", step.input(1), step.number("ignore_index"))});
-  const Term index = nodes.unsqueeze(nodes.where(counted, step.input(1), nodes.whole(0)), {1});
+  const Term counted = nodes.add("Not", {nodes.compare("Equal", labels, step.number("ignore_index"))});
+  const Term index = nodes.unsqueeze(nodes.where(counted, labels, nodes.whole(0)), {1});
   const Term own = nodes.add("GatherElements", {scores, index}, {{"axis", int64_t{1}}});
   const double smoothing = step.traced("label_smoothing")[0];
   const auto operand = detail::input_element;
@@ -204,14 +202,26 @@ Terms write_label_loss(Step& step) {
   Terms results{reduction == "none" ? losses : total(losses)};
   if (reduction == "mean")
     results = write_expressions(nodes, {operand(0) / maximum(operand(1), 1)}, {results[0], total(counted)});
-  if (!step.input(2).defined()) return results;
-  // It also adds to loss_and_correct.
+  if (!loss_and_correct.defined()) return results;
   const Term guesses =
       nodes.add("ArgMax", {given}, {{"axis", int64_t{1}}, {"keepdims", int64_t{0}}}, DType::int64);
-  const Term right = nodes.add("And", {counted, nodes.compare("Equal", guesses, step.input(1))});
+  const Term right = nodes.add("And", {counted, nodes.compare("Equal", guesses, labels)});
   const Term sums = nodes.list_of({total(losses), total(right), total(counted)});
-  results.push_back(nodes.add("Add", {step.input(2), nodes.reshape(sums, step.value(2).shape)}));
+  results.push_back(nodes.add("Add", {loss_and_correct, nodes.reshape(sums, step.value(2).shape)}));
   return results;
+}
+
+Terms write_label_loss(Step& step) {
+  NodeBuilder& nodes = step.nodes;
+  const Term rows = step.rank(0) == 2 ? step.input(0)
+                                       : nodes.add("Flatten", {nodes.transpose(step.input(0), {0, 2, 1})},
+                                                   {{"axis", int64_t{2}}});
+  return write_loss_of_rows(step, rows, step.input(1), step.input(2));
+}
+
+Terms write_linear_loss(Step& step) {
+  const Term logits = step.nodes.add("Gemm", {step.input(0), step.input(1)}, {{"transB", int64_t{1}}});
+  return write_loss_of_rows(step, with_bias(step.nodes, logits, step.input(2), 2, true), step.input(3), {});
 }
 
 Terms write_binary_loss(Step& step) {
@@ -224,7 +234,7 @@ constexpr NamedTranslation kLayerTranslations[] = {
     {"batch_norm", write_batch_norm}, {"layer_norm", write_layer_norm}, {"group_norm", write_group_norm},
     {"attention", write_attention}, {"lstm_layer", write_recurrent}, {"gru_layer", write_recurrent},
     {"cross_entropy", write_label_loss}, {"nll_loss", write_label_loss},
-    {"binary_cross_entropy", write_binary_loss},
+    {"linear_cross_entropy", write_linear_loss}, {"binary_cross_entropy", write_binary_loss},
 };
 // clang-format on
 
