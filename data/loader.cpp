@@ -44,7 +44,7 @@ struct Loader::State {
   bool can_stage = false;
   std::vector<NamedTensors> staged;
   int64_t staged_begin = 0, staged_end = 0;  // The positions that those are of.
-  bool of_images = false;  // Otherwise the rest isn't used.
+  bool of_images = false;                    // Otherwise the rest isn't used.
 
   Tensor images;  // Undefined if there is a stream.
   Tensor labels;
@@ -131,7 +131,8 @@ bool Loader::capturable() const { return !state_->stream || state_->is_staged();
 bool Loader::can_stage() const { return state_->can_stage; }
 
 void Loader::stage(int64_t ahead) {
-  check(can_stage() && !context().capturing(), "loader: it stages only a lazy set with same_shapes, outside a capture");
+  check(can_stage() && !context().capturing(),
+        "loader: it stages only a lazy set with same_shapes, outside a capture");
   State& state = *state_;
   const int64_t full = sampler().global_samples(0);
   if (ahead == 0) state.staged_begin = state.staged_end = position();
@@ -141,8 +142,8 @@ void Loader::stage(int64_t ahead) {
   if (ahead == std::ssize(state.staged)) state.staged.push_back(batch);
   for (const auto& [name, place] : state.staged[ahead]) {
     const Tensor& given = tensor_named(batch, name);
-    check(given.shape() == place.shape(), "loader: the set promises same_shapes, but \"{}\" is {} after {}", name,
-          given.shape(), place.shape());
+    check(given.shape() == place.shape(), "loader: the set promises same_shapes, but \"{}\" is {} after {}",
+          name, given.shape(), place.shape());
     if (!given.is(place)) place.copy_(given);
   }
   state.staged_end += full;

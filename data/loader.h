@@ -69,7 +69,8 @@ class Loader {
   /// Whether the set is a lazy one with `same_shapes`, whose batches can be staged.
   bool can_stage() const;
   /// Brings the batch that is `ahead` batches after the next into memory that belongs to that number, where a
-  /// captured next() finds it in each replay. Before each step, stage all its batches in order; they are full.
+  /// captured next() finds it in each replay. Before each step, stage all its batches in order; they are
+  /// full.
   void stage(int64_t ahead);
 
   // One step at a time.

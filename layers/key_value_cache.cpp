@@ -14,8 +14,8 @@ Tensor append_places(Tensor& kept, int64_t length, const Tensor& added) {
           "KeyValueCache: {} can't follow {}", added.shape(), kept.slice(2, 0, length).shape());
   }
   if (!kept.defined() || end > kept.size(2)) {
-    const Tensor larger =
-        Tensor::empty({added.size(0), added.size(1), 2 * end, added.size(3)}, {added.dtype(), added.device()});
+    const Tensor larger = Tensor::empty({added.size(0), added.size(1), 2 * end, added.size(3)},
+                                        {added.dtype(), added.device()});
     if (length > 0) larger.slice(2, 0, length).copy_(kept.slice(2, 0, length));
     kept = larger;
   }
@@ -36,7 +36,8 @@ Tensor KeyValueCache::attend(const Tensor& query, const Tensor& key, const Tenso
   const Tensor values = append_places(values_, length_, value);
   AttentionOptions options{.is_causal = length_ == 0, .enable_gqa = true};
   if (length_ > 0 && query.size(2) > 1)
-    options.attn_mask = Tensor::ones({query.size(2), keys.size(2)}, {DType::boolean, query.device()}).tril(length_);
+    options.attn_mask =
+        Tensor::ones({query.size(2), keys.size(2)}, {DType::boolean, query.device()}).tril(length_);
   Tensor mixed = scaled_dot_product_attention(query, keys, values, options);
   length_ = keys.size(2);
   return mixed;

@@ -17,11 +17,11 @@ def write_shard(path: Path, tokens: Sequence[int]) -> None:
     path.write_bytes(struct.pack("<3i1012x", 20240520, 1, len(tokens)) + array("H", tokens).tobytes())
 
 
-def write_random_shards(folder: Path, windows: int) -> Path:
+def write_random_shards(folder: Path, windows: int, vocabulary: int = VOCABULARY) -> Path:
     """As in real text, a token is about as common as the inverse of its rank. They teach little else."""
     dice = random.Random(0)
     for name, count in (("train", windows * LENGTH + 1), ("val", 2)):
-        write_shard(folder / f"{name}.bin", [int(VOCABULARY ** dice.random()) for _ in range(count)])
+        write_shard(folder / f"{name}.bin", [int(vocabulary ** dice.random()) for _ in range(count)])
     return folder
 
 

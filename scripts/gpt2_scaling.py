@@ -40,7 +40,9 @@ def step_seconds(speed: float, gpus: int, element_bytes: int) -> float:
 
 
 def table(speed: float) -> list[str]:
-    lines = [f"A model, not a measurement, from {speed:,.0f} tokens/s on one GPU and the bytes that each sends:"]
+    lines = [
+        f"A model, not a measurement, from {speed:,.0f} tokens/s on one GPU and the bytes that each sends:"
+    ]
     for gpus in (8, 16, 32, 64, 128, 256, 512):
         plain, halved = (STEP_TOKENS / step_seconds(speed, gpus, size) for size in (4, 2))
         lines.append(

@@ -97,7 +97,9 @@ def slimmed(name: str, path: str, scratch: Path) -> Path:
 
 def pack_programs(source: Path, archive: tarfile.TarFile) -> None:
     others = [
-        program for kind in ("cifar*", "gpt2", "test-*", "bench") for program in sorted(source.glob(f"wick-{kind}"))
+        program
+        for kind in ("cifar*", "gpt2", "test-*", "bench")
+        for program in sorted(source.glob(f"wick-{kind}"))
     ]
     # The fuzzer of file readers has no use for a GPU.
     programs = [source / "wick-mnist", *(program for program in others if program.name != "wick-test-fuzz")]

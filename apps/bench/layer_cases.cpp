@@ -233,10 +233,12 @@ Workload loss(const Shape& shape, const Setting& setting) {
 Workload linear_loss(const Shape& shape, const Setting& setting) {
   const Shape sizes = setting.sized(shape);
   const Tensor labels = Tensor::ones({sizes[0]}, {DType::int64, setting.device});
-  const Differentiated call({setting.random({sizes[0], 8}), setting.random({sizes[1], 8})}, [labels](const Inputs& in) {
-    return nn::linear_cross_entropy(in[0], in[1], labels, {.reduction = nn::Reduction::sum});
-  });
-  call.check_against([](const Inputs& in) { return -plain_softmax(nn::linear(in[0], in[1])).select(1, 1).log().sum(); });
+  const Differentiated call(
+      {setting.random({sizes[0], 8}), setting.random({sizes[1], 8})}, [labels](const Inputs& in) {
+        return nn::linear_cross_entropy(in[0], in[1], labels, {.reduction = nn::Reduction::sum});
+      });
+  call.check_against(
+      [](const Inputs& in) { return -plain_softmax(nn::linear(in[0], in[1])).select(1, 1).log().sum(); });
   return {call, {{{"loss_in_place"}, 2 * static_cast<double>(sizes[0] * sizes[1] * size_of(setting.dtype))}}};
 }
 

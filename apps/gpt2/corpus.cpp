@@ -19,11 +19,13 @@ Corpus read_shards(const fs::path& folder) {
       return std::regex_search(name, std::regex("(^|[^a-z])(" + word + ")[^a-z]", std::regex::icase));
     };
     const bool trains = says("train");
-    check(trains != says("val|valid|validation"), "the name of {} must say either train or val", path.string());
+    check(trains != says("val|valid|validation"), "the name of {} must say either train or val",
+          path.string());
     (trains ? corpus.train : corpus.test).push_back(data::Tokens::from_shard(path));
   }
   check(!corpus.train.empty() && !corpus.test.empty(),
-        "{} needs shards such as train.bin and val.bin, but has {} for training and {} for testing; or name one "
+        "{} needs shards such as train.bin and val.bin, but has {} for training and {} for testing; or name "
+        "one "
         "file, of text or of tokens",
         folder.string(), corpus.train.size(), corpus.test.size());
   return corpus;
@@ -34,7 +36,8 @@ Corpus read_shards(const fs::path& folder) {
 Corpus read_corpus(const std::string& path, const std::function<data::Tokenizer()>& tokenizer) {
   if (fs::is_directory(path)) return read_shards(path);
   const bool is_shard = data::Tokens::is_shard(path) || path.ends_with(".bin");
-  const data::Tokens all = is_shard ? data::Tokens::from_shard(path) : data::Tokens::from_text(path, tokenizer());
+  const data::Tokens all =
+      is_shard ? data::Tokens::from_shard(path) : data::Tokens::from_text(path, tokenizer());
   const int64_t cut = all.size() - all.size() / 10;
   return {{all.slice(0, cut)}, {all.slice(cut)}};
 }

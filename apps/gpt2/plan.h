@@ -16,7 +16,8 @@ struct StepPlan {
 };
 
 /// Fills in what is 0. As in llm.c, a step has 2¹⁹ tokens and a GPU's batch 64 windows. But a
-/// step is at most a hundredth of the training set, a GPU's batch fits its memory, and the CPU's has 4 windows.
+/// step is at most a hundredth of the training set, a GPU's batch fits its memory, and the CPU's has 4
+/// windows.
 StepPlan plan_step(StepPlan given, const trainer::Job& job, const models::Gpt2Options& model, int64_t length,
                    int64_t windows);
 
@@ -24,6 +25,7 @@ StepPlan plan_step(StepPlan given, const trainer::Job& job, const models::Gpt2Op
 double known_peak(const trainer::Job& job);
 
 /// Such as "468000 tokens/s, 38% of the peak". `peak` is that of all ranks together, or 0 to leave it out.
-std::string describe_speed(double windows_a_second, const models::Gpt2Options& model, int64_t length, double peak);
+std::string describe_speed(double windows_a_second, const models::Gpt2Options& model, int64_t length,
+                           double peak);
 
 }  // namespace wick::gpt2_app

@@ -31,7 +31,8 @@ class TextPrinter {
     waiting_ += bytes;
     size_t whole = waiting_.size();
     for (int back = 1; back <= std::min<int64_t>(3, std::ssize(waiting_)); ++back) {
-      // A character's first byte starts with as many ones as the character has bytes, and the others with one.
+      // A character's first byte starts with as many ones as the character has bytes, and the others with
+      // one.
       const int ones = std::countl_one(static_cast<unsigned char>(waiting_.end()[-back]));
       if (ones > back) whole -= back;
       if (ones != 1) break;
@@ -88,7 +89,8 @@ class Continuation {
 data::Tokenizer tokenizer_for(const trainer::StoredLanguageModel& stored, std::string named,
                               const trainer::HubOptions& hub) {
   if (named.empty()) named = stored.tokenizer_file;
-  if (named.empty() && stored.options.vocabulary == models::Gpt2Options().vocabulary) named = trainer::kGpt2Tokenizer;
+  if (named.empty() && stored.options.vocabulary == models::Gpt2Options().vocabulary)
+    named = trainer::kGpt2Tokenizer;
   check(!named.empty(), "the model has no tokenizer.json; name one with --tokenizer");
   data::Tokenizer tokenizer(trainer::find_tokenizer(named, hub));
   check(tokenizer.size() <= stored.options.vocabulary, "{} has {} tokens, but the model only {}", named,
@@ -122,14 +124,24 @@ int generate(int argc, const char* const* argv) {
           {{{"MODEL", &source, "A run of wick-gpt2, a published GPT-2's folder, or hf:OWNER/NAME"},
             {"PROMPT", &words, "The text's start; put -- before one that starts with a dash"},
             {"--tokens", &count, "The most to add; the token that ends a text stops it sooner", {.min = 1}},
-            {"--temperature", &sampling.temperature, "Divides the logits; 0 always takes the likeliest token", {.max = 1e6}},
+            {"--temperature",
+             &sampling.temperature,
+             "Divides the logits; 0 always takes the likeliest token",
+             {.max = 1e6}},
             {"--top-k", &sampling.top_k, "Draws among so many of the likeliest tokens; 0 among all"},
-            {"--top-p", &sampling.top_p, "And among the fewest whose probabilities add up to this", {.max = 1}},
+            {"--top-p",
+             &sampling.top_p,
+             "And among the fewest whose probabilities add up to this",
+             {.max = 1}},
             {"--seed", &settings.seed, "Decides the draws"},
-            {"--precision", &settings.precision, "fp32, or bf16 or fp16 to keep the weights in 16 bits, which is faster",
+            {"--precision",
+             &settings.precision,
+             "fp32, or bf16 or fp16 to keep the weights in 16 bits, which is faster",
              {.choices = {"fp32", "bf16", "fp16"}}},
-            {"--tokenizer", &tokenizer_source, "A tokenizer.json, its folder or hf:OWNER/NAME; by default the model's"},
-            {"--logits", &logits_file, "An .npz file that gets the new tokens, and the logits that each was drawn from"},
+            {"--tokenizer", &tokenizer_source,
+             "A tokenizer.json, its folder or hf:OWNER/NAME; by default the model's"},
+            {"--logits", &logits_file,
+             "An .npz file that gets the new tokens, and the logits that each was drawn from"},
             {"--overwrite", &settings.overwrite, "Replaces that file if it exists"},
             {"--speed", &prints_speed, "Reports the tokens a second on standard error"}},
            trainer::common_flags(settings, {"--device", "--gpu-ids", "--threads"})})};
@@ -137,7 +149,8 @@ int generate(int argc, const char* const* argv) {
   return program.run(argc, argv, [&](const trainer::Invocation& job) {
     trainer::require(!source.empty(), "name a model");
     trainer::require(job.ranks->size() == 1, "it runs as one process");
-    check(settings.overwrite || !trainer::exists(logits_file), "{} exists; add --overwrite to replace it", logits_file);
+    check(settings.overwrite || !trainer::exists(logits_file), "{} exists; add --overwrite to replace it",
+          logits_file);
     const trainer::HubOptions hub{.offline = settings.no_download};
     const trainer::StoredLanguageModel stored(source, hub);
     const data::Tokenizer tokenizer = tokenizer_for(stored, tokenizer_source, hub);
@@ -171,9 +184,11 @@ int generate(int argc, const char* const* argv) {
     const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
     printer.finish();
     if (prints_speed)
-      fmt::print(stderr, "{} tokens in {:.3f} s, {:.1f} a second\n", made, seconds, static_cast<double>(made) / seconds);
+      fmt::print(stderr, "{} tokens in {:.3f} s, {:.1f} a second\n", made, seconds,
+                 static_cast<double>(made) / seconds);
     if (!logits_file.empty())
-      data::write_npz(logits_file, {{"tokens", cat(all_tokens), "int64"}, {"logits", cat(all_logits), "float32"}});
+      data::write_npz(logits_file,
+                      {{"tokens", cat(all_tokens), "int64"}, {"logits", cat(all_logits), "float32"}});
   });
 }
 

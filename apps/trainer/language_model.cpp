@@ -33,8 +33,8 @@ Gpt2Options gpt2_options_in(const nlohmann::json& config) {
   Gpt2Options options;
   for (const auto& [key, member, most] : kGpt2Sizes) {
     const auto size = data::member<double>(config, key, options.*member);
-    check(size >= 1 && size <= most && size == static_cast<int>(size), "its {} is {}, not a whole number from 1 to {}",
-          key, size, most);
+    check(size >= 1 && size <= most && size == static_cast<int>(size),
+          "its {} is {}, not a whole number from 1 to {}", key, size, most);
     options.*member = static_cast<int>(size);
   }
   options.eps = data::member<double>(config, "layer_norm_epsilon", options.eps);
@@ -48,12 +48,14 @@ Gpt2Options gpt2_options_in(const nlohmann::json& config) {
       {"add_cross_attention", {false, nullptr}}};
   for (const auto& [key, values] : supported) {
     if (config.contains(key) && std::ranges::count(values, config[key]) == 0)
-      fail("its {} is {:.60}, but wick's GPT-2 has {}", key, config[key].dump(-1, ' ', true), values[0].dump());
+      fail("its {} is {:.60}, but wick's GPT-2 has {}", key, config[key].dump(-1, ' ', true),
+           values[0].dump());
   }
   return options;
 }
 
-/// Gives the tensors GPT2LMHeadModel's keys, and leaves out its causal masks and its copy of the tokens' table.
+/// Gives the tensors GPT2LMHeadModel's keys, and leaves out its causal masks and its copy of the tokens'
+/// table.
 NamedTensors gpt2_tensors(NamedTensors tensors) {
   constexpr const char* head = "lm_head.weight";
   for (auto& [name, tensor] : tensors) {
@@ -89,7 +91,8 @@ StoredLanguageModel::StoredLanguageModel(const std::string& source, const HubOpt
   } catch (const Error& error) {
     fail("{}: {}", source, error.what());
   }
-  if (const auto end = config.value("eos_token_id", nlohmann::json()); end.is_number_unsigned() && end < options.vocabulary)
+  if (const auto end = config.value("eos_token_id", nlohmann::json());
+      end.is_number_unsigned() && end < options.vocabulary)
     end_token = end.get<int64_t>();
   if (has("tokenizer.json")) tokenizer_file = folder + "/tokenizer.json";
   const std::string name = weights_file(folder, has);
@@ -121,9 +124,14 @@ models::Gpt2 StoredLanguageModel::load(DType dtype) const {
 
 std::string language_model_config(const Gpt2Options& options, std::optional<int64_t> end_token) {
   const nlohmann::json end = end_token ? nlohmann::json(*end_token) : nlohmann::json();
-  nlohmann::json config{{"model_type", "gpt2"}, {"architectures", nlohmann::json::array({"GPT2LMHeadModel"})},
-                        {"layer_norm_epsilon", options.eps}, {"bos_token_id", end}, {"eos_token_id", end},
-                        {"attn_pdrop", 0.0}, {"embd_pdrop", 0.0}, {"resid_pdrop", 0.0}};
+  nlohmann::json config{{"model_type", "gpt2"},
+                        {"architectures", nlohmann::json::array({"GPT2LMHeadModel"})},
+                        {"layer_norm_epsilon", options.eps},
+                        {"bos_token_id", end},
+                        {"eos_token_id", end},
+                        {"attn_pdrop", 0.0},
+                        {"embd_pdrop", 0.0},
+                        {"resid_pdrop", 0.0}};
   for (const Gpt2Size& size : kGpt2Sizes) config[size.key] = options.*size.member;
   return config.dump(2) + "\n";
 }
@@ -132,8 +140,8 @@ std::string find_tokenizer(const std::string& source, const HubOptions& hub) {
   if (!is_hub_name(source) || exists(source)) return is_folder(source) ? source + "/tokenizer.json" : source;
   const Repository repository(source, hub);
   // The cache knows a model by its configuration.
-  check(repository.fetch("config.json") && repository.fetch("tokenizer.json"), "{} has no tokenizer.json{}", source,
-        repository.absence());
+  check(repository.fetch("config.json") && repository.fetch("tokenizer.json"), "{} has no tokenizer.json{}",
+        source, repository.absence());
   repository.remember();
   return repository.folder() + "/tokenizer.json";
 }

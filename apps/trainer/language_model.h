@@ -30,7 +30,8 @@ class StoredLanguageModel {
 /// The config.json with which StoredLanguageModel, or transformers, reads such a model's weights.
 std::string language_model_config(const models::Gpt2Options& options, std::optional<int64_t> end_token);
 
-/// The path of a tokenizer.json, given that path, its folder, or `hf:OWNER/NAME`, from which it is downloaded.
+/// The path of a tokenizer.json, given that path, its folder, or `hf:OWNER/NAME`, from which it is
+/// downloaded.
 std::string find_tokenizer(const std::string& source, const HubOptions& hub = {});
 
 /// The tokenizer that llm.c's shards are made with.

@@ -110,8 +110,8 @@ class Pass final : public Gradients {
 
   Tensor take_gradient_so_far(int input, DType dtype, Layout layout, bool may_be_shared) {
     Tensor& sum = pending_[inputs_[input].get()].sum;
-    const bool fits = !options_.create_graph && sum.defined() && (may_be_shared || is_exclusive(sum)) && sum.dtype() == dtype &&
-                      sum.is_contiguous(layout);
+    const bool fits = !options_.create_graph && sum.defined() && (may_be_shared || is_exclusive(sum)) &&
+                      sum.dtype() == dtype && sum.is_contiguous(layout);
     return fits ? std::exchange(sum, {}) : Tensor();
   }
 

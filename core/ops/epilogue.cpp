@@ -233,7 +233,8 @@ Tensor nn::epilogue(Tensor input, const Epilogue& steps) {
   const bool precedes_pool = steps.bias.defined() || steps.activation != Activation::none;
   if (!precedes_pool && !steps.max_pool && steps.dropout == 0) return input;
   ops::Epilogue op{name, steps.activation, steps.negative_slope, steps.max_pool, steps.dropout};
-  op.by_rows = steps.bias.defined() && !steps.max_pool && input.dim() != 4;  // So a product can take its bias.
+  op.by_rows =
+      steps.bias.defined() && !steps.max_pool && input.dim() != 4;  // So a product can take its bias.
   if (!steps.max_pool) return call(std::move(op), std::move(input), steps.bias);
 
   const auto& [window, options] = *steps.max_pool;

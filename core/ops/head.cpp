@@ -70,8 +70,8 @@ struct LinearLoss {
     const Device device = losses.device();
     const int64_t rows = losses.numel();
     const int64_t classes = in[kWeight].size(0);
-    // Tensor cores are fastest on rows of a multiple of 128 bytes. The added classes have weights of zero, and
-    // the loss doesn't touch their logits, which therefore serve as their gradients too.
+    // Tensor cores are fastest on rows of a multiple of 128 bytes. The added classes have weights of zero,
+    // and the loss doesn't touch their logits, which therefore serve as their gradients too.
     const int64_t columns = device == Device::cuda ? round_up(classes, 64) : classes;
     const Tensor x = in[kRows].to(dtype).contiguous();
     const Tensor weight = with_padded_rows(in[kWeight], columns, dtype);
@@ -90,26 +90,26 @@ struct LinearLoss {
       const Tensor logits = memory.slice(0, 0, rows - first);
       const auto chunk_of = [&](const Tensor& all) { return all.slice(0, first, first + logits.size(0)); };
       multiply_into(logits, chunk_of(x), weight.transpose(0, 1), false, bias);
-      kernels::run(device,
-                   kernels::LossInPlace{.batch = {.dtype = dtype,
-                                                  .rows = logits.size(0),
-                                                  .classes = static_cast<int>(classes),
-                                                  .scores = logits.data(),
-                                                  .logits = true,
-                                                  .labels = labels.data<int64_t>() + first,
-                                                  .ignored_label = ignore_index,
-                                                  .smoothing = static_cast<float>(smoothing)},
-                                        .row_stride = columns,
-                                        .each = losses.data<float>() + first,
-                                        .gradient = wanted == Wanted{} ? nullptr : logits.data(),
-                                        .factors = factors.defined() ? factors.data<float>() + first : nullptr,
-                                        .fault = fault_word(device)});
+      kernels::run(
+          device, kernels::LossInPlace{.batch = {.dtype = dtype,
+                                                 .rows = logits.size(0),
+                                                 .classes = static_cast<int>(classes),
+                                                 .scores = logits.data(),
+                                                 .logits = true,
+                                                 .labels = labels.data<int64_t>() + first,
+                                                 .ignored_label = ignore_index,
+                                                 .smoothing = static_cast<float>(smoothing)},
+                                       .row_stride = columns,
+                                       .each = losses.data<float>() + first,
+                                       .gradient = wanted == Wanted{} ? nullptr : logits.data(),
+                                       .factors = factors.defined() ? factors.data<float>() + first : nullptr,
+                                       .fault = fault_word(device)});
       if (device == Device::cpu) throw_if_faulted(device);
       if (wanted[kRows]) multiply_into(chunk_of(gradients[kRows]), logits, weight);
       if (wanted[kWeight]) multiply_into(gradients[kWeight], logits.transpose(0, 1), chunk_of(x), first > 0);
       if (wanted[kBias]) {
-        multiply_into(gradients[kBias].unsqueeze(0), Tensor::ones({1, logits.size(0)}, {dtype, device}), logits,
-                      true);
+        multiply_into(gradients[kBias].unsqueeze(0), Tensor::ones({1, logits.size(0)}, {dtype, device}),
+                      logits, true);
       }
     }
     for (const Input input : {kWeight, kBias}) {
@@ -122,7 +122,8 @@ struct LinearLoss {
     Wanted wanted{};
     for (size_t i = 0; i < wanted.size() && record.with_gradients && !is_per_row; ++i)
       wanted[i] = record.inputs[i].defined() && record.inputs[i].requires_grad();
-    const Tensor losses = Tensor::empty(record.inputs[kLabels].shape(), {.device = record.outputs[0].device()});
+    const Tensor losses =
+        Tensor::empty(record.inputs[kLabels].shape(), {.device = record.outputs[0].device()});
     sum_gradients = go_through_chunks(record.inputs, losses, {}, wanted);
     record.set_result(is_per_row ? losses : losses.sum());
   }
@@ -130,16 +131,17 @@ struct LinearLoss {
   autograd::Backward derivative(const Record& record) const {
     return [op = *this, saved = std::vector<autograd::Saved>(record.inputs.begin(), record.inputs.end())](
                const Tensor& gradient, autograd::Gradients& inputs) {
-      if (!grad_enabled() && !op.is_per_row) return op.scale_sum_gradients(saved[kRows]->dtype(), gradient, inputs);
+      if (!grad_enabled() && !op.is_per_row)
+        return op.scale_sum_gradients(saved[kRows]->dtype(), gradient, inputs);
       Tensors in;
       for (const autograd::Saved& each : saved) in.push_back(each());
       if (grad_enabled()) {
         return autograd::differentiate_spelled_out(gradient, inputs, in,
                                                    [&](const Tensors& terms) { return op.unfused(terms); });
       }
-      Tensors found = op.go_through_chunks(in, Tensor::empty(gradient.shape(), gradient.options()),
-                                           gradient.contiguous(),
-                                           {inputs.wanted(kRows), inputs.wanted(kWeight), inputs.wanted(kBias)});
+      Tensors found =
+          op.go_through_chunks(in, Tensor::empty(gradient.shape(), gradient.options()), gradient.contiguous(),
+                               {inputs.wanted(kRows), inputs.wanted(kWeight), inputs.wanted(kBias)});
       for (int input = 0; input < kLabels; ++input) inputs.add(input, std::move(found[input]));
     };
   }
@@ -174,7 +176,9 @@ DType check_head(const char* name, const Tensor& input, const Tensor& weight) {
   return dtype;
 }
 
-Tensor as_feature_rows(const Tensor& input) { return input.dim() == 1 ? input.unsqueeze(0) : input.flatten(0, -2); }
+Tensor as_feature_rows(const Tensor& input) {
+  return input.dim() == 1 ? input.unsqueeze(0) : input.flatten(0, -2);
+}
 
 }  // namespace
 
@@ -195,8 +199,9 @@ Tensor linear_cross_entropy(const Tensor& input, const Tensor& weight, const Ten
 
   const Tensor flat = labels.flatten();
   const bool is_per_row = options.reduction == Reduction::none;
-  Tensor loss = call(LinearLoss{dtype, is_per_row, options.label_smoothing, options.ignore_index, options.chunk_rows},
-                     as_feature_rows(input), weight, options.bias, flat);
+  Tensor loss =
+      call(LinearLoss{dtype, is_per_row, options.label_smoothing, options.ignore_index, options.chunk_rows},
+           as_feature_rows(input), weight, options.bias, flat);
   switch (options.reduction) {
     case Reduction::none: return loss.view(leading);
     case Reduction::sum: return loss;

@@ -199,7 +199,8 @@ autograd::Backward Gather::derivative(const Record& record) const {
   return [reverse = Scatter{"scatter_add", dim, record.inputs[0].shape()},
           index = autograd::Saved(record.inputs[1])](const Tensor& gradient, autograd::Gradients& inputs) {
     // An embedding's rows go straight into its table's gradient, of which they may be a small part.
-    const bool picks_rows = reverse.shape.size() == 2 && reverse.dim == 0 && gradient.size(1) == reverse.shape[1];
+    const bool picks_rows =
+        reverse.shape.size() == 2 && reverse.dim == 0 && gradient.size(1) == reverse.shape[1];
     if (grad_enabled() || !picks_rows || gradient.dtype() != DType::float32 || gradient.size(1) < 2)
       return inputs.add(0, call(reverse, gradient, *index, Tensor()));
     const auto [table, accumulate] = inputs.target(0);

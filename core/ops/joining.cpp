@@ -76,8 +76,8 @@ struct Split {
     const Shape strides = dense_strides(whole);
     int64_t offset = TensorImpl::shared(gradients[0])->offset;
     for (const Tensor& piece : gradients) {
-      if (&storage_of(piece) != &storage_of(gradients[0]) || piece.numel() == 0 || !has_strides(piece, strides) ||
-          TensorImpl::shared(piece)->offset != offset)
+      if (&storage_of(piece) != &storage_of(gradients[0]) || piece.numel() == 0 ||
+          !has_strides(piece, strides) || TensorImpl::shared(piece)->offset != offset)
         return {};
       offset += piece.size(dim) * strides[dim];
     }

@@ -100,8 +100,12 @@ struct NormalizeSamples {
       // A weight's gradient in the background may still be reading that one, which then stays as it is.
       Tensor so_far =
           inputs.wanted(0) ? autograd::take_gradient_so_far(0, op.dtype, Layout::contiguous, true) : Tensor();
-      kernels::GroupNormGradient backward{op, dy.data(), so_far.defined(), channel_target(inputs, 1),
-                                          channel_target(inputs, 2), data_or_null(so_far)};
+      kernels::GroupNormGradient backward{op,
+                                          dy.data(),
+                                          so_far.defined(),
+                                          channel_target(inputs, 1),
+                                          channel_target(inputs, 2),
+                                          data_or_null(so_far)};
       Tensor dx = so_far.defined() && is_exclusive(so_far) ? std::exchange(so_far, {}) : Tensor();
       if (inputs.wanted(0) && !dx.defined()) dx = Tensor::empty(x->shape(), {op.dtype, dy.device()});
       backward.forward.input = x->data();

@@ -15,7 +15,8 @@ void read_text_in_pieces(const std::string& path, const std::function<void(std::
   InputFile file(path);
   const std::string start = file.first_bytes();
   const std::unique_ptr<void, int (*)(iconv_t)> converter(
-      iconv_open("UTF-8", start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff") ? "UTF-16" : "UTF-8"),
+      iconv_open("UTF-8",
+                 start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff") ? "UTF-16" : "UTF-8"),
       iconv_close);
   std::string bytes;  // A piece may end inside a character, which then stays here.
   int64_t line = 1;
@@ -46,7 +47,8 @@ void read_text_in_pieces(const std::string& path, const std::function<void(std::
 }
 
 std::string read_text(const std::string& path) {
-  check(InputFile(path).size() <= kMaxTextBytes, "{} is past the limit of {} bytes for a text", path, kMaxTextBytes);
+  check(InputFile(path).size() <= kMaxTextBytes, "{} is past the limit of {} bytes for a text", path,
+        kMaxTextBytes);
   std::string text;
   read_text_in_pieces(path, [&](std::string_view piece) { text += piece; });
   return text;

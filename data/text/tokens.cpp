@@ -70,12 +70,15 @@ Tokens Tokens::from_shard(const std::string& path) {
   const auto* kind = std::ranges::find(kShardKinds, magic, &ShardKind::magic);
   const char* expected = "a shard of tokens";
   if (kind == std::end(kShardKinds)) file.reject(expected, "it doesn't start with llm.c's magic number");
-  if (version != kind->version) file.reject(expected, fmt::format("its version is {}, not {}", version, kind->version));
+  if (version != kind->version)
+    file.reject(expected, fmt::format("its version is {}, not {}", version, kind->version));
   const int64_t bytes = kShardHeaderBytes + count * kind->token_bytes;
   if (count < 0 || file.size() != bytes)
-    file.reject(expected, fmt::format("its {} tokens take {} bytes, but it has {}", count, bytes, file.size()));
+    file.reject(expected,
+                fmt::format("its {} tokens take {} bytes, but it has {}", count, bytes, file.size()));
 
-  const std::shared_ptr<const char> all = map_file(owned_file(std::fopen(path.c_str(), "rbe"), path), bytes, path);
+  const std::shared_ptr<const char> all =
+      map_file(owned_file(std::fopen(path.c_str(), "rbe"), path), bytes, path);
   const std::string_view whole(all.get(), bytes);
   const size_t end_bytes = std::min<size_t>(bytes, 1 << 16);
   Tokens tokens;
@@ -83,7 +86,8 @@ Tokens Tokens::from_shard(const std::string& path) {
   tokens.size_ = count;
   tokens.token_bytes_ = kind->token_bytes;
   tokens.path_ = path;
-  tokens.checksum_ = data::checksum(whole.substr(bytes - end_bytes), data::checksum(whole.substr(0, end_bytes)));
+  tokens.checksum_ =
+      data::checksum(whole.substr(bytes - end_bytes), data::checksum(whole.substr(0, end_bytes)));
   return tokens;
 }
 
@@ -103,7 +107,8 @@ Tokens Tokens::from_text(const std::string& path, const Tokenizer& tokenizer) {
     if (ids.empty()) return;
     const std::string_view bytes(reinterpret_cast<const char*>(ids.data()), ids.size() * sizeof(int32_t));
     check(std::fwrite(bytes.data(), bytes.size(), 1, file.get()) == 1 && std::fflush(file.get()) == 0,
-          "can't write the tokens of {} to {}: {}; TMPDIR names another folder", path, name, std::strerror(errno));
+          "can't write the tokens of {} to {}: {}; TMPDIR names another folder", path, name,
+          std::strerror(errno));
     tokens.size_ += std::ssize(ids);
     tokens.checksum_ = data::checksum(bytes, tokens.checksum_);
   };
@@ -133,8 +138,8 @@ Tokens Tokens::slice(int64_t begin, int64_t end) const {
 
 Dataset token_dataset(const std::vector<Tokens>& parts, const TokenWindows& windows) {
   const int64_t length = windows.length;
-  check(length > 0 && !parts.empty(), "token_dataset: it needs a positive length and some parts, but has {} and {}",
-        length, parts.size());
+  check(length > 0 && !parts.empty(),
+        "token_dataset: it needs a positive length and some parts, but has {} and {}", length, parts.size());
   std::vector<int64_t> starts{0};  // The number of each part's first window, and last that of all.
   LazyOptions options{.same_shapes = true};
   for (const Tokens& part : parts) {
@@ -155,8 +160,8 @@ Dataset token_dataset(const std::vector<Tokens>& parts, const TokenWindows& wind
     auto* const successors = next.data<int64_t>();
     for (int64_t place = 0; place < window.size(); ++place) {
       const int64_t token = window[place];
-      check(token < windows.vocabulary, "{} has the token {}, but the vocabulary has only {}", window.path(), token,
-            windows.vocabulary);
+      check(token < windows.vocabulary, "{} has the token {}, but the vocabulary has only {}", window.path(),
+            token, windows.vocabulary);
       if (place < length) own[place] = token;
       if (place > 0) successors[place - 1] = token;
     }

@@ -169,7 +169,8 @@ __global__ void __launch_bounds__(kBlock, kColumnBlocks)
     bool is_last_pass = false;
     auto pass = team.passes([&]<int N>(RowPiece<N> piece) {
       auto held = GradientPiece<T, N>::read(op, piece.index);
-      if (op.accumulate && (is_last_pass || piece.stays)) held.dx_so_far = piece.template of<T>(op.gradient_so_far());
+      if (op.accumulate && (is_last_pass || piece.stays))
+        held.dx_so_far = piece.template of<T>(op.gradient_so_far());
       return held;
     });
     const float mean = team.has_row() ? norm.mean[team.row()] : 0;
@@ -292,7 +293,8 @@ void GroupNormGradient::cuda(const Stream& stream) const {
     }
     if (!wants_input) return;
     launch(group_norm_gradient_kernel<T>, teams.blocks(), kBlock, 0, stream,
-           GroupNormGradient{forward, output_gradient, accumulate, {}, {}, addend}, teams, share_of(forward), nullptr);
+           GroupNormGradient{forward, output_gradient, accumulate, {}, {}, addend}, teams, share_of(forward),
+           nullptr);
   });
 }
 

@@ -16,7 +16,8 @@ __device__ int64_t label_of(const Classification& batch, const Team& team) {
 /// What a pass over a row gathers for its loss.
 struct RowLoss {
   /// Smoothing needs the scores' mean. Measuring from one of them keeps its digits far from zero.
-  __device__ explicit RowLoss(float own_score) : own(own_score), origin(std::fabs(own) < INFINITY ? own : 0) {}
+  __device__ explicit RowLoss(float own_score)
+      : own(own_score), origin(std::fabs(own) < INFINITY ? own : 0) {}
 
   template <int N>
   __device__ void add(const Pack<float, N>& scores) {
@@ -32,7 +33,8 @@ struct RowLoss {
   }
 
   __device__ float value(const Classification& batch, const Normalizer& normalize) const {
-    return smoothed_loss(batch, normalize(own), normalize(origin) + distances / static_cast<float>(batch.classes));
+    return smoothed_loss(batch, normalize(own),
+                         normalize(origin) + distances / static_cast<float>(batch.classes));
   }
 
   float own, origin, distances = 0;
@@ -107,8 +109,8 @@ __global__ void __launch_bounds__(kBlock) loss_gradient_kernel(LossGradient op, 
   });
 }
 
-/// A thread writes only the pieces that it has read itself, and the label's score is read before the team first
-/// meets. A row that doesn't count is read as zeros, and its gradients are multiplied by 0.
+/// A thread writes only the pieces that it has read itself, and the label's score is read before the team
+/// first meets. A row that doesn't count is read as zeros, and its gradients are multiplied by 0.
 template <class T>
 __global__ void __launch_bounds__(kBlock) loss_in_place_kernel(LossInPlace op, UsualTeams<T> teams) {
   const Classification& batch = op.batch;

@@ -54,8 +54,8 @@ WICK_HOST_DEVICE Normalizer stored_normalizer(const Classification& batch, int64
 }
 
 template <class T, class Team>
-WICK_HOST_DEVICE float counted_loss(const Classification& batch, const Team& team, const T* scores, int64_t label,
-                                    const Normalizer& normalize) {
+WICK_HOST_DEVICE float counted_loss(const Classification& batch, const Team& team, const T* scores,
+                                    int64_t label, const Normalizer& normalize) {
   const float total = batch.smoothing > 0 ? team.sum([=](int j) { return normalize(scores[j]); }) : 0;
   return smoothed_loss(batch, normalize(scores[label]), total / static_cast<float>(batch.classes));
 }

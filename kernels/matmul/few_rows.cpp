@@ -12,37 +12,41 @@ namespace {
 /// The right factor's lines that are read side by side. They stay in L1 for the product's other rows.
 constexpr int kLinesAtOnce = 4;
 
-/// Calls `body<Lines>(first)` for groups of lines that cover a share.
+/// Calls `body<Lines>(first, gap)` for groups of lines that cover a share. Those of a group lie far apart, so
+/// that memory is read in a few long streams, which the hardware prefetches. Neighbours come half as fast.
 template <class Body>
 WICK_INLINE inline void for_each_line_group(Share share, const Body& body) {
-  int64_t line = share.begin;
-  for (; line + kLinesAtOnce <= share.end; line += kLinesAtOnce) body.template operator()<kLinesAtOnce>(line);
-  for (; line < share.end; ++line) body.template operator()<1>(line);
+  const int64_t gap = (share.end - share.begin) / kLinesAtOnce;
+  for (int64_t line = share.begin; line < share.begin + gap; ++line)
+    body.template operator()<kLinesAtOnce>(line, gap);
+  for (int64_t line = share.begin + kLinesAtOnce * gap; line < share.end; ++line)
+    body.template operator()<1>(line, 0);
 }
 
 /// Adds multiples of some rows of the right factor to a row of sums.
 template <int Lines, class T>
-WICK_INLINE inline void add_lines(const float* factors, const T* lines, int64_t stride, int64_t length,
-                                  float* sums) {
+WICK_INLINE inline void add_lines(const float* factors, int64_t gap, const T* lines, int64_t stride,
+                                  int64_t length, float* sums) {
   float own[Lines];
-  std::copy_n(factors, Lines, own);
+  for (int line = 0; line < Lines; ++line) own[line] = factors[line * gap];
   WICK_INDEPENDENT
   for (int64_t i = 0; i < length; ++i) {
     float sum = sums[i];
-    WICK_UNROLL for (int line = 0; line < Lines; ++line) sum += own[line] * convert<float>(lines[line * stride + i]);
+    WICK_UNROLL for (int line = 0; line < Lines; ++line) sum +=
+        own[line] * convert<float>(lines[line * stride + i]);
     sums[i] = sum;
   }
 }
 
 /// Adds the dot products of a row and some columns of the right factor to their sums.
 template <int Lines, class T>
-WICK_INLINE inline void dot_lines(const float* row, const T* lines, int64_t stride, int64_t length, float* sums) {
+WICK_INLINE inline void dot_lines(const float* row, const T* lines, int64_t stride, int64_t length,
+                                  float* sums, int64_t gap) {
   alignas(64) float lanes[Lines][kMostLanes] = {};
   int64_t first = 0;
   for (; first + kMostLanes <= length; first += kMostLanes) {
     WICK_UNROLL for (int line = 0; line < Lines; ++line) {
       const T* terms = lines + line * stride + first;
-      prefetch(terms, Lines * stride * sizeof(T));
 #pragma omp simd
       for (int i = 0; i < kMostLanes; ++i) lanes[line][i] += row[first + i] * convert<float>(terms[i]);
     }
@@ -51,7 +55,7 @@ WICK_INLINE inline void dot_lines(const float* row, const T* lines, int64_t stri
     float sum = 0;
     for (const float lane : lanes[line]) sum += lane;
     for (int64_t i = first; i < length; ++i) sum += row[i] * convert<float>(lines[line * stride + i]);
-    sums[line] += sum;
+    sums[line * gap] += sum;
   }
 }
 
@@ -63,10 +67,11 @@ void add_by_terms(const Gemm& p, const float* left) {
   for_each_share(p.depth, shares, [&](Share share) {
     vectorized([p, left, share, sums = partial[share.index]] {
       std::fill_n(sums, p.rows * p.columns, 0.0F);
-      for_each_line_group(share, [&]<int Lines>(int64_t term) WICK_INLINE {
+      for_each_line_group(share, [&]<int Lines>(int64_t term, int64_t gap) WICK_INLINE {
         for (int64_t row = 0; row < p.rows; ++row) {
-          add_lines<Lines>(left + row * p.depth + term, static_cast<const T*>(p.right.from(term, 0).data),
-                           p.right.row_stride, p.columns, sums + row * p.columns);
+          add_lines<Lines>(left + row * p.depth + term, gap,
+                           static_cast<const T*>(p.right.from(term, 0).data), gap * p.right.row_stride,
+                           p.columns, sums + row * p.columns);
         }
       });
     });
@@ -78,10 +83,10 @@ void add_by_terms(const Gemm& p, const float* left) {
 template <class T>
 void add_by_columns(const Gemm& p, const float* left) {
   parallel_for(p.columns, p.depth, [p, left](Share share) {
-    for_each_line_group(share, [&]<int Lines>(int64_t column) WICK_INLINE {
+    for_each_line_group(share, [&]<int Lines>(int64_t column, int64_t gap) WICK_INLINE {
       for (int64_t row = 0; row < p.rows; ++row) {
         dot_lines<Lines>(left + row * p.depth, static_cast<const T*>(p.right.from(0, column).data),
-                         p.right.column_stride, p.depth, p.result + row * p.columns + column);
+                         gap * p.right.column_stride, p.depth, p.result + row * p.columns + column, gap);
       }
     });
   });

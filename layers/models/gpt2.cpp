@@ -40,16 +40,18 @@ struct Attention : nn::Network<Attention> {
   explicit Attention(const Gpt2Options& given) : options(given) {}
 
   Gpt2Options options;
-  Projection c_attn = child("c_attn", Projection(options, options.features, 3 * options.features, kDeviation));
+  Projection c_attn =
+      child("c_attn", Projection(options, options.features, 3 * options.features, kDeviation));
   Projection c_proj = child("c_proj", output_projection(options, options.features));
 
   Tensor forward(Tensor x, nn::KeyValueCache* cache) {
     std::vector<Tensor> parts = c_attn(std::move(x)).chunk(3, -1);
     for (Tensor& part : parts)
-      part = part.view({part.size(0), part.size(1), options.heads, options.features / options.heads}).transpose(1, 2);
-    const Tensor mixed = cache != nullptr
-                             ? cache->attend(parts[0], parts[1], parts[2])
-                             : nn::scaled_dot_product_attention(parts[0], parts[1], parts[2], {.is_causal = true});
+      part = part.view({part.size(0), part.size(1), options.heads, options.features / options.heads})
+                 .transpose(1, 2);
+    const Tensor mixed = cache != nullptr ? cache->attend(parts[0], parts[1], parts[2])
+                                          : nn::scaled_dot_product_attention(parts[0], parts[1], parts[2],
+                                                                             {.is_causal = true});
     return c_proj(mixed.transpose(1, 2).flatten(2));
   }
 };
@@ -101,8 +103,8 @@ struct Gpt2::Transformer : nn::Network<Transformer> {
   Gpt2Options options;
   gpt2_parts::Table wte = child("wte", gpt2_parts::Table(options, options.vocabulary));
   gpt2_parts::Table wpe = child("wpe", gpt2_parts::Table(options, options.context));
-  nn::ModuleList<gpt2_parts::Block> h =
-      child("h", nn::ModuleList(options.layers, [this](int /*layer*/) { return gpt2_parts::Block(options); }));
+  nn::ModuleList<gpt2_parts::Block> h = child(
+      "h", nn::ModuleList(options.layers, [this](int /*layer*/) { return gpt2_parts::Block(options); }));
   nn::LayerNorm ln_f = child("ln_f", nn::LayerNorm(options.features, {.eps = options.eps}));
 
   Tensor forward(const Tensor& tokens, Cache* cache) {
@@ -111,7 +113,8 @@ struct Gpt2::Transformer : nn::Network<Transformer> {
     const int64_t end = first + tokens.size(1);
     check(end <= options.context, "gpt2: {} tokens are more than its context of {}", end, options.context);
     const Tensor places = wpe(Tensor::arange(first, end, 1, {DType::int64, tokens.device()}));
-    // In training the stream has the products' dtype, as in llm.c, which halves the bytes that LayerNorms move.
+    // In training the stream has the products' dtype, as in llm.c, which halves the bytes that LayerNorms
+    // move.
     Tensor x = (wte(tokens) + places).to(training() ? autocast_dtype() : DType::float32);
     for (int layer = 0; layer < options.layers; ++layer)
       x = h[layer](std::move(x), cache == nullptr ? nullptr : &(*cache)[layer]);

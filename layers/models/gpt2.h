@@ -1,4 +1,5 @@
-// GPT-2 (Radford et al., 2019), with the keys and the shapes of transformers' GPT2LMHeadModel. It has no dropout.
+// GPT-2 (Radford et al., 2019), with the keys and the shapes of transformers' GPT2LMHeadModel. It has no
+// dropout.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +29,8 @@ class Gpt2 final : public nn::Network<Gpt2> {
 
   explicit Gpt2(const Gpt2Options& given = {});
 
-  /// For int64 tokens [batch, length], the float32 logits [batch, length, vocabulary] of each one's successor.
+  /// For int64 tokens [batch, length], the float32 logits [batch, length, vocabulary] of each one's
+  /// successor.
   Tensor forward(Tensor tokens) override;
 
   /// The cross-entropy of those logits against `next`, for which they are never all in memory.
@@ -45,7 +47,8 @@ class Gpt2 final : public nn::Network<Gpt2> {
   Transformer& transformer() const;
 };
 
-/// It draws its weights as llm.c does: with a deviation of 0.02, which is smaller where a block adds its result.
+/// It draws its weights as llm.c does: with a deviation of 0.02, which is smaller where a block adds its
+/// result.
 inline Gpt2 gpt2(const Gpt2Options& options = {}) { return Gpt2(options); }
 
 }  // namespace wick::models

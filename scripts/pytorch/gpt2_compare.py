@@ -39,7 +39,9 @@ def run(*command: object) -> subprocess.CompletedProcess[str]:
     return result
 
 
-def greedy(args: argparse.Namespace, name: str, prompt: str, *flags: object) -> subprocess.CompletedProcess[str]:
+def greedy(
+    args: argparse.Namespace, name: str, prompt: str, *flags: object
+) -> subprocess.CompletedProcess[str]:
     fixed = ["--device", "cpu", "--temperature", 0, "--tokens", args.tokens]
     return run(args.bin / "wick", "generate", f"hf:{name}", prompt, *fixed, *flags)
 
@@ -58,18 +60,32 @@ def compare_text(args: argparse.Namespace, name: str, folder: Path) -> bool:
         )
         same += text == tokenizer.decode(theirs.sequences[0], skip_special_tokens=True) + "\n"
         expected = torch.cat(theirs.logits).numpy()
-        worst = max(worst, np.abs(np.load(folder / "logits.npz")["logits"] - expected).max() / np.abs(expected).max())
+        worst = max(
+            worst, np.abs(np.load(folder / "logits.npz")["logits"] - expected).max() / np.abs(expected).max()
+        )
     print(f"{name}: {same} of {len(PROMPTS)} texts are equal; logits differ by {worst:.1e} of the largest")
     return same == len(PROMPTS) and worst < 2e-5
 
 
 def compare_training(args: argparse.Namespace, name: str, folder: Path) -> bool:
     steps, batch, length, lr = 10, 2, 48, 1e-4
-    tokens = torch.tensor(AutoTokenizer.from_pretrained(name)((ROOT / "docs/architecture.md").read_text()).input_ids)
+    tokens = torch.tensor(
+        AutoTokenizer.from_pretrained(name)((ROOT / "docs/architecture.md").read_text()).input_ids
+    )
     train, test = tokens[: steps * batch * length + 1], tokens[-2 * length - 10 :]
     write_shard(folder / "train.bin", train.tolist())
     write_shard(folder / "val.bin", test.tolist())
-    flags = ["--weights", f"hf:{name}", "--data", folder, "--out", folder / "run", "--overwrite", "--device", "cpu"]
+    flags = [
+        "--weights",
+        f"hf:{name}",
+        "--data",
+        folder,
+        "--out",
+        folder / "run",
+        "--overwrite",
+        "--device",
+        "cpu",
+    ]
     flags += ["--length", length, "--step-tokens", batch * length, "--lr", lr, "--warm-up", 2]
     run(args.bin / "wick-gpt2", *flags)
     *ours, epoch = map(json.loads, (folder / "run/metrics.jsonl").read_text().splitlines())
@@ -85,7 +101,9 @@ def compare_training(args: argparse.Namespace, name: str, folder: Path) -> bool:
     worst = 0.0
     for step, windows in enumerate(train.unfold(0, length + 1, length)[order].split(batch)):
         for group in optimizer.param_groups:
-            group["lr"] = lr * ((step + 1) / 2 if step < 2 else (1 + math.cos(math.pi * (step - 2) / (steps - 2))) / 2)
+            group["lr"] = lr * (
+                (step + 1) / 2 if step < 2 else (1 + math.cos(math.pi * (step - 2) / (steps - 2))) / 2
+            )
         loss = summed_loss(windows) / (batch * length)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
@@ -96,20 +114,29 @@ def compare_training(args: argparse.Namespace, name: str, folder: Path) -> bool:
     errors = []
     for model in (model, GPT2LMHeadModel.from_pretrained(folder / "run")):  # noqa: B020
         with torch.no_grad():
-            total = sum(summed_loss(test[None, at : at + length + 1]).item() for at in range(0, len(test) - 1, length))
+            total = sum(
+                summed_loss(test[None, at : at + length + 1]).item() for at in range(0, len(test) - 1, length)
+            )
         errors.append(abs(epoch["test_metrics"]["perplexity"] / math.exp(total / (len(test) - 1)) - 1))
-    print(f"{name}: {steps} losses differ by at most {worst:.1e}, and the perplexity by {errors[0]:.1e};", end=" ")
+    print(
+        f"{name}: {steps} losses differ by at most {worst:.1e}, and the perplexity by {errors[0]:.1e};",
+        end=" ",
+    )
     print(f"by {errors[1]:.1e} with wick's run in transformers")
     return max(worst, *errors) < 1e-4
 
 
 def published(args: argparse.Namespace, folder: Path) -> bool:
-    return all([compare(args, name, folder) for name in args.models for compare in (compare_text, compare_training)])  # noqa: C419
+    return all(
+        [compare(args, name, folder) for name in args.models for compare in (compare_text, compare_training)]
+    )  # noqa: C419
 
 
 def measure(command: list[object], steps: int, environment: dict[str, str]) -> tuple[float, float]:
     """The tokens a second, and the most gigabytes that the process has held by its last step."""
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
         assert process.stdout is not None
         lines = []
         for line in process.stdout:
@@ -117,7 +144,9 @@ def measure(command: list[object], steps: int, environment: dict[str, str]) -> t
             if line.startswith(f"Step {steps}"):
                 status = Path(f"/proc/{process.pid}/status").read_text()
                 process.kill()
-                return steady_speed("".join(lines)), int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e9
+                return steady_speed("".join(lines)), int(
+                    re.findall(r"VmHWM:\s*(\d+)", status)[0]
+                ) * 1024 / 1e9
     sys.exit(f"{command[0]} ended early")
 
 
@@ -131,7 +160,9 @@ def step(args: argparse.Namespace, folder: Path) -> bool:
         "compiled": [*peer, "--compile"],
     }
     for name in args.sides:
-        speed, memory = measure(commands[name], args.steps, KEEP_HEAP if args.keep_heap and name != "wick" else {})
+        speed, memory = measure(
+            commands[name], args.steps, KEEP_HEAP if args.keep_heap and name != "wick" else {}
+        )
         print(f"{name}: {speed:.0f} tokens/s, {memory:.2f} GB", flush=True)
     return True
 
@@ -155,7 +186,9 @@ def generate(args: argparse.Namespace, _: Path) -> bool:
 
 def main() -> None:
     commands = {command.__name__: command for command in (published, step, generate)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("command", choices=commands)
     parser.add_argument("--bin", type=Path, default="build/bin")
     parser.add_argument("--models", nargs="+", default=MODELS)
@@ -163,7 +196,9 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--steps", type=int, default=3, help="of which the later half is timed")
     parser.add_argument("--sides", nargs="+", default=["wick", "eager", "compiled"])
-    parser.add_argument("--keep-heap", action="store_true", help="saves PyTorch page faults, and costs it memory")
+    parser.add_argument(
+        "--keep-heap", action="store_true", help="saves PyTorch page faults, and costs it memory"
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         sys.exit(not commands[args.command](args, Path(folder)))

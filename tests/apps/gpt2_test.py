@@ -22,8 +22,10 @@ def write_tokenizer(path):
     vocabulary = {chr(byte if byte in shown else 256 + hidden.index(byte)): byte for byte in range(256)}
     bytewise = {"type": "ByteLevel", "add_prefix_space": False}
     model = {"type": "BPE", "vocab": vocabulary, "merges": []}
-    added = [{"id": END, "content": "<|endoftext|>", "special": True}]
-    path.write_text(json.dumps({"model": model, "pre_tokenizer": bytewise, "decoder": bytewise, "added_tokens": added}))
+    added = [{"id": END, "content": "<|endoftext|>", "special": True, "normalized": False}]
+    path.write_text(
+        json.dumps({"model": model, "pre_tokenizer": bytewise, "decoder": bytewise, "added_tokens": added})
+    )
 
 
 def shard(tokens, magic=20240520, version=1, code="H"):
@@ -41,7 +43,10 @@ def softmax(scores):
 
 class Reference:
     def __init__(self, folder):
-        self.weights = {key.removeprefix("transformer."): value for key, value in read_safetensors(folder / "model.safetensors")[1].items()}
+        self.weights = {
+            key.removeprefix("transformer."): value
+            for key, value in read_safetensors(folder / "model.safetensors")[1].items()
+        }
 
     def row(self, table, index):
         return self.weights[f"{table}.weight"][index * FEATURES :][:FEATURES]
@@ -53,7 +58,10 @@ class Reference:
     def norm(self, name, x):
         x = [value - sum(x) / FEATURES for value in x]
         scale = (dot(x, x) / FEATURES + 1e-5) ** -0.5
-        return [v * scale * w + b for v, w, b in zip(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], strict=True)]
+        return [
+            v * scale * w + b
+            for v, w, b in zip(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], strict=True)
+        ]
 
     def logits(self, tokens):
         """Those after each token."""
@@ -65,8 +73,12 @@ class Reference:
                 mixed = []
                 for at in range(0, FEATURES, size):
                     query = earlier[-1][at:][:size]
-                    weights = softmax([dot(query, each[FEATURES + at :][:size]) / size**0.5 for each in earlier])
-                    mixed += [dot(weights, [each[2 * FEATURES + at + i] for each in earlier]) for i in range(size)]
+                    weights = softmax(
+                        [dot(query, each[FEATURES + at :][:size]) / size**0.5 for each in earlier]
+                    )
+                    mixed += [
+                        dot(weights, [each[2 * FEATURES + at + i] for each in earlier]) for i in range(size)
+                    ]
                 x = list(map(sum, zip(x, self.project(f"h.{layer}.attn.c_proj", mixed), strict=True)))
                 wide = self.project(f"h.{layer}.mlp.c_fc", self.norm(f"h.{layer}.ln_2", x))
                 wide = [v / 2 * (1 + math.tanh((2 / math.pi) ** 0.5 * (v + 0.044715 * v**3))) for v in wide]
@@ -96,7 +108,18 @@ class Gpt2(AppTest):
         """On the CPU, it has learned the sentence by heart."""
         if self.learned is None:
             text = self.file(SENTENCE.encode() * 300)
-            flags = ["--data", text, "--lr", 0.02, "--step-tokens", 8 * LENGTH, "--epochs", 4, "--device", "cpu"]
+            flags = [
+                "--data",
+                text,
+                "--lr",
+                0.02,
+                "--step-tokens",
+                8 * LENGTH,
+                "--epochs",
+                4,
+                "--device",
+                "cpu",
+            ]
             type(self).learned = self.train("gpt2", *flags, *([] if DEVICE == "cpu" else ["--max-steps", 20]))
         return self.learned
 
@@ -110,7 +133,18 @@ class Gpt2(AppTest):
         path = self.new_path()
         expected = Reference(self.trained().path)
         for precision, error in (("fp32", 1e-3), ("bf16", 0.3)):
-            self.generated("the quick fo", "--tokens", 7, "--temperature", 0, "--precision", precision, "--logits", path, "--overwrite")
+            self.generated(
+                "the quick fo",
+                "--tokens",
+                7,
+                "--temperature",
+                0,
+                "--precision",
+                precision,
+                "--logits",
+                path,
+                "--overwrite",
+            )
             with zipfile.ZipFile(path) as arrays:
                 tokens = array("q", arrays.read("tokens.npy")[-7 * 8 :])
                 logits = array("f", arrays.read("logits.npy")[-7 * 4 * (END + 1) :])
@@ -127,17 +161,24 @@ class Gpt2(AppTest):
         expected, losses = Reference(self.trained().path), []
         for at in range(0, len(tokens) - 1, LENGTH):
             window = tokens[at : at + LENGTH + 1]
-            losses += [-math.log(softmax(row)[token]) for row, token in zip(expected.logits(window[:-1]), window[1:], strict=True)]
+            losses += [
+                -math.log(softmax(row)[token])
+                for row, token in zip(expected.logits(window[:-1]), window[1:], strict=True)
+            ]
         result = run.description()["result"]
         mean = sum(losses) / len(losses)
-        self.assert_close([result["test_loss"], result["test_metrics"]["perplexity"]], [mean, math.exp(mean)], 2e-3)
+        self.assert_close(
+            [result["test_loss"], result["test_metrics"]["perplexity"]], [mean, math.exp(mean)], 2e-3
+        )
 
     def test_a_step_does_not_depend_on_its_batches(self):
         flags = ["--step-tokens", 4 * LENGTH, "--precision", "fp32", "--lr", 0.01]
         whole = self.train("gpt2", *flags, "--peak-tflops", 0.001, "--warm-up", 2)
         self.assertRegex(whole.stdout, r"Step 6 .* \d+ tokens/s, [\d.]+% of the peak")
         self.assertAlmostEqual(whole.records("epoch")[0]["lr"], 0.01 * (1 + math.cos(math.pi * 4 / 5)) / 2)
-        self.assert_close(self.train("gpt2", *flags, "--batch-size", 1, "--warm-up", 2).losses(), whole.losses(), 1e-4)
+        self.assert_close(
+            self.train("gpt2", *flags, "--batch-size", 1, "--warm-up", 2).losses(), whole.losses(), 1e-4
+        )
 
     @needs_mpi
     @cpu_only
@@ -153,10 +194,22 @@ class Gpt2(AppTest):
         runs, counters = [], []
         for flags in (["--max-steps", 3], ["--max-steps", 5], ["--max-steps", 5, "--no-graph"]):
             log = self.new_path()
-            runs.append(self.train("gpt2", "--step-tokens", 5 * LENGTH, "--batch-size", 1, *flags, env={"WICK_SIM_COUNTERS": log}))
+            runs.append(
+                self.train(
+                    "gpt2",
+                    "--step-tokens",
+                    5 * LENGTH,
+                    "--batch-size",
+                    1,
+                    *flags,
+                    env={"WICK_SIM_COUNTERS": log},
+                )
+            )
             counters.append(json.loads(log.read_text()))
         added = added_calls(*counters[:2])
-        self.assertEqual([added.get(name) for name in ("graph_launches", "kernel_launches", "library_calls")], [2, None, None])
+        # Beside its graph, a step gets two tensors of each batch, and the rates of two groups.
+        calls = [added.get(name) for name in ("graph_launches", "kernel_launches", "library_calls")]
+        self.assertEqual(calls, [2, 2 * (2 * 5 + 2), None])
         self.assertEqual(counters[1]["misaligned_products"], 0)
         self.assert_same_run(*runs[1:])
 
@@ -171,9 +224,12 @@ class Gpt2(AppTest):
         (folder / "x_train_1.bin").write_bytes(shard(tokens[:cut]))
         (folder / "x_val_0.bin").write_bytes(shard(tokens[cut:], 20240801, 7, "I"))
         windows = text.replace("\n", "\r\n")
-        sources = [self.file(content) for content in (tokens, windows.encode("utf-8-sig"), windows.encode("utf-16"))]
+        sources = [
+            self.file(content) for content in (tokens, windows.encode("utf-8-sig"), windows.encode("utf-16"))
+        ]
         first, *others = (
-            self.train("gpt2", "--data", source, "--max-steps", 2) for source in (*sources, self.file(shard(tokens)), folder)
+            self.train("gpt2", "--data", source, "--max-steps", 2)
+            for source in (*sources, self.file(shard(tokens)), folder)
         )
         for other in others:
             self.assert_same_run(other, first)
@@ -205,17 +261,27 @@ class Gpt2(AppTest):
         hot = ["--temperature", 5, "--top-p", 0.99, "--tokens", 30]
         texts = [self.generated(*hot, "--seed", seed, "--", "-[a,b]") for seed in (1, 1, 2)]
         self.assertTrue(texts[0].startswith("-[a,b]") and texts[0] == texts[1] != texts[2], texts)
-        self.assertRegex(self.succeeds(self.generate(self.trained().path, "--speed")).stderr, r"[\d.]+ a second")
+        self.assertRegex(
+            self.succeeds(self.generate(self.trained().path, "--speed")).stderr, r"[\d.]+ a second"
+        )
         self.fails(self.generate(self.trained().path, "a" * 17), "17 tokens", "at most 16", code=2)
-        self.assertIn("int64[batch, size1]", self.succeeds(self.spawn([BIN / "wick", "show", self.trained().path / "model.onnx"])).stdout)
+        self.assertIn(
+            "int64[batch, size1]",
+            self.succeeds(self.spawn([BIN / "wick", "show", self.trained().path / "model.onnx"])).stdout,
+        )
 
     @cpu_only
     def test_a_published_folder_is_read_or_refused_by_name(self):
         folder, run = self.new_path(), self.trained().path
         folder.mkdir()
-        tensors = [(key.removeprefix("transformer."), *rest) for key, *rest in split_safetensors(run / "model.safetensors")[1]]
+        tensors = [
+            (key.removeprefix("transformer."), *rest)
+            for key, *rest in split_safetensors(run / "model.safetensors")[1]
+        ]
         table = next(rest for key, *rest in tensors if key == "wte.weight")
-        write_safetensors(folder / "model.safetensors", [*tensors, ("h.0.attn.bias", *table), ("lm_head.weight", *table)])
+        write_safetensors(
+            folder / "model.safetensors", [*tensors, ("h.0.attn.bias", *table), ("lm_head.weight", *table)]
+        )
         config = json.loads((run / "config.json").read_text())
 
         def generate(**changes):

@@ -60,7 +60,9 @@ class GpuCheckTest(unittest.TestCase):
             report, "passed .* speedrun in wick, on synthetic images.*\n +By the race's rules, it took 7 s\n"
         )
         self.assertRegex(report, "skipped .* speedrun in PyTorch")
-        self.assertRegex(report, "passed .* GPT-2 124M in wick.*\n +500,000 tokens/s.*\n +A model, not a measurement")
+        self.assertRegex(
+            report, "passed .* GPT-2 124M in wick.*\n +500,000 tokens/s.*\n +A model, not a measurement"
+        )
         # A ring of eight sends 7/4 of the 124,439,808 floats.
         self.assertRegex(report, " 8 GPUs, +871 MB a step: +4.0M tokens/s")
         self.assertRegex(report, "skipped .* GPT-2 124M in PyTorch")

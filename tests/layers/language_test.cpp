@@ -32,7 +32,8 @@ std::vector<Tensor> value_and_gradients(const Tensor& value, const std::vector<T
 
 models::Gpt2 small_gpt2(Device device) {
   manual_seed(3);
-  models::Gpt2 model = models::gpt2({.layers = 2, .heads = 2, .features = 16, .context = 12, .vocabulary = 37});
+  models::Gpt2 model =
+      models::gpt2({.layers = 2, .heads = 2, .features = 16, .context = 12, .vocabulary = 37});
   for (const Tensor& parameter : model.parameters()) parameter.detach().normal_(0, 0.4);
   model.to(device);
   return model;
@@ -49,16 +50,24 @@ TEST_CASE("linear_cross_entropy equals its two parts, however it is cut into chu
     manual_seed(round);
     const int64_t rows = dice.between(1, 20), features = dice.between(1, 9);
     const int64_t classes = dice.one_in(8) ? dice.between(4'000, 9'000) : dice.between(1, 200);
-    std::vector<Tensor> in{Tensor::randn({rows, features}), Tensor::randn({classes, features}), Tensor::randn({classes})};
+    std::vector<Tensor> in{Tensor::randn({rows, features}), Tensor::randn({classes, features}),
+                           Tensor::randn({classes})};
     for (Tensor& each : in) each = each.to(device).requires_grad_();
     const Tensor labels = random_labels(classes, {rows}, device);
-    const nn::LinearLossOptions options{in[2], dice.among({nn::Reduction::mean, nn::Reduction::sum, nn::Reduction::none, nn::Reduction::batchmean}),
-                                        dice.among({0.0, 0.2}), dice.among<int64_t>({nn::kIgnoreNothing, static_cast<int64_t>(labels[0].item())}),
-                                        dice.between(0, 7)};
-    const std::vector<Tensor> fused = value_and_gradients(nn::linear_cross_entropy(in[0], in[1], labels, options), in);
+    const nn::LinearLossOptions options{
+        in[2],
+        dice.among({nn::Reduction::mean, nn::Reduction::sum, nn::Reduction::none, nn::Reduction::batchmean}),
+        dice.among({0.0, 0.2}),
+        dice.among<int64_t>({nn::kIgnoreNothing, static_cast<int64_t>(labels[0].item())}),
+        dice.between(0, 7)};
+    const std::vector<Tensor> fused =
+        value_and_gradients(nn::linear_cross_entropy(in[0], in[1], labels, options), in);
     const std::vector<Tensor> parts = value_and_gradients(
-        nn::cross_entropy(nn::linear(in[0], in[1], in[2]), labels, {options.reduction, options.label_smoothing, options.ignore_index}), in);
-    for (size_t i = 0; i < fused.size(); ++i) CHECK(test::close(fused[i], parts[i], {.relative = 1e-4, .absolute = 3e-5}));
+        nn::cross_entropy(nn::linear(in[0], in[1], in[2]), labels,
+                          {options.reduction, options.label_smoothing, options.ignore_index}),
+        in);
+    for (size_t i = 0; i < fused.size(); ++i)
+      CHECK(test::close(fused[i], parts[i], {.relative = 1e-4, .absolute = 3e-5}));
   }
 }
 
@@ -69,7 +78,9 @@ TEST_CASE("linear_cross_entropy holds only a chunk's logits, and names what is w
   const Tensor labels = Tensor::full({512}, 4'000, {DType::int64, device});
   nn::linear(x, weight).sum().backward();  // Whatever a first product keeps exists from here on.
   set_memory_limit(device, memory_allocated(device) + (6 << 20));
-  const auto loss = [&](int64_t chunk) { return nn::linear_cross_entropy(x, weight, labels, {.chunk_rows = chunk}).item(); };
+  const auto loss = [&](int64_t chunk) {
+    return nn::linear_cross_entropy(x, weight, labels, {.chunk_rows = chunk}).item();
+  };
   CHECK_THROWS_AS(loss(512), OutOfMemory);
   CHECK_NOTHROW(loss(16));
   set_memory_limit(device);
@@ -86,7 +97,8 @@ TEST_CASE("linear_cross_entropy holds only a chunk's logits, and names what is w
 TEST_CASE("linear_logits keeps the digits that 16 bits would lose") {
   const TensorOptions options{.device = EACH_DEVICE()};
   const Autocast autocast(DType::float16);
-  const Tensor logits = nn::linear_logits(Tensor::from({4096, 1}, {1, 1, 2}, options), Tensor::from({1, 1, 1, 0.5}, {2, 2}, options));
+  const Tensor logits = nn::linear_logits(Tensor::from({4096, 1}, {1, 1, 2}, options),
+                                          Tensor::from({1, 1, 1, 0.5}, {2, 2}, options));
   CHECK(test::equal(logits, Tensor::from({4097, 4096.5}, {1, 1, 2}, options)));
 }
 
@@ -122,15 +134,18 @@ TEST_CASE("GPT-2's cache and its fused loss agree with its plain logits") {
 
   // The table's gradient has a part from each of its two uses, and backward adds to it twice.
   const std::vector<Tensor> parameters = model.parameters();
-  const std::vector<Tensor> expected = autograd::grad(nn::cross_entropy(logits.transpose(1, 2), next), parameters);
+  const std::vector<Tensor> expected =
+      autograd::grad(nn::cross_entropy(logits.transpose(1, 2), next), parameters);
   for (int pass = 0; pass < 2; ++pass) model.loss(tokens, next, {.chunk_rows = 5}).backward(0.5);
-  for (size_t i = 0; i < parameters.size(); ++i) CHECK(test::close(parameters[i].grad(), expected[i], allowed));
+  for (size_t i = 0; i < parameters.size(); ++i)
+    CHECK(test::close(parameters[i].grad(), expected[i], allowed));
 }
 
 TEST_CASE("tokens are drawn as the temperature, top-k and top-p say") {
   const Device device = EACH_DEVICE();
   constexpr int64_t draws = 4'000;
-  const Tensor logits = Tensor::from({0.1, 0.4, 0, 0.3, 0.2}, {1, 5}, {.device = device}).log().expand({draws, 5});
+  const Tensor logits =
+      Tensor::from({0.1, 0.4, 0, 0.3, 0.2}, {1, 5}, {.device = device}).log().expand({draws, 5});
   const auto [options, weights] = GENERATE(table<nn::SamplingOptions, std::vector<double>>({
       {{}, {1, 4, 0, 3, 2}},
       {{.temperature = 0.5}, {1, 16, 0, 9, 4}},

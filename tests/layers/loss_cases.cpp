@@ -128,8 +128,8 @@ std::vector<Case> losses(bool from_logits) {
     const Input labels = input({shape[0]}, row.scores.memory).between(0, static_cast<double>(shape[1]));
     cases.push_back({
         .pytorch = fmt::format("loss({}, *x, '{}', {}, {})", from_logits ? "F.cross_entropy" : "nll_loss",
-                               kReductionNames.at(static_cast<size_t>(options.reduction)), options.label_smoothing,
-                               options.ignore_index),
+                               kReductionNames.at(static_cast<size_t>(options.reduction)),
+                               options.label_smoothing, options.ignore_index),
         .inputs = {row.scores, labels.as(DType::int64).starting_with(row.first_labels).constant(),
                    row.loss_and_correct ? input({3}).as(DType::float32).changed() : Input{}},
         .run =
@@ -157,17 +157,23 @@ std::vector<Case> linear_losses() {
       {{input({0, 3}), input({5, 3}), input({5})}, {.reduction = sum}},
       {{input({7, 3}, strided), input({5, 3}, transposed), {}}, {.reduction = sum, .ignore_index = 1}},
       {{input({7, 3}).constant(), input({3, 3}), {}}, {.label_smoothing = 0.25, .ignore_index = 0}},
-      {{input({3, 8}, unaligned), input({131, 8}).constant(), input({131})}, {.reduction = none, .chunk_rows = 2}},
+      {{input({3, 8}, unaligned), input({131, 8}).constant(), input({131})},
+       {.reduction = none, .chunk_rows = 2}},
   };
   std::vector<Case> cases;
   for (const auto& row : table) {
     const nn::LinearLossOptions options = row.second;
     std::vector<Input> inputs = row.first;
     for (Input& each : inputs) each = each.between(-0.5, 0.5);
-    inputs.push_back(input({inputs[0].shape[0]}).between(0, static_cast<double>(inputs[1].shape[0])).as(DType::int64).constant());
+    inputs.push_back(input({inputs[0].shape[0]})
+                         .between(0, static_cast<double>(inputs[1].shape[0]))
+                         .as(DType::int64)
+                         .constant());
     cases.push_back({
-        .pytorch = fmt::format("F.cross_entropy(F.linear(*x[:3]), x[3], reduction='{}', label_smoothing={}, ignore_index={})",
-                               kReductionNames.at(static_cast<size_t>(options.reduction)), options.label_smoothing, options.ignore_index),
+        .pytorch = fmt::format(
+            "F.cross_entropy(F.linear(*x[:3]), x[3], reduction='{}', label_smoothing={}, ignore_index={})",
+            kReductionNames.at(static_cast<size_t>(options.reduction)), options.label_smoothing,
+            options.ignore_index),
         .inputs = inputs,
         .run =
             [=](Tensors& x) {
@@ -179,7 +185,8 @@ std::vector<Case> linear_losses() {
             [=](Arrays& x) {
               Arrays scored{linear_reference(x), x[3], x[3]};
               scored[2].present = false;
-              return loss_reference(log_softmax_reference(scored[0], 1), scored, {options.reduction, options.label_smoothing, options.ignore_index});
+              return loss_reference(log_softmax_reference(scored[0], 1), scored,
+                                    {options.reduction, options.label_smoothing, options.ignore_index});
             },
         .dtype = always<DType::float32>,
         .autocast = true,

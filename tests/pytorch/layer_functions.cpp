@@ -166,7 +166,8 @@ void add_layer_functions(Functions& all) {
         c(2, "padding_idx").given() ? std::optional(c.whole(2, "padding_idx")) : std::nullopt);
   });
   add("cross_entropy", [](Call& c) { return nn::cross_entropy(c.tensor(0), c.tensor(1), loss_options(c)); });
-  add("linear_cross_entropy", [](Call& c) { return nn::linear_cross_entropy(c.tensor(0), c.tensor(1), c.tensor(2)); });
+  add("linear_cross_entropy",
+      [](Call& c) { return nn::linear_cross_entropy(c.tensor(0), c.tensor(1), c.tensor(2)); });
   add("nll_loss", [](Call& c) { return nn::nll_loss(c.tensor(0), c.tensor(1), loss_options(c)); });
   add("grid_sample", grid_sampled);
   add("scaled_dot_product_attention", attended);

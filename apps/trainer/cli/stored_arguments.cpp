@@ -76,13 +76,15 @@ std::vector<std::string> stored_arguments(const Program& program, const ParsedFl
   }
   // The program's own batch sizes are per rank too. One that has none has chosen the run's.
   const bool has_chosen = program.settings.batch_sizes.empty();
-  if ((ranks != record.ranks || has_chosen) && !now.given.contains("--batch-size") && !then.given.contains("--batch-size")) {
+  if ((ranks != record.ranks || has_chosen) && !now.given.contains("--batch-size") &&
+      !then.given.contains("--batch-size")) {
     std::vector<std::string> sizes;
     sizes.reserve(program.settings.batch_sizes.size());
     for (const int64_t size : program.settings.batch_sizes)
       sizes.push_back(as_meant("--batch-size", std::to_string(size), record, ranks));
     for (const FlagValue& flag : record.settings) {
-      if (has_chosen && flag.name == "batch-size") sizes.push_back(as_meant("--batch-size", flag.text(), record, ranks));
+      if (has_chosen && flag.name == "batch-size")
+        sizes.push_back(as_meant("--batch-size", flag.text(), record, ranks));
     }
     arguments.push_back(fmt::format("--batch-size={}", fmt::join(sizes, ",")));
   }

@@ -59,8 +59,8 @@ void Reporter::end_step(const RunProgress& progress, const Score& step) {
   fields_.accuracy = step.accuracy().value_or(0);
   fields_.metrics = list_of(step.metrics);
   if (progress.step % run_.settings.log_interval == 0) {
-    const double speed =
-        static_cast<double>(fields_.seen - last_line_.seen) / std::max(fields_.seconds - last_line_.seconds, 1e-9);
+    const double speed = static_cast<double>(fields_.seen - last_line_.seen) /
+                         std::max(fields_.seconds - last_line_.seconds, 1e-9);
     fields_.speed = run_.recipe.describe_speed ? run_.recipe.describe_speed(speed)
                                                : fmt::format("{:.0f} {}/s", speed, fields_.sample_noun);
     last_line_ = fields_;

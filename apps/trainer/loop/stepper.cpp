@@ -47,9 +47,10 @@ Stepper::Plan Stepper::plan(bool first, int64_t samples_left) const {
 
 void Stepper::start(int64_t steps, const std::function<void()>& after_batch) {
   const Plan next = plan(loader_.position() == 0, loader_.sampler().length() - loader_.position());
-  const bool capturable = run_.job.device == Device::cuda && !run_.settings.no_graph &&
-                          !run_.settings.detect_anomaly && (loader_.capturable() || (loader_.can_stage() && !run_.recipe.drop_between_updates)) &&
-                          next == plan(false, kUnlimited);
+  const bool capturable =
+      run_.job.device == Device::cuda && !run_.settings.no_graph && !run_.settings.detect_anomaly &&
+      (loader_.capturable() || (loader_.can_stage() && !run_.recipe.drop_between_updates)) &&
+      next == plan(false, kUnlimited);
   for (int64_t ahead = 0; capturable && loader_.can_stage() && ahead < next.batches; ++ahead) {
     if (ahead >= kBatchesWithoutWaiting) wait_for_gpu(*run_.job.ranks);
     loader_.stage(ahead);
@@ -70,7 +71,8 @@ void Stepper::compute(const Plan& plan, const std::function<void()>& after_batch
   take_scale();
   for (int64_t index = 1; index <= plan.batches; ++index) {
     const bool last = index == plan.batches;
-    if (index > kBatchesWithoutWaiting && run_.job.device == Device::cuda && !loader_.capturable()) wait_for_gpu(*run_.job.ranks);
+    if (index > kBatchesWithoutWaiting && run_.job.device == Device::cuda && !loader_.capturable())
+      wait_for_gpu(*run_.job.ranks);
     const data::Batch batch = loader_.next(plan.samples);
     if (thread_modes.listener != nullptr) rehearsal_.remember(batch);
     learn_from(batch, last);

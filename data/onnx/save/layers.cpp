@@ -214,8 +214,8 @@ Terms write_loss_of_rows(Step& step, const Term& given, const Term& labels, cons
 Terms write_label_loss(Step& step) {
   NodeBuilder& nodes = step.nodes;
   const Term rows = step.rank(0) == 2 ? step.input(0)
-                                       : nodes.add("Flatten", {nodes.transpose(step.input(0), {0, 2, 1})},
-                                                   {{"axis", int64_t{2}}});
+                                      : nodes.add("Flatten", {nodes.transpose(step.input(0), {0, 2, 1})},
+                                                  {{"axis", int64_t{2}}});
   return write_loss_of_rows(step, rows, step.input(1), step.input(2));
 }
 

@@ -150,7 +150,8 @@ void* allocate(size_t bytes, Place place) {
   Arena& all = arena();
   const size_t in_use = place == Place::device ? all.bytes_in_use[current_device()] : 0;
   static const char* const plan_gigabytes = std::getenv("WICK_SIM_PLAN_GB");
-  const size_t plan_bytes = plan_gigabytes != nullptr ? std::atoll(plan_gigabytes) * 1'000'000'000 : kArenaBytes;
+  const size_t plan_bytes =
+      plan_gigabytes != nullptr ? std::atoll(plan_gigabytes) * 1'000'000'000 : kArenaBytes;
   const size_t capacity = machine().plan_only ? plan_bytes : kDeviceBytes;
   if (bytes > capacity || in_use + bytes > capacity) return nullptr;
 
