@@ -20,8 +20,9 @@ def write_shard(path: Path, tokens: Sequence[int]) -> None:
 def write_random_shards(folder: Path, windows: int, vocabulary: int = VOCABULARY) -> Path:
     """As in real text, a token is about as common as the inverse of its rank. They teach little else."""
     dice = random.Random(0)
+    stretch = array("H", [int(vocabulary ** dice.random()) for _ in range(1 << 15)])
     for name, count in (("train", windows * LENGTH + 1), ("val", 2)):
-        write_shard(folder / f"{name}.bin", [int(vocabulary ** dice.random()) for _ in range(count)])
+        write_shard(folder / f"{name}.bin", (stretch * (count // len(stretch) + 1))[:count])
     return folder
 
 

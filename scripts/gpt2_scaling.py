@@ -45,8 +45,9 @@ def table(speed: float) -> list[str]:
     ]
     for gpus in (8, 16, 32, 64, 128, 256, 512):
         plain, halved = (STEP_TOKENS / step_seconds(speed, gpus, size) for size in (4, 2))
+        megabytes = sum(sent(4 * PARAMETERS, gpus)) / 1e6
         lines.append(
-            f"{gpus:4} GPUs, {sum(sent(4 * PARAMETERS, gpus)) / 1e6:5.0f} MB a step: {plain / 1e6:5.1f}M tokens/s, "
+            f"{gpus:4} GPUs, {megabytes:5.0f} MB a step: {plain / 1e6:5.1f}M tokens/s, "
             f"{plain / speed / gpus:3.0%} of linear, or {halved / speed / gpus:3.0%} with --bf16-gradients"
         )
     return lines

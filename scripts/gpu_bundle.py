@@ -20,6 +20,8 @@ DATA_FILES = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in (
 ARCHIVE = "contents.tar.xz"
 MANIFEST = "manifest.json"
 MOST_BYTES = 50 << 20
+# The images take more of that than the programs do.
+MOST_SAMPLES = 50_000
 # The C library belongs to the host's loader, and NVIDIA's libraries are far too large to carry.
 HOST_LIBRARIES = re.compile(r"lib(c|m|dl|rt|util|pthread|resolv|cudart|cublas\w*|cudnn\w*|nccl)\.so")
 
@@ -60,6 +62,14 @@ def from_repository(root: Path, programs: Path | None, needs_data: bool) -> Cont
     return Contents(programs or root / "build/bin", DEBIAN_DATA, "fashion-mnist", origin)
 
 
+def first_samples(idx: bytes) -> bytes:
+    count, header = int.from_bytes(idx[4:8], "big"), 4 + 4 * idx[3]
+    if count <= MOST_SAMPLES:
+        return idx
+    end = header + (len(idx) - header) // count * MOST_SAMPLES
+    return idx[:4] + MOST_SAMPLES.to_bytes(4, "big") + idx[8:end]
+
+
 def pack_data(source: Path, archive: tarfile.TarFile, folder: str) -> None:
     """Unzipped, since the archive's own compression is tighter."""
     for name in DATA_FILES:
@@ -69,6 +79,7 @@ def pack_data(source: Path, archive: tarfile.TarFile, folder: str) -> None:
         content = found[0].read_bytes()
         if found[0].suffix == ".gz":
             content = gzip.decompress(content)
+        content = first_samples(content)
         member = tarfile.TarInfo(f"{folder}/{name}")
         member.size = len(content)
         archive.addfile(member, io.BytesIO(content))

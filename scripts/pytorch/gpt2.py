@@ -24,8 +24,8 @@ class Block(nn.Module):
         query, key, value = (part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in parts)
         mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.c_proj(mixed.transpose(1, 2).flatten(2))
-        x = x + self.mlp(self.ln_2(x))
-        return x
+        added: Tensor = self.mlp(self.ln_2(x))
+        return x + added
 
 
 class Gpt2(nn.Module):

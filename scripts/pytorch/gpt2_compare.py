@@ -93,7 +93,7 @@ def compare_training(args: argparse.Namespace, name: str, folder: Path) -> bool:
     model = GPT2LMHeadModel.from_pretrained(name).eval()
     optimizer = adamw(model)
 
-    def summed_loss(windows: torch.Tensor) -> torch.Tensor:
+    def summed_loss(model: torch.nn.Module, windows: torch.Tensor) -> torch.Tensor:
         logits = model(windows[:, :-1]).logits
         return F.cross_entropy(logits.flatten(0, 1), windows[:, 1:].flatten(), reduction="sum")
 
@@ -104,7 +104,7 @@ def compare_training(args: argparse.Namespace, name: str, folder: Path) -> bool:
             group["lr"] = lr * (
                 (step + 1) / 2 if step < 2 else (1 + math.cos(math.pi * (step - 2) / (steps - 2))) / 2
             )
-        loss = summed_loss(windows) / (batch * length)
+        loss = summed_loss(model, windows) / (batch * length)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
@@ -112,10 +112,11 @@ def compare_training(args: argparse.Namespace, name: str, folder: Path) -> bool:
         worst = max(worst, abs(ours[step]["loss"] / loss.item() - 1))
 
     errors = []
-    for model in (model, GPT2LMHeadModel.from_pretrained(folder / "run")):  # noqa: B020
+    for trained in (model, GPT2LMHeadModel.from_pretrained(folder / "run")):
         with torch.no_grad():
             total = sum(
-                summed_loss(test[None, at : at + length + 1]).item() for at in range(0, len(test) - 1, length)
+                summed_loss(trained, test[None, at : at + length + 1]).item()
+                for at in range(0, len(test) - 1, length)
             )
         errors.append(abs(epoch["test_metrics"]["perplexity"] / math.exp(total / (len(test) - 1)) - 1))
     print(
@@ -123,13 +124,14 @@ def compare_training(args: argparse.Namespace, name: str, folder: Path) -> bool:
         end=" ",
     )
     print(f"by {errors[1]:.1e} with wick's run in transformers")
-    return max(worst, *errors) < 1e-4
+    return bool(max(worst, *errors) < 1e-4)
 
 
 def published(args: argparse.Namespace, folder: Path) -> bool:
-    return all(
-        [compare(args, name, folder) for name in args.models for compare in (compare_text, compare_training)]
-    )  # noqa: C419
+    verdicts = [
+        compare(args, name, folder) for name in args.models for compare in (compare_text, compare_training)
+    ]
+    return all(verdicts)
 
 
 def measure(command: list[object], steps: int, environment: dict[str, str]) -> tuple[float, float]:
