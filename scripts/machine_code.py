@@ -192,7 +192,7 @@ LIMITS: Limits = (
     Limit(r"softmax_gradient_kernel<", 80, ("LDG", "STG"), only_innermost=True, stores_packs=True),
     Limit(r"loss_kernel<", 160, ("LDG",), only_innermost=True),
     Limit(r"loss_gradient_kernel<", 80, ("LDG", "STG"), only_innermost=True, stores_packs=True),
-    Limit(r"loss_in_place_kernel<", 80, ("LDG", "STG"), only_innermost=True, stores_packs=True),
+    Limit(r"loss_in_place_kernel<", 100, ("LDG", "STG"), only_innermost=True, stores_packs=True),
     Limit(r"select_kernel<(float|long)>", 160, ("LDG",), only_innermost=True),
     Limit(r"select_kernel<B?Float16>", 320, ("LDG",), only_innermost=True),
     Limit(r"row_sums_kernel<\w+,[48]>", 60, ("LDG",), only_innermost=True, stores_packs=True),

@@ -27,6 +27,7 @@ struct Projection : nn::Network<Projection> {
 
   Tensor forward(Tensor x) override {
     x = matmul(x, weight);  // With no handle left to its input, a LayerNorm before it can fuse with it.
+    // NOLINTNEXTLINE(cppcoreguidelines-slicing): the epilogue wants only the parameter's tensor.
     return nn::epilogue(std::move(x), {.bias = bias});
   }
 };
