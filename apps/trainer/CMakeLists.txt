@@ -10,6 +10,7 @@ wick_unit(wick-trainer predicting "/hub/" "/(pretrained|predictor|weights|onnx_n
 # Apart from this source, the next unit is the same with and without MPI, so those builds share it in a compiler cache.
 wick_unit(wick-trainer launching "/cli/launch[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer commands "/(cli|datasets|store|support)/" "/app[.]cpp$" LEVEL -Og)
+wick_unit(wick-trainer language "/language_model[.]cpp$" LEVEL -Og)
 wick_unit(wick-trainer loop ".")
 target_link_libraries(wick-trainer PUBLIC wick::wick
   PRIVATE CLI11::CLI11 LibMD::LibMD fmt::fmt nlohmann_json::nlohmann_json)
