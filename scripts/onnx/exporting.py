@@ -1,6 +1,7 @@
 """Networks of timm, torchvision and transformers with random weights, from both of PyTorch's exporters."""
 
 import contextlib
+import inspect
 import io
 import warnings
 from collections.abc import Sequence
@@ -34,9 +35,8 @@ def build(library: str, name: str, exportable: bool = True) -> tuple[Any, dict[s
         return model, {"images": torch.randn(2, *model.pretrained_cfg["input_size"])}
     images = torch.randn(2, 3, 224, 224)
     if library == "torchvision" and name in torchvision.models.list_models(torchvision.models.segmentation):
-        return FirstOutput(torchvision.models.get_model(name, weights_backbone=None), ["x"]), {
-            "images": images
-        }
+        model = torchvision.models.get_model(name, weights_backbone=None)
+        return FirstOutput(model, list(inspect.signature(model.forward).parameters)), {"images": images}
     if library == "torchvision":
         return torchvision.models.get_model(name), {"images": images}
     config = transformers.AutoConfig.for_model(name)

@@ -286,6 +286,7 @@ def test_pytorchs_seed_decides_dropout():
 def test_pytorchs_own_draws_stay_in_order_and_end_no_segment():
     def function(x):
         x = x.sin()
+        torch._C._log_api_usage_once("stochastic_depth")  # torchvision's does so.
         x = x * x.new_empty((x.shape[0], 1)).bernoulli_(0.5).div_(0.5)
         return x + torch.randn_like(x)
 

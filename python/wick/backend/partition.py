@@ -31,6 +31,8 @@ from wick.backend.tracing import Trace, function_name, is_plain_call, trace_node
 # These look at their first argument's sizes and dtype, and not at its values.
 READS_ONLY_TYPE = {"size", "shape", "numel", "stride", "new_empty", "new_zeros", "new_ones", "new_full"}
 READS_ONLY_TYPE |= {"empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like"}
+# These return nothing, and change nothing that a segment could notice.
+HARMLESS = {"_log_api_usage_once", "_assert_scalar", "_check"}
 # In a later call, a graph's inputs may be views of each other. So this stands for the memory of them all.
 ANY_INPUT = 0
 
@@ -82,7 +84,7 @@ class Partitioner:
             self.copy_with_stand_in(node)
         elif trace is not None:
             self.add_traced(node, trace, inputs)
-        elif self.computes_number(node, inputs):
+        elif self.computes_number(node, inputs) or function_name(node) in HARMLESS:
             self.leave_to_pytorch(node, inputs, Trace())
         else:
             self.close(node)
