@@ -63,7 +63,7 @@ def turn_dropout_off(model: nn.Module) -> None:
     for layer in model.modules():
         for key, value in vars(layer).items():
             if isinstance(value, float) and (
-                "dropout" in key or (key == "p" and isinstance(layer, nn.Dropout))
+                "dropout" in key or key == "drop_rate" or (key == "p" and isinstance(layer, nn.Dropout))
             ):
                 setattr(layer, key, 0.0)
 

@@ -85,6 +85,12 @@ def changes_view(x, y):
     return base * 2
 
 
+def changes_whole_view(x, y):
+    base = x + y
+    base.T.mul_(3)
+    return base * 2
+
+
 def changes_result_of_idle_calls(x, y):
     base = x + y
     F.dropout(base.contiguous(), training=False).float().add_(1)
@@ -164,6 +170,7 @@ def takes_sizes_of_float64(x, y):
         changes_input,
         changes_base_of_view,
         changes_view,
+        changes_whole_view,
         changes_result_of_idle_calls,
         changes_copy,
         changes_sizes,
@@ -180,6 +187,17 @@ def takes_sizes_of_float64(x, y):
 )
 def test_code_with_side_effects_does_what_it_does_in_pytorch(function):
     compare(function, torch.randn(3, 4), torch.randn(3, 4))
+
+
+def test_a_change_to_a_view_stays_in_wick_if_its_base_is_no_longer_used():
+    def function(x, y):
+        base = x + y
+        before, view = base * 2, base.T[:4]
+        view += y.T
+        return before, view.relu_(), view[1]
+
+    report = compare(function, torch.randn(3, 4), torch.randn(3, 4))
+    assert (report.segments, report.in_pytorch) == (1, {})
 
 
 def test_one_graph_may_have_sizes_that_depend_on_values():

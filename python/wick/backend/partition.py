@@ -44,7 +44,7 @@ class OpenSegment:
     nodes: list[fx.Node] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     inputs: dict[int, tuple[Tensor, fx.Node]] = field(default_factory=dict)
-    roots: set[int] = field(default_factory=set)  # The nodes' results that aren't views of earlier tensors.
+    roots: set[int] = field(default_factory=set)  # The results that are new or changed, and so no mere views.
     # These three hold memory.
     makes: set[int] = field(default_factory=set)
     reads: set[int] = field(default_factory=set)
@@ -126,16 +126,23 @@ class Partitioner:
             return "its running statistics are computed"
         for tensor in trace.changed:
             if any(tensor is each for each in inputs) and not self.can_replace(tensor, node):
-                return "it changes a tensor in place that PyTorch holds, or that has views"
+                return "it changes a tensor in place that PyTorch holds, or whose memory is shared"
         return None
 
     def can_replace(self, tensor: Tensor, changer: fx.Node) -> bool:
         """Whether no one could tell if a change in place made a new tensor instead."""
-        return id(tensor) in self.open.roots and not any(
-            other is not tensor and memory_of(other) == memory_of(tensor)
-            for node in self.open.nodes
-            if self.is_used_from(node, self.places[changer] + 1)
-            for other in tensors_in(self.values[node])
+        is_whole = captured(tensor.numel() * tensor.element_size()) == captured(
+            tensor.untyped_storage().nbytes()
+        )
+        return (
+            is_whole
+            and memory_of(tensor) in self.open.makes
+            and not any(
+                other is not tensor and memory_of(other) == memory_of(tensor)
+                for node in self.open.nodes
+                if self.is_used_from(node, self.places[changer] + 1)
+                for other in tensors_in(self.values[node])
+            )
         )
 
     def is_used_from(self, node: fx.Node, place: int) -> bool:
@@ -157,6 +164,7 @@ class Partitioner:
         segment.operations += trace.operations
         segment.reads |= self.memory_behind(inputs)
         segment.writes |= set(map(memory_of, trace.statistics))
+        segment.roots |= set(map(id, trace.changed))
         for result in tensors_in(trace.result):
             if memory_of(result) not in map(memory_of, inputs):
                 segment.roots.add(id(result))
