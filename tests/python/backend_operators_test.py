@@ -109,7 +109,7 @@ REFUSED = [
 
 def compare_on_random_inputs(function):
     for seed in range(int(os.getenv("WICK_SEEDS", "1"))):
-        dice = random.Random(seed + function.__code__.co_firstlineno)
+        dice = random.Random(f"{seed} {function.__code__.co_names}")
         torch.manual_seed(dice.getrandbits(32))
         shape = (dice.randint(2, 3), 4, dice.randint(5, 9), dice.randint(5, 9))
         order = dice.choice([torch.contiguous_format, torch.channels_last])

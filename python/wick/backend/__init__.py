@@ -23,7 +23,7 @@ def compile(
     *,
     mode: str | None = None,
     options: dict[str, Any] | None = None,
-) -> Callable[..., Any]:
+) -> Any:
     """Dynamo calls this with each graph. The modes are Inductor's, and make no difference.
 
     With the option `freeze`, a call without gradients uses copies of the weights that are packed only once.

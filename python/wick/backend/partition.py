@@ -131,18 +131,14 @@ class Partitioner:
 
     def can_replace(self, tensor: Tensor, changer: fx.Node) -> bool:
         """Whether no one could tell if a change in place made a new tensor instead."""
-        is_whole = captured(tensor.numel() * tensor.element_size()) == captured(
-            tensor.untyped_storage().nbytes()
-        )
-        return (
-            is_whole
-            and memory_of(tensor) in self.open.makes
-            and not any(
-                other is not tensor and memory_of(other) == memory_of(tensor)
-                for node in self.open.nodes
-                if self.is_used_from(node, self.places[changer] + 1)
-                for other in tensors_in(self.values[node])
-            )
+        own, whole = captured([tensor.numel() * tensor.element_size(), tensor.untyped_storage().nbytes()])
+        if id(tensor) not in self.open.roots and (memory_of(tensor) not in self.open.makes or own != whole):
+            return False
+        return not any(
+            other is not tensor and memory_of(other) == memory_of(tensor)
+            for node in self.open.nodes
+            if self.is_used_from(node, self.places[changer] + 1)
+            for other in tensors_in(self.values[node])
         )
 
     def is_used_from(self, node: fx.Node, place: int) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch._dispatch.python import enable_python_dispatcher
+from torch._prims_common import suggest_memory_format
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from wick import _core
@@ -86,6 +87,9 @@ class Tracer(TorchDispatchMode):
         if name in ("dropout", "feature_dropout") and not (arguments["train"] and arguments["p"] != 0):
             return args[0]  # So does PyTorch, but for fake tensors it makes a copy.
         results = operator(*args, **kwargs)
+        if name.startswith("upsample_") or (name == "roll" and arguments["dims"]):
+            # For fake tensors, these give other strides than they do for real ones.
+            results = results.contiguous(memory_format=suggest_memory_format(args[0]))
         if tensors_in(results):
             self.add(operator, arguments, results)
         elif operator._schema.is_mutable or torch.Tag.data_dependent_output in operator.tags:
