@@ -31,6 +31,8 @@ from wick.backend.tracing import Trace, function_name, is_plain_call, trace_node
 # These look at their first argument's sizes and dtype, and not at its values.
 READS_ONLY_TYPE = {"size", "shape", "numel", "stride", "new_empty", "new_zeros", "new_ones", "new_full"}
 READS_ONLY_TYPE |= {"empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like"}
+# These return nothing, and change nothing that a segment could notice.
+HARMLESS = {"_log_api_usage_once", "_assert_scalar", "_check"}
 # In a later call, a graph's inputs may be views of each other. So this stands for the memory of them all.
 ANY_INPUT = 0
 
@@ -42,7 +44,7 @@ class OpenSegment:
     nodes: list[fx.Node] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     inputs: dict[int, tuple[Tensor, fx.Node]] = field(default_factory=dict)
-    roots: set[int] = field(default_factory=set)  # The nodes' results that aren't views of earlier tensors.
+    roots: set[int] = field(default_factory=set)  # The results that are new or changed, and so no mere views.
     # These three hold memory.
     makes: set[int] = field(default_factory=set)
     reads: set[int] = field(default_factory=set)
@@ -82,7 +84,7 @@ class Partitioner:
             self.copy_with_stand_in(node)
         elif trace is not None:
             self.add_traced(node, trace, inputs)
-        elif self.computes_number(node, inputs):
+        elif self.computes_number(node, inputs) or function_name(node) in HARMLESS:
             self.leave_to_pytorch(node, inputs, Trace())
         else:
             self.close(node)
@@ -124,12 +126,15 @@ class Partitioner:
             return "its running statistics are computed"
         for tensor in trace.changed:
             if any(tensor is each for each in inputs) and not self.can_replace(tensor, node):
-                return "it changes a tensor in place that PyTorch holds, or that has views"
+                return "it changes a tensor in place that PyTorch holds, or whose memory is shared"
         return None
 
     def can_replace(self, tensor: Tensor, changer: fx.Node) -> bool:
         """Whether no one could tell if a change in place made a new tensor instead."""
-        return id(tensor) in self.open.roots and not any(
+        own, whole = captured([tensor.numel() * tensor.element_size(), tensor.untyped_storage().nbytes()])
+        if id(tensor) not in self.open.roots and (memory_of(tensor) not in self.open.makes or own != whole):
+            return False
+        return not any(
             other is not tensor and memory_of(other) == memory_of(tensor)
             for node in self.open.nodes
             if self.is_used_from(node, self.places[changer] + 1)
@@ -155,6 +160,7 @@ class Partitioner:
         segment.operations += trace.operations
         segment.reads |= self.memory_behind(inputs)
         segment.writes |= set(map(memory_of, trace.statistics))
+        segment.roots |= set(map(id, trace.changed))
         for result in tensors_in(trace.result):
             if memory_of(result) not in map(memory_of, inputs):
                 segment.roots.add(id(result))
