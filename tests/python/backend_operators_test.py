@@ -37,7 +37,7 @@ LAYERS = [
     lambda x, i, **_: [F.cross_entropy(x[..., 0], i, reduction=each) for each in ("sum", "none")],
     lambda x, i, **_: F.cross_entropy(x[..., 0], i * 0 - 100),
     lambda x, **_: (F.max_pool2d(x, 3, 2, 1, ceil_mode=True), F.max_pool2d(x, (2, 3), dilation=2)),
-    lambda x, **_: (F.max_pool1d(x[0], 2), F.max_pool3d(x, 2, 1), F.avg_pool1d(x[0], 3, 2, 1)),
+    lambda x, **_: (F.max_pool1d(x[0], 2), F.max_pool3d(x.contiguous(), 2, 1), F.avg_pool1d(x[0], 3, 2, 1)),
     lambda x, **_: (F.avg_pool2d(x, 3, 2, 1, True, False), F.avg_pool2d(x, 2, divisor_override=3)),
     lambda x, **_: (F.adaptive_avg_pool2d(x, (2, None)), F.adaptive_avg_pool1d(x[0], 3)),
     lambda x, **_: (F.avg_pool3d(x, (1, 2, 3)), F.adaptive_avg_pool3d(x, (3, 2, 1))),
