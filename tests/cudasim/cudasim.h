@@ -9,6 +9,7 @@
 // - WICK_SIM_FIRST_DEVICE is the GPU that this process sees as its first, as under CUDA_VISIBLE_DEVICES.
 // - WICK_SIM_ARCH is 75, 80, 86, 89, 90 or 120, for the GPU's properties and cuDNN's plans; 90 by default.
 // - WICK_SIM_PLAN_ONLY=1 is like a PlanOnly for the whole process.
+// - WICK_SIM_PLAN_GB limits a GPU's memory under that to so many gigabytes.
 // - WICK_SIM_ZERO_PRODUCTS=1 has cuDNN and cuBLAS store zeros, which saves time where only wick's kernels
 //   matter.
 // - WICK_SIM_BATCH_SCALE splits sums over a batch into launches as for a batch so many times as large.
