@@ -17,11 +17,13 @@
 namespace wick::python::aten {
 namespace {
 
+template <class Size>
+constexpr int kWindowDims = std::is_same_v<Size, nn::Size3> ? 3 : (std::is_same_v<Size, nn::Size2> ? 2 : 1);
+
 /// A window's size along each dimension. PyTorch lets one number stand for all.
 template <class Size>
 Size size_from(const std::vector<int>& sizes) {
-  check(sizes.size() == 1 || sizes.size() * sizeof(int) == sizeof(Size), "a window has {} sizes",
-        sizes.size());
+  check(sizes.size() == 1 || std::ssize(sizes) == kWindowDims<Size>, "a window has {} sizes", sizes.size());
   if constexpr (std::is_same_v<Size, nn::Size3>) {
     return {sizes.front(), sizes[sizes.size() / 2], sizes.back()};
   } else if constexpr (std::is_same_v<Size, nn::Size2>) {
@@ -38,7 +40,7 @@ Size size_named(Call& c, std::string_view name) {
 
 template <class Size>
 Size output_size(const Call& c) {
-  return size_from<Size>({c.shape().end() - sizeof(Size) / sizeof(int), c.shape().end()});
+  return size_from<Size>({c.shape().end() - kWindowDims<Size>, c.shape().end()});
 }
 
 template <class Size>
