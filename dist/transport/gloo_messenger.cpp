@@ -4,6 +4,7 @@
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
 #include <gloo/transport/unbound_buffer.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -44,6 +45,24 @@ class WithoutSigpipe {
   sigset_t pipe_{}, earlier_{};
 };
 
+/// Gloo's thread spins while a sender holds a connection's lock. If it had taken the sender's core on waking,
+/// it would do so for a whole time slice. Threads that start inside this scope wait for their turn instead.
+class WithoutPreemption {
+ public:
+  WithoutPreemption() {
+    if (is_ordinary_) sched_setscheduler(0, SCHED_BATCH, &priority_);
+  }
+  ~WithoutPreemption() {
+    if (is_ordinary_) sched_setscheduler(0, SCHED_OTHER, &priority_);
+  }
+  WithoutPreemption(const WithoutPreemption&) = delete;
+  WithoutPreemption& operator=(const WithoutPreemption&) = delete;
+
+ private:
+  bool is_ordinary_ = sched_getscheduler(0) == SCHED_OTHER;
+  sched_param priority_{};
+};
+
 /// Gloo sets one key for each rank, and then reads the others'. That is one all-gather.
 class MeetingStore final : public gloo::rendezvous::Store {
  public:
@@ -69,6 +88,7 @@ class MeetingStore final : public gloo::rendezvous::Store {
 /// Takes the first of the interfaces in GLOO_SOCKET_IFNAME that this host can use. If it names none, takes
 /// the address.
 std::shared_ptr<gloo::transport::Device> open_network(const std::string& address) {
+  const WithoutPreemption scope;
   const char* variable = std::getenv("GLOO_SOCKET_IFNAME");
   std::string names = variable != nullptr ? variable : "";
   std::ranges::replace(names, ',', ' ');
