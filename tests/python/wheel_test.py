@@ -2,7 +2,6 @@
 
 import ast
 import importlib.metadata
-import shlex
 import subprocess
 import sys
 import unittest
@@ -64,9 +63,16 @@ class Package(ToolTest):
         found = [*(Path(word) for word in known if word[0] == "/"), *Path(sys.base_prefix, "lib").iterdir()]
         names = (*LINKED, *(path.name for path in (PACKAGE / "lazy").iterdir()))
         hidden = {path.resolve() for path in found if path.name.startswith(names)}
-        # In a namespace of its own, the process sees an empty file in the place of each.
-        script = "".join(f"mount --bind /dev/null {shlex.quote(str(path))} && " for path in hidden)
-        prefix = ["unshare", "--mount", "sh", "-c", script + 'exec "$@"', "sh"]
+        # In a namespace of its own, the process sees an empty file in the place of each. One process
+        # mounts them all, since the mount program needs one of them itself.
+        script = f"""if True:
+            import ctypes, os, sys
+            MS_BIND = ctypes.c_ulong(4096)
+            for path in {list(map(bytes, hidden))!r}:
+                assert ctypes.CDLL(None).mount(b"/dev/null", path, None, MS_BIND, None) == 0, path
+            os.execv(sys.argv[1], sys.argv[1:])
+        """
+        prefix = ["unshare", "--mount", sys.executable, "-c", script]
         code = """if True:
             import pathlib, sys, wick
             small = dict(model="thin_net", width=2, image_size=20, epochs=1, device="cpu")
