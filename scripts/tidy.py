@@ -38,7 +38,8 @@ def compile_flags(build: Path) -> dict[Path, Flags]:
         kept = [
             word for word in words[1 : words.index("-o")] if not word.startswith(("-W", "-O", "-fsanitize"))
         ]
-        flags[Path(entry["file"]).resolve()] = tuple(kept)
+        if f"-I{build}/include" in kept:  # Others, such as nanobind's, can't lend their flags.
+            flags[Path(entry["file"]).resolve()] = tuple(kept)
     return flags
 
 
